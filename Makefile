@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock --editable
+
+.PHONY: demo test lint lock
+
+demo: .venv/installed
+	$(BIN)/spamtune demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: # needs uv
+	uv pip compile --quiet --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" pyproject.toml -o requirements.lock
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Fit Apache SpamAssassin's scores to a site's own mail."""

@@ -1,0 +1,1 @@
+"""The service: watch folders, schedule retunes, take in live hits."""

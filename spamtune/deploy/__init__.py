@@ -1,0 +1,1 @@
+"""Render scores, put them live, and take them back."""

@@ -1,0 +1,1 @@
+"""Every source of rule hits, gathered into one matrix."""

@@ -1,0 +1,1 @@
+"""Folders and mailboxes into clean messages."""

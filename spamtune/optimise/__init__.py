@@ -1,0 +1,1 @@
+"""The search for better scores. No I/O."""

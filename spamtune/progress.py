@@ -1,0 +1,28 @@
+"""Progress for long steps: a bar on a terminal, an occasional log line anywhere else."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+
+SECONDS_BETWEEN_LINES = 10
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    if sys.stderr.isatty():
+        from rich import progress
+        from rich.console import Console
+
+        console = Console(stderr=True)
+        yield from progress.track(items, description, total, console=console, transient=True)
+        return
+    last_line = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            log.info("%s: %s", description, f"{done:,} of {total:,}" if total else f"{done:,}")

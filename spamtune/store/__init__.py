@@ -1,0 +1,1 @@
+"""What spamtune keeps in its state directory."""

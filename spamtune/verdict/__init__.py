@@ -1,0 +1,1 @@
+"""Scoring, splits, metrics and guards. No I/O."""
