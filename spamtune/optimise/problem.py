@@ -1,12 +1,18 @@
 """What every optimiser is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from spamtune.model.evidence import Floats
+from spamtune.model.tuning import SCORE_DECIMALS
+
+_THOUSANDTHS = 10**SCORE_DECIMALS
+_Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +32,31 @@ class Problem:
     starts: Floats  # candidates x names to start from; none means a random start
 
     def errors(self, candidates: Floats) -> Floats:
-        """False positives and false negatives of each candidate, as candidates x 2."""
-        flagged = self.hits @ candidates.T >= (self.threshold - self.offsets)[:, None]
-        return np.column_stack([self.ham @ flagged, self.spam @ ~flagged])
+        """False positives and false negatives of each candidate, as candidates x 2.
+
+        The scores count as they would be written, to three decimals. In thousandths they are
+        whole numbers, which single precision adds exactly and at twice the speed.
+        """
+        hits, needed, weights = self._in_thousandths
+        scores = np.rint(candidates * _THOUSANDTHS).T.astype(np.float32, order="C")
+        flagged = (hits @ scores >= needed).astype(np.float32)
+        errors: Floats = (weights @ flagged).T.astype(np.float64)
+        errors[:, 1] = np.maximum(self._all_spam - errors[:, 1], 0)
+        return errors
+
+    def cost(self, candidates: Floats) -> Floats:
+        """Each candidate's errors, in missed spams."""
+        return self.errors(candidates) @ np.array([self.ham_cost, 1])
+
+    @cached_property
+    def _all_spam(self) -> float:
+        return float(self.spam.sum())
+
+    @cached_property
+    def _in_thousandths(self) -> tuple[csr_array, _Singles, _Singles]:
+        needed = np.ceil((self.threshold - self.offsets) * _THOUSANDTHS - 0.5)
+        weights = np.array([self.ham, self.spam], dtype=np.float32)
+        return self.hits.astype(np.float32), needed.astype(np.float32)[:, None], weights
 
 
 class Optimiser(Protocol):
