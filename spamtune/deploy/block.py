@@ -1,0 +1,101 @@
+"""Find, read and replace spamtune's block in a file whose other bytes are the admin's."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from spamtune.deploy.render import BAYES_GUARD, BEGIN, END
+from spamtune.errors import SpamtuneError
+from spamtune.model.rules import Scores
+from spamtune.model.tuning import GENERATED_PREFIX, BayesBand, Conjunction, GeneratedRule, Tuning
+from spamtune.store.proposal import RULE_NAME
+
+_MARKER = re.compile(
+    rb"(?:^|(?<=\A%s))[ \t]*(%s|%s)[ \t\r]*(?:\n|\Z)"
+    % (codecs.BOM_UTF8, BEGIN.encode(), END.encode()),
+    re.MULTILINE,
+)
+_NUMBER = r"-?[0-9]{1,6}(?:\.[0-9]{1,20})?"
+_OURS = rf"{GENERATED_PREFIX}[A-Z0-9_]+"
+_THRESHOLD = re.compile(rf"required_score ({_NUMBER})")
+_SCORE = re.compile(rf"score ({RULE_NAME})((?: {_NUMBER}){{4}}| {_NUMBER})")
+_BAND = re.compile(rf"body ({_OURS}) eval:check_bayes\('({_NUMBER})', '({_NUMBER})'\)")
+_META = re.compile(rf"meta ({_OURS}) ({RULE_NAME}(?: && {RULE_NAME})*)")
+_DERIVED = re.compile(rf"|{BAYES_GUARD}|endif|(?:describe|tflags) {_OURS} .*")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A file, cut around the block. Without a block, all of it is `before`."""
+
+    before: bytes
+    block: bytes = b""
+    after: bytes = b""
+
+    def with_block(self, block: bytes) -> bytes:
+        """The file with `block`, in the file's own line ends, in place of the present one."""
+        first_line, is_ended, _ = (self.before + self.block).partition(b"\n")
+        newline = b"\r\n" if is_ended and first_line.endswith(b"\r") else b"\n"
+        is_open = self.before.removeprefix(codecs.BOM_UTF8)[-1:] not in (b"", b"\n")
+        lines = block.splitlines()
+        gap = newline if lines and is_open else b""
+        return self.before + gap + b"".join(line + newline for line in lines) + self.after
+
+
+def split(data: bytes, path: Path) -> Parts:
+    markers = list(_MARKER.finditer(data))
+    if not markers:
+        return Parts(data)
+    kinds = [marker[1].decode() for marker in markers]
+    if kinds == [BEGIN, END]:
+        start, end = markers[0].start(), markers[1].end()
+        return Parts(data[:start], data[start:end], data[end:])
+    lines = [data.count(b"\n", 0, marker.start()) + 1 for marker in markers[:4]]
+    if kinds[:4] == [BEGIN, END] * 2:
+        raise SpamtuneError(
+            f"{path} holds more than one spamtune block (lines {lines[0]}-{lines[1]} and "
+            f"{lines[2]}-{lines[3]}); delete all but one"
+        )
+    found = ", ".join(f"`{kind}` on line {line}" for kind, line in zip(kinds, lines, strict=False))
+    raise SpamtuneError(
+        f"spamtune's block in {path} is damaged (found {found}); leave one `{BEGIN}` above its "
+        f"lines and one `{END}` below them, or delete them all"
+    )
+
+
+def parse(parts: Parts, path: Path, required_score: float) -> Tuning:
+    """What the block says. A line that the next `apply` would silently drop is refused."""
+    scores: dict[str, Scores] = {}
+    generated: dict[str, GeneratedRule] = {}
+    for number, raw in enumerate(parts.block.split(b"\n"), parts.before.count(b"\n") + 1):
+        line = b" ".join(raw.partition(b"#")[0].split()).decode("latin-1")
+        if match := _THRESHOLD.fullmatch(line):
+            required_score = float(match[1])
+        elif match := _SCORE.fullmatch(line):
+            first, second, third, fourth = map(float, (match[2].split() * 4)[:4])
+            scores[match[1]] = (first, second, third, fourth)
+        elif rule := _generated_rule(line):
+            generated[rule.name] = rule
+        elif not _DERIVED.fullmatch(line):
+            raise SpamtuneError(
+                f"{path}:{number}: this line is inside spamtune's block but is not spamtune's; "
+                f"move it below `{END}`"
+            )
+    if unscored := generated.keys() - scores.keys():
+        raise SpamtuneError(
+            f"spamtune's block in {path} is damaged: {min(unscored)} has no score; "
+            "delete that rule's other lines too"
+        )
+    return Tuning(required_score, scores, tuple(generated.values()))
+
+
+def _generated_rule(line: str) -> GeneratedRule | None:
+    rule: GeneratedRule
+    if match := _BAND.fullmatch(line):
+        rule = BayesBand(float(match[2]), float(match[3]))
+    elif match := _META.fullmatch(line):
+        rule = Conjunction(tuple(match[2].split(" && ")))
+    else:
+        return None
+    return rule if rule.name == match[1] else None
