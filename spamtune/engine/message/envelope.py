@@ -1,0 +1,75 @@
+"""Where a message's header section ends and its body begins."""
+
+import re
+from functools import cached_property
+
+from spamtune.engine.message.fields import Field
+
+MAX_NAME_BYTES = 256
+MAX_VALUE_BYTES = 8192
+MAX_BAD_HEADER_LINES = 3
+MAX_BLANK_LINES = 20
+
+_MBOX_SEPARATOR = re.compile(rb"From[ \t\r\f\v](?!:)[^\n]*\n?|From\n")
+_LINE = rb"[^\n]*+\n?+"
+_FOLDS = rb"(?:[ \t]" + _LINE + rb")*+"
+_FOLDED_LINE = re.compile(_LINE + _FOLDS)
+_FIELD = re.compile(rb"(?!--)([!-9;-~]++)[ \t]*+:(" + _LINE + _FOLDS + rb")")
+_BLANK_LINE = rb"(?:[ \t\r\f\v]*+\n|[ \t\r\f\v]++\Z)"
+_BLANK_RUN = re.compile(rb"\n(?:%s){%d,}+" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
+_LINES = re.compile(rb"[^\n]*\n|[^\n]+")
+
+
+class Envelope:
+    """A whole message or an attached one, split once."""
+
+    def __init__(self, data: bytes) -> None:
+        self.full = data or b"\n"
+        separator = _MBOX_SEPARATOR.match(data)
+        self.mbox_separator = separator[0] if separator else b""
+        text = self.full[len(self.mbox_separator) :]
+        first_line = text[: text.find(b"\n") + 1]
+        is_crlf = first_line.endswith(b"\r\n") or text.endswith(b"\r\n")
+        self.line_ending = b"\r\n" if is_crlf else b"\n"
+        fields, end = _read_fields(text, self.line_ending)
+        self.missing_head_body_separator = not text.startswith(self.line_ending, end)
+        if not self.missing_head_body_separator:
+            end += len(self.line_ending)
+        self.head, self.pristine_body = text[:end], text[end:]
+        if is_crlf:
+            fields = [(name, value.replace(b"\r\n", b"\n")) for name, value in fields]
+        self.fields = [(name[:MAX_NAME_BYTES], value[:MAX_VALUE_BYTES]) for name, value in fields]
+        self.truncated_header = self.fields != fields
+
+    @cached_property
+    def body(self) -> bytes:
+        """What MIME parsing reads: plain line feeds, and long runs of blank lines cut short."""
+        body = self.pristine_body.replace(self.line_ending, b"\n")
+        return _BLANK_RUN.sub(_shorten_blank_run, body)
+
+
+def _read_fields(text: bytes, line_ending: bytes) -> tuple[list[Field], int]:
+    """A few lines that are no field are put up with; one more, or a MIME boundary, is body."""
+    fields: list[Field] = []
+    at = bad_lines = 0
+    while True:
+        while field := _FIELD.match(text, at):
+            fields.append((field[1], field[2]))
+            at = field.end()
+        if at == len(text) or text.startswith((line_ending, b"--"), at):
+            return fields, at
+        bad_lines += text[at] not in b" \t"
+        if bad_lines > MAX_BAD_HEADER_LINES:
+            return fields, at
+        line = _FOLDED_LINE.match(text, at)
+        assert line
+        name, colon, value = line[0].partition(b":")
+        if colon:
+            fields.append((name.strip(), value))
+        at = line.end()
+
+
+def _shorten_blank_run(run: re.Match[bytes]) -> bytes:
+    """Keeps the run's first line and its last ones."""
+    line_end, first, *rest = _LINES.findall(run[0])
+    return b"".join([line_end, first, *rest[1 - MAX_BLANK_LINES :]])

@@ -1,0 +1,73 @@
+"""Header fields, raw and with their encoded words (RFC 2047) decoded."""
+
+import re
+from itertools import groupby
+from operator import itemgetter
+
+from spamtune.engine.message.charsets import to_utf8
+from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
+
+Field = tuple[bytes, bytes]  # the name as written; the raw value, folds and final newline included
+
+_FOLD = re.compile(rb"\n[ \t]+")
+_ENCODED_WORD = re.compile(rb"=\?([\w*-]+)\?([BbQq])\?([^?]*+)\?=")
+_NEVER_ENCODED = re.compile(
+    rb"received|references|in-reply-to|mime-version|list-.*|(?:resent-)?(?:date|message-id)", re.S
+)
+
+
+class Fields:
+    """A header section. Look-ups take a lower-case name and give every value, top first."""
+
+    def __init__(self, fields: list[Field]) -> None:
+        self.fields = fields
+        self._raw: dict[bytes, list[bytes]] = {}
+        for name, value in fields:
+            self._raw.setdefault(name.strip().lower(), []).append(value)
+        self._decoded: dict[bytes, list[bytes]] = {}
+
+    def raw_header(self, name: bytes) -> list[bytes]:
+        return self._raw.get(name, [])
+
+    def header(self, name: bytes) -> list[bytes]:
+        """Unfolded, trimmed and decoded, each with a final newline."""
+        if name not in self._decoded:
+            values = self.raw_header(name)
+            self._decoded[name] = [decode_value(name, value) + b"\n" for value in values]
+        return self._decoded[name]
+
+    def last_header(self, name: bytes) -> bytes:
+        """The bottom value, without the newline: the one that steers MIME parsing."""
+        values = self.header(name)
+        return values[-1][:-1] if values else b""
+
+
+def decode_value(name: bytes, raw: bytes) -> bytes:
+    value = raw.strip()
+    if b"\n" in value:
+        value = _FOLD.sub(b" ", value).replace(b"\r\n", b"").replace(b"\n", b"")
+    if not value.isascii():
+        value = to_utf8(value, None)
+    if b"=?" not in value or _NEVER_ENCODED.fullmatch(name):
+        return value
+    return _decode_words(value)
+
+
+def _decode_words(value: bytes) -> bytes:
+    """Neighbouring words in one charset are recoded together: senders split characters."""
+    first, *rest = _ENCODED_WORD.split(value)
+    runs = [(b"", first)]
+    for at in range(0, len(rest), 4):
+        charset, encoding, payload, gap = rest[at : at + 4]
+        if encoding in b"Bb":
+            runs.append((charset.lower(), decode_base64(payload)))
+        else:
+            runs.append((charset.lower(), decode_quoted_printable(payload.replace(b"_", b"=20"))))
+        if gap.strip() or at + 4 == len(rest):
+            runs.append((b"", gap))
+    decoded = []
+    for label, run in groupby(runs, itemgetter(0)):
+        text = b"".join(piece for _, piece in run)
+        charset = label.partition(b"*")[0]  # a language may follow, RFC 2231 section 5
+        decoded.append(to_utf8(text, charset) if charset else text)
+    return b"".join(decoded)

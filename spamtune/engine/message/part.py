@@ -1,0 +1,40 @@
+"""One node of the MIME tree."""
+
+import re
+from functools import cached_property
+
+from spamtune.engine.message.content_type import parse_content_type
+from spamtune.engine.message.fields import Field, Fields
+from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
+
+_DISPOSITION_NAME = re.compile(rb'name=\s*"?([^";]+)', re.I)
+
+
+class Part(Fields):
+    def __init__(self, fields: list[Field], raw: bytes) -> None:
+        super().__init__(fields)
+        self.raw = raw  # the body as sent
+        self.content_type = parse_content_type(self.last_header(b"content-type"))
+        self.type = self.content_type.type
+        self.boundary = self.content_type.boundary
+        self.charset = self.content_type.charset
+        self.children: list[Part] = []
+        self.is_leaf = True
+
+    @cached_property
+    def name(self) -> bytes | None:
+        """The attachment's file name."""
+        disposition = _DISPOSITION_NAME.search(self.last_header(b"content-disposition"))
+        return disposition[1] if disposition else self.content_type.name
+
+    @cached_property
+    def content(self) -> bytes:
+        """The body without its transfer encoding."""
+        encoding = self.last_header(b"content-transfer-encoding").lower()
+        if encoding == b"quoted-printable":
+            return decode_quoted_printable(self.raw).replace(b"\r\n", b"\n")
+        if encoding == b"base64":
+            content = decode_base64(self.raw)
+            is_text = self.type.startswith((b"text/", b"message/"))
+            return content.replace(b"\r\n", b"\n") if is_text else content
+        return self.raw
