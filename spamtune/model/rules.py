@@ -38,6 +38,8 @@ class RuleSet:
     version: str = ""  # SpamAssassin's
     # Resolved values under SpamAssassin's own names: use_bayes, bayes_auto_learn, ...
     settings: Mapping[str, str] = field(default_factory=dict)
+    # Rules, and "required_score", that the admin sets where spamtune's block cannot change them.
+    held: frozenset[str] = frozenset()
 
     def with_dependents(self, names: Iterable[str]) -> frozenset[str]:
         """`names`, and every meta that rests on one of them at any depth."""
