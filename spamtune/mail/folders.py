@@ -1,0 +1,158 @@
+"""Find the files that may hold mail: in directories, Maildirs and MH folders, and by globs."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from spamtune.mail.formats import MARKED_DELETED
+from spamtune.model.intake import Skipped
+from spamtune.model.mail import Label
+
+_UNSORTED = re.compile(
+    r"trash(?:es)?|bin|deleted(?: items| messages)?|expunged|papierkorb|gel(?:ö|&APY-)schte.*"
+    r"|corbeille|(?:é|&AMk-)l(?:é|&AOk-)ments supprim.*|papelera|elementos eliminados|cestino"
+    r"|prullenbak|lixeira|kosz|papperskorg|корзина|&BBoEPgRABDcEOAQ9BDA-"
+    r"|drafts?|templates|outbox|unsent messages|sent(?:[ -](?:items|messages|mail))?"
+    r"|gesendete?(?: \w+)?|entw(?:ü|&APw-)rfe|brouillons|enviados",
+    re.IGNORECASE,
+)
+_JUNK = re.compile(r"spam|junk(?:[ -]?e?-?mail)?|bulk mail|quarantine", re.IGNORECASE)
+_MAILBOX_SUFFIX = re.compile(r"(?:\.(?:mbox|mbx|gz|bz2|xz|zst))+$")
+_INDEX = re.compile(
+    r"dovecot[.-](?:index|list|mailbox|uid|keywords|acl|shared|sieve|svbin|lda).*|subscriptions"
+    r"|maildirsize|maildirfolder|courier(?:imap|pop)\w+|cyrus\.\w+|table_of_contents|.*\.msf"
+)
+_UNFINISHED = re.compile(r".*\.(?:part|partial|filepart|crdownload|tmp|lock)")
+_TRASHED_NAME = re.compile(r".*[:;!]2,[A-Z]*T[A-Za-z]*|[,#]\d+")  # Maildir's flag, MH's prefix
+
+
+class Source(NamedTuple):
+    """A configured path or glob."""
+
+    pattern: str
+    label: Label
+    reports: bool = False
+
+
+class MailFile(NamedTuple):
+    source: Source
+    folder: str  # the Maildir or directory that holds it
+    path: str
+    status: os.stat_result
+
+
+def expand(pattern: str) -> list[str]:
+    """The existing paths that a path or glob names."""
+    return [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern, recursive=True))
+
+
+class Walk:
+    """One pass over the sources. Iterate for the files; the rest is filled in on the way."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.skipped: list[Skipped] = []
+        self.unmatched: list[Source] = []
+        self.unsettled: set[str] = set()  # folders and files that could not be read in full
+        self._visited: set[tuple[Label, int, int]] = set()
+        self._roots = [(source, path) for source in sources for path in self._matches(source)]
+        # A folder inside another source, as .Junk is in a Maildir, belongs to its own source.
+        self._named = {os.path.realpath(path) for _, path in self._roots}
+
+    def __iter__(self) -> Iterator[MailFile]:
+        for source, root in self._roots:
+            pending = [(_folder_of(root), root, os.path.realpath(root))]
+            while pending:
+                folder, path, real_path = pending.pop()
+                try:
+                    status = os.stat(path)
+                    if stat.S_ISDIR(status.st_mode):
+                        inner = self._enter(source, path, real_path, status)
+                        pending += reversed(list(inner))
+                    elif stat.S_ISREG(status.st_mode):
+                        yield MailFile(source, folder, path, status)
+                    else:
+                        self.skipped.append(Skipped(path, "not a regular file"))
+                except OSError as error:
+                    self.failed(folder, path, error)
+
+    def failed(self, folder: str, path: str, error: OSError) -> None:
+        """Record that a file or directory could not be read."""
+        self.unsettled |= {folder, path}
+        if not isinstance(error, FileNotFoundError):
+            self.skipped.append(Skipped(path, f"cannot be read: {error.strerror}"))
+        elif os.path.islink(path):
+            self.skipped.append(Skipped(path, "a link to nothing"))
+
+    def _matches(self, source: Source) -> Iterator[str]:
+        paths = expand(source.pattern)
+        if not paths:
+            self.unmatched.append(source)
+        spelled_out = set(PurePath(source.pattern).parts)
+        for path in paths:
+            matched = (p for p in (PurePath(path), *PurePath(path).parents) if p.name)
+            reasons = (
+                _reason_to_pass(str(part), os.path.isdir(part), source.label)
+                for part in matched
+                if part.name not in spelled_out
+            )
+            if reason := next(filter(None, reasons), None):
+                self.skipped.append(Skipped(path, reason))
+            else:
+                yield path.rstrip("/") or "/"
+
+    def _enter(
+        self, source: Source, path: str, real_path: str, status: os.stat_result
+    ) -> Iterable[tuple[str, str, str]]:
+        identity = (source.label, status.st_dev, status.st_ino)
+        if identity in self._visited:
+            self.skipped.append(Skipped(path, "a folder already read under another name"))
+            return
+        self._visited.add(identity)
+        folder = _folder_of(path)
+        with os.scandir(path) as listing:
+            # new/ before cur/, so that a message on its way between them is seen at least once.
+            entries = sorted(listing, key=lambda entry: (entry.name != "new", entry.name))
+        for entry in entries:
+            is_link = entry.is_symlink()
+            real = os.path.realpath(entry) if is_link else f"{real_path}/{entry.name}"
+            is_directory = os.path.isdir(entry) if is_link else entry.is_dir()
+            if real in self._named or (entry.name == "tmp" and _is_maildir(path)):
+                continue
+            if reason := _reason_to_pass(entry.path, is_directory, source.label):
+                self.skipped.append(Skipped(entry.path, reason))
+            else:
+                yield folder, entry.path, real
+
+
+def _is_maildir(path: str) -> bool:
+    return os.path.isdir(f"{path}/cur") or os.path.isdir(f"{path}/new")
+
+
+def _folder_of(path: str) -> str:
+    directory = path if os.path.isdir(path) else os.path.dirname(path)
+    parent, name = os.path.split(directory)
+    return parent if name in ("cur", "new") else directory
+
+
+def _reason_to_pass(path: str, is_directory: bool, label: Label) -> str | None:
+    """Why not to read something that a glob or a listing turned up, and nobody named."""
+    directory, _, name = path.rpartition("/")
+    # Maildir++ spells a path with dots, as in .INBOX.Trash.2024.
+    names = name.split(".") if is_directory else [_MAILBOX_SUFFIX.sub("", name)]
+    if any(map(_UNSORTED.fullmatch, names)):
+        return "a folder of deleted, sent or draft mail; list it by name to use it"
+    if label is Label.HAM and any(map(_JUNK.fullmatch, names)):
+        return "a spam folder among the good mail; list it by name to use it"
+    if name == "tmp" and _is_maildir(directory):
+        return "still being delivered"
+    if _INDEX.fullmatch(name):
+        return "a mail program's index"
+    if name.startswith(".") and not (is_directory and _is_maildir(path)):
+        return "hidden"
+    if not is_directory and _UNFINISHED.fullmatch(name):
+        return "a temporary file"
+    return MARKED_DELETED if _TRASHED_NAME.fullmatch(name) else None

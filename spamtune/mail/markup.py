@@ -1,0 +1,126 @@
+"""Undo what spam filters do to a message, so that their verdict cannot be learned as evidence.
+
+Any of these marks can also be written by a sender. Dropping a header costs nothing, but putting
+other content in a message's place is done only on signs that a sender cannot arrange.
+"""
+
+import ipaddress
+import re
+
+from spamtune.mail.header import field_pattern, parameter, split_message, value, values
+from spamtune.mail.origin import registered_domain
+
+# Not here: X-OutGoing-Spam-Status, X-MailScanner and outbound X-Forefront-Antispam-Report. They
+# come from the sender's side, and SpamAssassin's own rules read them.
+_VERDICTS = field_pattern(
+    rb"X-(?:Spam(?:[-_][\w-]*|d-[\w-]+|tune[\w-]*|Score|Flag|Status|Level|Report|Check|Info)?"
+    rb"|(?:Rspamd?|Amavis|DSPAM|CRM114|Spambayes|SpamCop|SpamPal|SA-Exim|Barracuda|ASG|Proofpoint"
+    rb"|Mimecast-Spam|PMX|KLMS|Virus|Pm-Spam|GMX-Antispam|UI-Filterresults|Junkmail|Assp)[\w-]*"
+    rb"|(?!OutGoing-)[\w-]{1,40}-Spam(?:-?(?:Status|Score|Flag|Level|Report|Check|Action|Stamp))?"
+    rb"|Bogosity|Scanned-By|Pyzor|DCC-[\w.-]+-Metrics|YahooFilteredBulk|Gm-(?:Spam|Phishy)"
+    rb"|MS-Exchange-Organization-(?:SCL|PCL)|Microsoft-Antispam-Mailbox-Delivery"
+    rb"|Forefront-Antispam-Report(?=:(?:[^\n]|\n[ \t]){0,4000}?DIR:INB))"
+)
+_SUBJECT = re.compile(rb"(\nSubject:[ \t]*)([^\n]*)", re.IGNORECASE)
+_SPAM_WORD = rb"(?:(?:possible|probable|suspected|likely) )?(?:spam|junk)\??(?:[ :(=]+[\d./]+\)?)?"
+_COMMON_TAGS = re.compile(
+    rb"(?:(?:\*{2,9} ?%b ?\*{2,9}|\[ ?%b ?\]|\{%b\})(?:\([\d.]+\))?:? ?)+" % ((_SPAM_WORD,) * 3),
+    re.IGNORECASE,
+)
+_LONGEST_TAG = 80
+_WRAPPER_HOP = re.compile(rb"\nReceived: from localhost by \S+\s+with SpamAssassin \(version ")
+_WRAPPER_BOUNDARY = re.compile(rb"-{10}=_[0-9A-F]{8}\.[0-9A-F]{8}(?:/[0-9A-F]{8})*")
+_CLIENT_ADDRESS = re.compile(rb"[\[(](?:IPv6:)?([0-9a-fA-F]*[.:][0-9a-fA-F.:]{2,45})[\])]")
+_LOCAL_NETWORKS = [
+    ipaddress.ip_network(network)
+    for network in (
+        "127.0.0.0/8",
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "::1",
+        "fc00::/7",
+    )
+]
+
+
+def unwrapped(header: bytes, body: bytes) -> bytes | None:
+    """The original inside a `report_safe` wrapper, if this is one that the site made."""
+    hop = _WRAPPER_HOP.search(b"\n" + header)
+    if hop is None:
+        return None
+    later, own = header[: hop.start()], header[hop.start() :]
+    boundary = parameter(value(own, b"Content-Type"), b"boundary")
+    # A scan of a forged wrapper moves the X-Spam headers above the forged hop.
+    if not (_was_flagged(own) and _WRAPPER_BOUNDARY.fullmatch(boundary)):
+        return None
+    if not all(map(_is_internal, values(later, b"Received"))):
+        return None
+    pieces = body.split(b"\n--" + boundary, 4)
+    if len(pieces) != 4 or not pieces[3].startswith(b"--"):
+        return None
+    part_header, original = split_message(pieces[2][1:])
+    is_original = parameter(value(part_header, b"Content-Type"), b"x-spam-type") == b"original"
+    return original[1:] if is_original else None
+
+
+def without_markup(header: bytes) -> tuple[bytes, list[tuple[str, str]]]:
+    """The header without verdicts and tags, and the verdict fields that it had."""
+    verdicts = _VERDICTS.findall(b"\n" + header)
+    bare = b"\n" + header
+    if verdicts:
+        bare = _VERDICTS.sub(b"", bare)
+        if _was_flagged(header):
+            for name in (b"Subject", b"From", b"To"):
+                bare = _restored(bare, name, header)
+    bare = _SUBJECT.sub(_without_common_tags, bare, count=1)
+    return bare[1:], [
+        (name.decode(), text.strip().decode(errors="replace")) for name, text in verdicts
+    ]
+
+
+def _was_flagged(header: bytes) -> bool:
+    said = values(header, b"X-Spam-Flag|X-Spam-Status")
+    return bool(said) and all(verdict[:3].lower() == b"yes" for verdict in said)
+
+
+def _restored(bare: bytes, name: bytes, marked: bytes) -> bytes:
+    """Take off a `rewrite_header` tag. X-Spam-Prev-* can only shorten a field, not replace it."""
+    saved = field_pattern(b"X-Spam-Prev-" + name).findall(b"\n" + marked)
+    field = field_pattern(name).search(bare)
+    if not saved or field is None:
+        return bare
+    before = saved[-1][1].partition(b"\n")[0]  # SpamAssassin's own comes last
+    tagged = field[2].partition(b"\n")[0]
+    if before.strip() == b"(nonexistent)" and len(field[2]) <= _LONGEST_TAG:
+        return bare[: field.start()] + bare[field.end() :]
+    if tagged.endswith(before.lstrip()) and len(tagged) - len(before) <= _LONGEST_TAG:
+        return bare[: field.start(2)] + before + bare[field.start(2) + len(tagged) :]
+    return bare
+
+
+def _without_common_tags(subject: re.Match[bytes]) -> bytes:
+    tags = _COMMON_TAGS.match(subject[2])
+    return subject[1] + subject[2][tags.end() :] if tags else subject[0]
+
+
+def _is_internal(hop: bytes) -> bool:
+    """Whether a Received field records a hand-over within the recipient's own systems."""
+    client, _, server = (b" " + hop).rpartition(b" by ")
+    if not any(map(_is_public, _CLIENT_ADDRESS.findall(client))):
+        return True
+    # The name that the server looked up, as Postfix and Exim write it; not the client's greeting.
+    looked_up = re.search(rb"\(([\w.-]{1,255}) \[[^][]*\]\)|^ from ([\w.-]{1,255}) \(\[", client)
+    ours = re.findall(rb"^[\w.-]+|(?<=@)[\w.-]+", server)
+    return bool(
+        looked_up
+        and registered_domain(looked_up[1] or looked_up[2]) in map(registered_domain, ours)
+    )
+
+
+def _is_public(address: bytes) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address.decode())
+    except ValueError:
+        return False
+    return not any(parsed in network for network in _LOCAL_NETWORKS)

@@ -1,0 +1,133 @@
+"""Which folders hold or held each message, and in what order it got there."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from spamtune.model.inputs import Inputs
+
+
+class Corpus(StrEnum):
+    """Two sets of labels are kept apart, over one set of stored messages."""
+
+    FOLDERS = "folders"  # from the config file
+    GIVEN = "given"  # from --ham and --spam
+
+
+class Filing(NamedTuple):
+    """A message's stay in the folders of one label."""
+
+    key: str
+    label: str
+    source: bytes  # the configured path or glob that led to it
+    mailbox: bytes
+    path: bytes
+    inode: str
+    copies: int
+    turn: int  # the intake that saw it arrive; 0 if it was there at first sight
+    labelled: float
+    gone: float | None  # when it was first missed, by the store's clock
+    in_use: bool
+
+
+class LastIntake(NamedTuple):
+    turn: int = 0
+    sources: frozenset[tuple[str, str]] = frozenset()  # label, and path or glob
+    fingerprint: str = ""
+
+
+# A longer gap between intakes counts as this, so that a clock jump cannot expire mail.
+LONGEST_GAP_SECONDS = 7 * 86_400
+
+
+def load(database: sqlite3.Connection, corpus: Corpus) -> Iterable[Filing]:
+    columns = ", ".join(Filing._fields)
+    rows = database.execute(f"SELECT {columns} FROM filings WHERE corpus = ?", (corpus,))
+    return map(Filing._make, rows)
+
+
+def save(database: sqlite3.Connection, corpus: Corpus, filings: Iterable[Filing]) -> None:
+    database.executemany(
+        f"INSERT OR REPLACE INTO filings VALUES (?{', ?' * len(Filing._fields)})",
+        ((corpus, *filing) for filing in filings),
+    )
+
+
+def remove(database: sqlite3.Connection, corpus: Corpus, keys: Iterable[str]) -> None:
+    database.executemany(
+        "DELETE FROM filings WHERE corpus = ? AND key = ?", ((corpus, key) for key in keys)
+    )
+
+
+def last_intake(database: sqlite3.Connection, corpus: Corpus) -> LastIntake:
+    row = database.execute(
+        "SELECT turn, sources, fingerprint FROM intakes WHERE corpus = ?", (corpus,)
+    ).fetchone()
+    if row is None:
+        return LastIntake()
+    return LastIntake(row[0], frozenset(map(tuple, json.loads(row[1]))), row[2])
+
+
+def finish_intake(
+    database: sqlite3.Connection, corpus: Corpus, intake: LastIntake, now: float
+) -> None:
+    sources = json.dumps(sorted(intake.sources))
+    database.execute(
+        "INSERT OR REPLACE INTO intakes VALUES (?, ?, ?, ?, ?, ?)",
+        (corpus, intake.turn, sources, intake.fingerprint, now, store_clock(database, now)),
+    )
+
+
+def store_clock(database: sqlite3.Connection, now: float) -> float:
+    """Seconds that the store has been in use. It never runs backwards or leaps."""
+    wall_clock, elapsed = database.execute(
+        "SELECT wall_clock, store_clock FROM intakes ORDER BY rowid DESC"
+    ).fetchone() or (now, 0)
+    return float(elapsed + min(max(now - wall_clock, 0), LONGEST_GAP_SECONDS))
+
+
+def unseen_since(database: sqlite3.Connection, store_time: float) -> list[str]:
+    """The stored messages that no intake has found in a folder since then."""
+    rows = database.execute(
+        """SELECT key FROM messages WHERE NOT EXISTS (
+               SELECT 1 FROM filings JOIN intakes USING (corpus)
+               WHERE filings.key = messages.key AND coalesce(gone, store_clock) >= ?)""",
+        (store_time,),
+    )
+    return [key for (key,) in rows]
+
+
+def deleted_keys(database: sqlite3.Connection) -> set[str]:
+    """The stored messages that were in no folder at the last intake."""
+    rows = database.execute(
+        "SELECT key FROM messages EXCEPT SELECT key FROM filings WHERE gone IS NULL"
+    )
+    return {key for (key,) in rows}
+
+
+def default_corpus(database: sqlite3.Connection) -> Corpus:
+    return Corpus.FOLDERS if last_intake(database, Corpus.FOLDERS).turn else Corpus.GIVEN
+
+
+def last_inputs(database: sqlite3.Connection) -> Inputs:
+    """The mail or logs last named on a command line."""
+    paths: dict[str, list[Path]] = {}
+    for option, path in database.execute("SELECT option, path FROM last_inputs ORDER BY position"):
+        paths.setdefault(option, []).append(Path(os.fsdecode(path)))
+    return Inputs(**{option: tuple(given) for option, given in paths.items()})
+
+
+def remember_inputs(database: sqlite3.Connection, inputs: Inputs) -> None:
+    rows = [
+        (option, os.fsencode(os.path.abspath(path)))
+        for option, paths in asdict(inputs).items()
+        for path in paths
+    ]
+    with database:
+        database.execute("DELETE FROM last_inputs")
+        database.executemany("INSERT INTO last_inputs (option, path) VALUES (?, ?)", rows)
