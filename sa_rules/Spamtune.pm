@@ -1,0 +1,223 @@
+# SPDX-License-Identifier: Apache-2.0
+#
+# Append a line of JSON to a log for each scan: rule names, numbers and digests, never text.
+#
+# The log is a fixed ring of files, so it stays bounded with nobody reading it. They are opened
+# while the configuration is parsed, because spamd later changes user for every message. Nothing
+# here takes a lock or waits, and a failure costs only the record.
+
+package Mail::SpamAssassin::Plugin::Spamtune;
+
+use strict;
+use warnings;
+
+use Digest::SHA qw(sha256_hex);
+use Fcntl qw(O_APPEND O_CREAT O_EXCL O_NOFOLLOW O_NONBLOCK O_WRONLY);
+use List::Util qw(first reduce);
+use Mail::SpamAssassin::Logger qw(info);
+use Mail::SpamAssassin::Util qw(untaint_var);
+use Time::HiRes ();
+
+use parent 'Mail::SpamAssassin::Plugin';
+
+use constant {
+  LOG_FILES       => 8,
+  DAYS_KEPT       => 7,
+  RULE_LISTS_KEPT => 32,
+  RETRY_SECONDS   => 60,
+  DAY             => 86_400,
+  BODY_BYTES      => 262_144,    # amavis passes on only the start of a large message
+  APPEND          => O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK,
+};
+
+my $RULE_NAME  = qr/\A\w{1,128}\z/a;
+my $FIELD_BODY = qr/[ \t]*:(.*(?:\n[ \t].*)*)/;
+
+sub new {
+  my ($class, $main) = @_;
+  my $self = $class->SUPER::new($main);
+  $main->{conf}{parser}->register_commands([
+    { setting => 'spamtune_log_dir', default => '/var/spool/spamtune', is_admin => 1,
+      type => $Mail::SpamAssassin::Conf::CONF_TYPE_STRING },
+    { setting => 'spamtune_log_megabytes', default => 256, is_admin => 1,
+      type => $Mail::SpamAssassin::Conf::CONF_TYPE_NUMERIC },
+  ]);
+  return $self;
+}
+
+sub finish_parsing_end {
+  my ($self, $event) = @_;
+  return if $self->{main}{lint_rules} || $ENV{SPAMTUNE_RESCAN};
+  my $conf = $event->{conf};
+  $self->{directory}  = untaint_var($conf->{spamtune_log_dir});
+  $self->{file_bytes} = $conf->{spamtune_log_megabytes} * 2**20 / LOG_FILES;
+  $self->{rule_list}  = rule_list($conf);
+  $self->{rules_id}   = substr sha256_hex($self->{rule_list}), 0, 16;
+  $self->log_files;
+  return;
+}
+
+# Between messages a root spamd is root again, and so can replace files that were deleted.
+sub spamd_child_post_connection_close {
+  my ($self) = @_;
+  $self->open_log if $self->{directory} && delete $self->{lost_record};
+  return;
+}
+
+sub check_end {
+  my ($self, $event) = @_;
+  return if !$self->{directory};
+  my $scan = $event->{permsgstatus};
+  my ($head, $body) = split /\n\r?\n/, $scan->{msg}->get_pristine, 2;
+  return if is_self_test($head //= '');
+  my $line = $self->record($scan, $head, $body // '');
+  my $file = $self->file_with_room(length $line);
+  $self->{lost_record} = 1 if !$file || !syswrite $file, $line;
+  return;
+}
+
+# spamd's warm-up and spamtune's probe. A sender can copy the id, but cannot avoid a Received.
+sub is_self_test {
+  my ($head) = @_;
+  return $head !~ /^Received[ \t]*:/mi
+    && $head =~ /^Message-Id:.*\@(?:spamassassin_spamd_init|spamtune\.invalid)>/mi;
+}
+
+# The line break in front parts a record from one that a full disk cut short.
+sub record {
+  my ($self, $scan, $head, $body) = @_;
+  my $conf = $scan->{conf};
+  my %hits;
+  $hits{$_}++ for @{ $scan->{test_names_hit} }, @{ $scan->{subtest_names_hit} };
+  my %dynamic = map { $_ => $conf->{scores}{$_} + 0 } grep { $hits{$_} } qw(AWL TXREP SHORTCIRCUIT);
+  my ($received) = $head =~ /^Received$FIELD_BODY/mi;
+  return sprintf qq(\n{"v":1,"time":%.6f,"set":%d,"rules":"%s","content":"%s","trace":"%s",)
+    . qq("complete":%s,"score":%.3f,"required":%.3f,"bayes":%s,"dynamic":%s,"hits":%s}\n),
+    Time::HiRes::time(), $conf->get_score_set, $self->{rules_id},
+    content_digest($head, $body), digest(squeezed($received // '')),
+    is_complete($scan) ? 'true' : 'false', $scan->{score}, $conf->{required_score},
+    $scan->{bayes_score} // 'null', json_numbers(\%dynamic), json_numbers(\%hits);
+}
+
+sub is_complete {
+  my ($scan) = @_;
+  no warnings 'once';
+  # Read the last answer; asking is_dns_available could start a test that takes seconds.
+  my $dns_was_down = ($scan->{conf}->get_score_set & 1)
+    && $scan->{conf}{dns_available} ne 'no'
+    && !($Mail::SpamAssassin::Dns::IS_DNS_AVAILABLE // 1);
+  return !($dns_was_down || $scan->{deadline_exceeded} || $scan->{shortcircuit_type});
+}
+
+# spamtune/evidence/matching.py computes the same digests from the delivered message.
+sub content_digest {
+  my ($head, $body) = @_;
+  my @fields = map { squeezed(join '', $head =~ /^$_$FIELD_BODY/mig) } qw(From Message-ID);
+  return digest(join "\n", @fields, substr squeezed($body), 0, BODY_BYTES);
+}
+
+# Without what delivery may change: folding, line ends and the quoting of "From " lines.
+sub squeezed {
+  my ($text) = @_;
+  utf8::encode($text) if !utf8::downgrade($text, 1);
+  $text =~ tr/\0\t\n\r >//d;
+  return $text;
+}
+
+sub digest { return substr sha256_hex($_[0]), 0, 32 }
+
+sub json_numbers {
+  my ($numbers) = @_;
+  my @names = sort grep { $_ =~ $RULE_NAME } keys %$numbers;
+  return '{' . join(',', map { qq("$_":$numbers->{$_}) } @names) . '}';
+}
+
+# Which rules can hit, with a bit for each score set: any other is unknown, not a miss.
+sub rule_list {
+  my ($conf) = @_;
+  my %sets;
+  for my $name (grep { !/\ASPAMTUNE_/ } keys %{ $conf->{test_types} }) {
+    $sets{$name} |= 1 << $_ for grep { ($conf->{scoreset}[$_]{$name} // 0) != 0 } 0 .. 3;
+  }
+  return json_numbers(\%sets) . "\n";
+}
+
+# Each file holds records of one day. The stalest is emptied when no other has room.
+sub file_with_room {
+  my ($self, $length) = @_;
+  my @files = $self->log_files;
+  return if !@files || $length > $self->{file_bytes};
+  my $current = first { $_->{size} && !$_->{days} && $_->{size} + $length <= $self->{file_bytes} }
+    @files;
+  $current ||= first { !$_->{size} } @files;
+  return $current->{handle} if $current;
+  my $stalest = reduce { $a->{seconds} >= $b->{seconds} ? $a : $b } @files;
+  return truncate($stalest->{handle}, 0) && $stalest->{handle};
+}
+
+# The open files with their sizes and ages, once expired ones have been emptied.
+sub log_files {
+  my ($self) = @_;
+  my $now = Time::HiRes::time();
+  $self->open_log if !$self->{handles} && abs($now - ($self->{tried} // 0)) >= RETRY_SECONDS;
+  my @files;
+  for my $handle (@{ $self->{handles} // [] }) {
+    my ($links, $size, $written) = (Time::HiRes::stat($handle))[3, 7, 9];
+    if (!$links) {
+      delete @$self{qw(handles tried)};
+      return;
+    }
+    my $days = abs(int($now / DAY) - int($written / DAY));
+    $size = 0 if $size && $days >= DAYS_KEPT && truncate $handle, 0;
+    push @files, { handle => $handle, size => $size, days => $days, seconds => abs($now - $written) };
+  }
+  return @files;
+}
+
+sub open_log {
+  my ($self) = @_;
+  $self->{tried} = Time::HiRes::time();
+  my @handles = grep { $_ } map { $self->open_file("hits-$_.jsonl") } 0 .. LOG_FILES - 1;
+  if (@handles == LOG_FILES && $self->save_rule_list) {
+    $self->{handles} = \@handles;
+    delete $self->{warned};
+  }
+  elsif (!$self->{warned}++) {
+    info("spamtune: cannot write in $self->{directory}, so scans are not recorded; "
+        . 'run spamtune doctor');
+  }
+  return;
+}
+
+sub open_file {
+  my ($self, $name) = @_;
+  my $path = "$self->{directory}/$name";
+  if (sysopen my $new, $path, APPEND | O_CREAT | O_EXCL, 0640) {
+    chmod 0640, $new;
+    # One scan by root must not lock the scanning account out.
+    chown untaint_var((stat $self->{directory})[4]), -1, $new if $> == 0;
+    return $new;
+  }
+  sysopen my $old, $path, APPEND or return;
+  return -f $old && (stat _)[3] == 1 ? $old : ();
+}
+
+sub save_rule_list {
+  my ($self) = @_;
+  my $file = $self->open_file("rules-$self->{rules_id}.json") or return;
+  my $length = length $self->{rule_list};
+  if (-s $file != $length) {
+    truncate $file, 0;
+    return if (syswrite($file, $self->{rule_list}) // 0) != $length;
+  }
+  utime undef, undef, $file;
+  opendir my $listing, $self->{directory} or return 1;
+  my %age = map { $_ => -M $_ // 0 }
+    map { /\A(rules-[0-9a-f]{16}\.json)\z/ ? untaint_var("$self->{directory}/$1") : () }
+    readdir $listing;
+  my @newest_first = sort { $age{$a} <=> $age{$b} } keys %age;
+  unlink @newest_first[RULE_LISTS_KEPT .. $#newest_first];
+  return 1;
+}
+
+1;
