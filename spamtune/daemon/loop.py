@@ -1,0 +1,228 @@
+"""The daemon: it only waits and decides. Mail and rules are read in its children."""
+
+import logging
+import pickle
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from math import inf
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from spamtune.config.schema import Config
+from spamtune.daemon import notify
+from spamtune.daemon.child import Child
+from spamtune.daemon.findings import Findings
+from spamtune.daemon.schedule import Schedule
+from spamtune.daemon.watch import Watcher
+from spamtune.errors import NoProposalError, SpamtuneError
+from spamtune.model.monitor import DaemonState
+from spamtune.store.database import DATABASE_NAME
+from spamtune.store.monitor import load_daemon_state, save_daemon_state
+from spamtune.text import plain
+
+log = logging.getLogger(__name__)
+
+LONGEST_JOB = 6 * 3600  # both kinds keep what they have done, so the next one gets further
+
+
+class Service:
+    def __init__(
+        self,
+        config: Config,
+        reread_config: Callable[[], Config],
+        tune_options: Sequence[str],
+        on_state: Callable[[DaemonState], None],
+    ) -> None:
+        self._config = config
+        self._reread_config = reread_config
+        self._tune_options = tune_options
+        self._on_state = on_state
+        self._state = load_daemon_state(config.state_dir)
+        self._saved_state: DaemonState | None = None
+        self._schedule = Schedule(config.daemon, self._state.tuned)
+        self._findings: Findings | None = None
+        self._survey: Child | None = None
+        self._retune: Child | None = None
+        self._retuned_work = ""
+        # Signal handlers and threads only put a call here; the main thread makes it.
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._has_heard = False
+        self._is_stopping = False
+        self._watcher = Watcher(self._hear)
+
+    def run(self) -> None:
+        signal.signal(signal.SIGHUP, lambda *_: self._calls.put(self._reload))
+        for request in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(request, lambda *_: self._calls.put(self._stop))
+        log.info("started; state is in %s", self._config.state_dir)
+        self._publish()
+        notify.notify("READY=1")
+        with closing(self._watcher):
+            try:
+                while not self._is_stopping:
+                    self._step()
+            finally:
+                notify.notify("STOPPING=1")
+                self._cancel_jobs()
+                self._publish()
+        log.info("stopped")
+
+    def _step(self) -> None:
+        now = time.monotonic()
+        for job in (self._survey, self._retune):
+            if job and now >= job.started + LONGEST_JOB:
+                job.cancel()
+        if not self._survey and now >= self._next_survey():
+            self._start_survey()
+        deadlines = [job.started + LONGEST_JOB for job in (self._survey, self._retune) if job]
+        wait = min([*deadlines, inf if self._survey else self._next_survey()]) - now
+        ping = notify.seconds_between_pings()
+        if ping < inf:
+            notify.notify("WATCHDOG=1")
+        try:
+            call = self._calls.get(timeout=max(min(wait, ping), 0))
+        except Empty:
+            return
+        call()
+
+    def _next_survey(self) -> float:
+        # A retune follows a survey that finds no change, since NFS tells of none by itself.
+        return min(self._schedule.next_survey, inf if self._retune else self._schedule.next_retune)
+
+    def _hear(self, path: Path, change: str) -> None:
+        if path.parent == self._config.state_dir and not path.is_dir():
+            # Of our own files, only the labels matter, and only when `review` or `forget` wrote.
+            is_ours = self._survey or self._retune
+            if is_ours or (path.name, change) != (DATABASE_NAME, "modified"):
+                return
+        if not self._has_heard:
+            self._has_heard = True
+            self._calls.put(lambda: self._schedule.wake(time.monotonic()))
+
+    def _start_survey(self) -> None:
+        self._has_heard = False
+        self._schedule.survey_started()
+        done = partial(self._calls.put, self._end_survey)
+        try:
+            self._survey = Child(["spamtune.daemon.survey"], done, pickle.dumps(self._config))
+        except OSError as error:
+            self._survey_failed(f"cannot start a process: {error.strerror}")
+
+    def _end_survey(self) -> None:
+        survey = self._survey
+        if not survey or survey.status is None:  # the call came from one that was cancelled
+            return
+        self._survey = None
+        if survey.status:
+            self._survey_failed(survey.failure)
+            return
+        self._take(Findings.from_json(survey.output))
+        if not self._retune and survey.started >= self._schedule.next_retune:
+            self._start_retune()
+        self._publish()
+
+    def _survey_failed(self, reason: str) -> None:
+        log.warning("could not look at the folders: %s", reason)
+        self._schedule.survey_ended(time.monotonic(), None)
+        self._state = replace(self._state, survey_failure=reason)
+        self._publish()
+
+    def _take(self, found: Findings) -> None:
+        now, last = time.monotonic(), self._findings
+        if not last or found.labels != last.labels:
+            log.info("labelled mail: %s ham, %s spam", f"{found.ham:,}", f"{found.spam:,}")
+        if last and found.setup != last.setup:
+            log.info("the rules or the config have changed")
+            self._schedule.forget_failures()
+        for note in found.notes:
+            if not last or note not in last.notes:
+                log.warning("%s", note)
+        self._schedule.survey_ended(now, found.work)
+        if self._watcher.follow(found.directories):
+            self._schedule.wake(now)  # for what came before the watch did
+        self._findings = found
+        self._state = replace(
+            self._state,
+            survey_failure=None,
+            notes=tuple(found.notes),
+            fingerprint=found.fingerprint,
+        )
+
+    def _start_retune(self) -> None:
+        log.info("retuning")
+        self._retuned_work = self._schedule.work or ""
+        self._schedule.retune_started()
+        done = partial(self._calls.put, self._end_retune)
+        try:
+            self._retune = Child(["spamtune", "tune", *self._tune_options], done)
+        except OSError as error:
+            self._retune_failed(f"cannot start a process: {error.strerror}")
+
+    def _end_retune(self) -> None:
+        retune = self._retune
+        if not retune or retune.status is None:
+            return
+        self._retune = None
+        if retune.status in (0, NoProposalError.exit_status):
+            result = (
+                "no proposal" if retune.status else "a proposal is waiting; see `spamtune diff`"
+            )
+            log.info("retuned in %.0f s: %s", time.monotonic() - retune.started, result)
+            self._schedule.retune_ended(self._retuned_work)
+            self._state = replace(self._state, retune_failure=None)
+            self._schedule.survey_at_once()  # to score live traffic under the proposal
+        else:
+            self._retune_failed(retune.failure)
+        self._publish()
+
+    def _retune_failed(self, reason: str) -> None:
+        log.warning("the retune failed, and will be tried again: %s", reason)
+        self._schedule.retune_failed(time.monotonic())
+        self._state = replace(self._state, retune_failure=reason)
+
+    def _reload(self) -> None:
+        notify.notify_reloading()
+        try:
+            config = self._reread_config()
+            if config.state_dir != self._config.state_dir:
+                raise SpamtuneError("a new state_dir needs a restart")
+        except SpamtuneError as error:
+            log.warning("keeping the old config: %s", error)
+        else:
+            if config != self._config:
+                self._cancel_jobs()
+            self._config, self._schedule.settings = config, config.daemon
+            self._schedule.forget_failures()
+            self._schedule.survey_at_once()
+            log.info("reloaded the config")
+        self._publish()
+        notify.notify("READY=1")
+
+    def _stop(self) -> None:
+        self._is_stopping = True
+
+    def _cancel_jobs(self) -> None:
+        for job in (self._survey, self._retune):
+            if job:
+                job.cancel()
+        self._survey = self._retune = None
+
+    def _publish(self) -> None:
+        wait = self._schedule.next_retune - time.monotonic()
+        state = self._state = replace(
+            self._state,
+            tuned=self._schedule.tuned,
+            is_retuning=self._retune is not None,
+            next_retune=None if wait == inf or self._retune else round(time.time() + max(wait, 0)),
+        )
+        if state == self._saved_state:
+            return
+        notify.notify(f"STATUS={plain(state.activity)}")
+        self._on_state(state)
+        with suppress(SpamtuneError):  # a full disk, which the jobs report
+            save_daemon_state(self._config.state_dir, state)
+            self._saved_state = state
