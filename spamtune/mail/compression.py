@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,15 +31,15 @@ _DAMAGE = (
 )
 
 
-def chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """The content from the file's position on. `size` is the file's, and bounds the expansion."""
+def chunks(file: BinaryIO, *, always_allowed: int = 2 * MESSAGE_BYTES) -> Iterator[bytes]:
+    """The content from the file's position on. Raises Unusable for damage or a bomb."""
     start = file.read(CHUNK_BYTES)
     unpack = next((unpack for magic, unpack in _FORMATS if start.startswith(magic)), None)
     if unpack is None:
         yield start
         yield from _read_all(file)
         return
-    allowance = max(MESSAGE_BYTES, size * EXPANSION)
+    allowance = max(always_allowed, os.fstat(file.fileno()).st_size * EXPANSION)
     try:
         for chunk in unpack(io.BufferedReader(_Rejoined(start, file))):
             if (allowance := allowance - len(chunk)) < 0:
@@ -91,10 +92,10 @@ def _dovecot_lz4(file: BinaryIO) -> Iterator[bytes]:
 
 
 _FORMATS: list[tuple[bytes, Callable[[BinaryIO], Iterator[bytes]]]] = [
-    (b"\x1f\x8b", lambda file: _read_all(gzip.open(file))),
-    (b"BZh", lambda file: _read_all(bz2.open(file))),
-    (b"\xfd7zXZ\0", lambda file: _read_all(lzma.open(file))),
+    (b"\x1f\x8b", lambda file: _read_all(gzip.GzipFile(fileobj=file))),
+    (b"BZh", lambda file: _read_all(bz2.BZ2File(file))),
+    (b"\xfd7zXZ\0", lambda file: _read_all(lzma.LZMAFile(file))),
     (b"\x28\xb5\x2f\xfd", _zstd),
-    (b"\x04\x22\x4d\x18", lambda file: _read_all(lz4.frame.open(file))),
+    (b"\x04\x22\x4d\x18", lambda file: _read_all(lz4.frame.LZ4FrameFile(file))),
     (_DOVECOT_LZ4, _dovecot_lz4),
 ]

@@ -57,7 +57,7 @@ def read_messages(
     Given a label, an mbox's entries that are deleted or filed under the other one are left out.
     """
     start = file.tell()
-    stream = compression.chunks(file, os.fstat(file.fileno()).st_size)
+    stream = compression.chunks(file)
     try:
         for offset, entry in _entries(stream, path, start):
             try:

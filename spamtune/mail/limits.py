@@ -6,7 +6,9 @@ HEADER_BYTES = 1_000_000
 HEADER_LINES = 10_000
 MIME_DEPTH = 40
 MIME_PARTS = 2_000
-EXPANSION = 200  # a compressed file may grow this many times, or to one message of any size
+EXPANSION = 200  # a compressed file may grow this many times, unless it stays small
+LOG_LINE_BYTES = 1_000_000
+LOG_BYTES = 2_000_000_000  # what "small" means for a compressed log
 
 TOO_LARGE = f"larger than {MESSAGE_BYTES // 10**6} MB"
 

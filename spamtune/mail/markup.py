@@ -90,7 +90,7 @@ def _restored(bare: bytes, name: bytes, marked: bytes) -> bytes:
     field = field_pattern(name).search(bare)
     if not saved or field is None:
         return bare
-    before = saved[-1][1].partition(b"\n")[0]  # SpamAssassin's own comes last
+    before: bytes = saved[-1][1].partition(b"\n")[0]  # SpamAssassin's own comes last
     tagged = field[2].partition(b"\n")[0]
     if before.strip() == b"(nonexistent)" and len(field[2]) <= _LONGEST_TAG:
         return bare[: field.start()] + bare[field.end() :]
