@@ -1,0 +1,50 @@
+"""The engine that is SpamAssassin itself: a pool of workers, each with its Perl helper."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+
+from spamtune.config.schema import Config
+from spamtune.evidence.job import Job, Read, Results
+from spamtune.model.scans import Failed, Scanned
+from spamtune.parallel import core_count, map_with_workers
+from spamtune.spamassassin.scanner import Scanner, Work
+
+_MESSAGES_IN_A_BATCH = 8
+
+Batch = list[tuple[str, bytes]]
+
+
+def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
+    if not keys:
+        return
+    starts = range(0, len(keys), _MESSAGES_IN_A_BATCH)
+    batches = ([(k, read(k)) for k in keys[s : s + _MESSAGES_IN_A_BATCH]] for s in starts)
+    settings = job.config.scan
+    # A helper costs about as much to start as two batches do to scan.
+    jobs = min(settings.jobs or core_count(), math.ceil(len(starts) / 2))
+    start = partial(_batch_scanner, job.config, _work(job))
+    with closing(map_with_workers(start, batches, jobs=jobs, cluster=settings.cluster)) as results:
+        for batch in results:
+            yield from batch
+
+
+@contextmanager
+def scanner(job: Job) -> Iterator[Callable[[bytes], Scanned | Failed]]:
+    """Scan single messages in this process. Perl starts with the first."""
+    with closing(Scanner(job.config, _work(job))) as one:
+        yield one.scan
+
+
+@contextmanager
+def _batch_scanner(
+    config: Config, work: Work
+) -> Iterator[Callable[[Batch], list[tuple[str, Scanned | Failed]]]]:
+    with closing(Scanner(config, work)) as one:
+        yield lambda batch: [(key, one.scan(message)) for key, message in batch]
+
+
+def _work(job: Job) -> Work:
+    signatures = {name: job.signatures[name] for name in job.names}
+    return Work(signatures, job.token_signature if job.tokens else None)

@@ -1,0 +1,88 @@
+"""Workers on this machine."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing, suppress
+from multiprocessing.util import Finalize
+from typing import Any
+
+from spamtune.parallel.worker import Start, Worker, WorkerDiedError
+
+
+class LocalPool:
+    def __init__(self, start: Start[Any, Any], size: int) -> None:
+        self.size = size
+        self._start = start
+        self._shared = _Processes(start, size)
+
+    def submit(self, item: Any) -> Callable[[], Any]:
+        try:
+            future = self._shared.submit(item)
+        except BrokenProcessPool:
+            self._shared.close()
+            self._shared = _Processes(self._start, self.size)
+            future = self._shared.submit(item)
+        return lambda: self._result(future, item)
+
+    def _result(self, future: Future[Any], item: Any) -> Any:
+        with suppress(BrokenProcessPool):
+            return future.result()
+        # One death fails everything in flight; only a run on its own shows which item is to blame.
+        with closing(_Processes(self._start, 1)) as alone, suppress(BrokenProcessPool):
+            return alone.submit(item).result()
+        raise WorkerDiedError
+
+    def close(self) -> None:
+        self._shared.close()
+
+
+class _Processes:
+    """Workers that end when their lifeline closes, as it does when this process is killed."""
+
+    def __init__(self, start: Start[Any, Any], size: int) -> None:
+        # Forking skips every import, but another thread might hold a lock at that moment.
+        context = multiprocessing.get_context("fork" if threading.active_count() == 1 else "spawn")
+        self._far_end, self._lifeline = context.Pipe(duplex=False)
+        self._executor = ProcessPoolExecutor(
+            size, context, _become_worker, (start, self._far_end, self._lifeline)
+        )
+        self._running: set[Future[Any]] = set()
+
+    def submit(self, item: Any) -> Future[Any]:
+        future = self._executor.submit(_work_on, item)
+        self._running = {other for other in self._running if not other.done()} | {future}
+        return future
+
+    def close(self) -> None:
+        if not all(future.done() for future in self._running):
+            self._lifeline.close()
+        self._executor.shutdown(cancel_futures=True)
+        self._lifeline.close()
+        self._far_end.close()
+
+
+_worker: Worker[Any, Any]
+
+
+def _become_worker(start: Start[Any, Any], lifeline: Any, parents_end: Any) -> None:
+    global _worker
+    parents_end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _worker = Worker(start)
+    Finalize(None, _worker.close, exitpriority=0)
+
+    def leave_with_parent() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _work_on(item: Any) -> Any:
+    return _worker(item)

@@ -1,0 +1,298 @@
+# Drives the installed SpamAssassin library for spamtune; helper.py is the other end.
+#
+# Requests arrive on standard input and replies leave on standard output, as lists of byte
+# strings: a line of lengths, then the strings. A request starts with its name and the seconds
+# that it may take; a reply starts with "ok" or "error". The first request is `create`.
+# The process ends when its input closes or its time is up, so it never outlives spamtune long.
+
+use strict;
+use warnings;
+
+use Digest::SHA;
+use Mail::SpamAssassin;
+use Mail::SpamAssassin::Util qw(untaint_var);
+
+use constant IDLE_SECONDS => 600;
+
+my $main;         # the Mail::SpamAssassin object
+my %edited;       # path => text to read in place of that file's
+my $tokenizer;    # the Bayes plug-in
+
+my %requests = (
+  create   => \&create,
+  edit     => \&edit,
+  load     => \&load,
+  lint     => \&lint,
+  isolate  => \&isolate,
+  scan     => \&scan,
+  tokenize => \&tokenize,
+  probe    => \&probe,
+  open     => \&open_bayes,
+  learn    => \&learn,
+  sync     => \&sync,
+  backup   => \&backup,
+);
+
+# Plug-ins may print, so the replies get a descriptor of their own.
+open(my $replies, '>&', \*STDOUT) or die "cannot copy standard output: $!";
+open(STDOUT, '>&', \*STDERR)      or die "cannot redirect standard output: $!";
+binmode $_ for \*STDIN, $replies;
+$replies->autoflush(1);
+
+# SIGALRM keeps its default action: a handler would not interrupt a runaway pattern.
+alarm IDLE_SECONDS;
+while (my ($name, $seconds, @arguments) = receive()) {
+  alarm untaint_var($seconds);
+  my @reply = eval { ('ok', $requests{$name}->(@arguments)) };
+  reply(@reply ? @reply : ('error', $@));
+  alarm IDLE_SECONDS;
+}
+
+sub receive {
+  my $lengths = readline(STDIN) // return;
+  return map {
+    my $field = '';
+    read(STDIN, $field, $_) == $_ or exit 1;
+    $field;
+  } split ' ', $lengths;
+}
+
+sub reply {
+  my @fields = map { $_ // '' } @_;
+  utf8::downgrade($_, 1) or utf8::encode($_) for @fields;
+  print {$replies} join(' ', map { length } @fields), "\n", @fields or exit 1;
+}
+
+sub create {
+  my %options = map { untaint_var($_) } @_;
+  $main = Mail::SpamAssassin->new({ %options, local_tests_only => 1, dont_copy_prefs => 1 });
+
+  my $read = \&Mail::SpamAssassin::read_cf_file;
+  no warnings 'redefine';
+  *Mail::SpamAssassin::read_cf_file = sub {
+    my ($self, $path) = @_;
+    my $text = $read->($self, $path);
+    my $edit = length $text ? $edited{ identity($path) } : undef;
+    return defined $edit ? "file start $path\n$edit\nfile end $path\n" : $text;
+  };
+  return;
+}
+
+sub edit {
+  my ($path, $text) = @_;
+  $edited{ identity($path) } = $text;
+  return;
+}
+
+# One file may be reached by several names.
+sub identity { return join ':', (stat shift)[ 0, 1 ] }
+
+# Reads the configuration, and replies with records of four fields that describe it.
+sub load {
+  my (@records, $directive, %kind);
+  my $parser = $main->{conf}{parser};
+  my $record = sub { push @records, [ 'line', @_, $parser->{currentfile} ] };
+
+  # Plug-ins add their directives as they load, so each is wrapped when it is registered.
+  my $observe = sub {
+    for my $command (@_) {
+      $command->{code} or $parser->setup_default_code_cb($command) or next;
+      my $code = $command->{code};
+      $command->{code} = sub {
+        $directive = $command->{command} || $command->{setting};
+        my ($value, $errors) = ($_[2], $main->{conf}{errors});
+        my $result = $code->(@_);
+        $record->($directive, $value) if !is_refusal($result) && $errors == $main->{conf}{errors};
+        return $result;
+      };
+    }
+  };
+  $observe->(@{ $main->{conf}{registered_commands} });
+
+  my %original = map { $_ => $parser->can($_) } qw(register_commands add_test fix_tflags);
+  my ($read, $call) = map { $main->can($_) } qw(_read_cf_pre call_plugins);
+  my %tflags;
+  no warnings qw(redefine once);
+  local *Mail::SpamAssassin::Conf::Parser::register_commands = sub {
+    $original{register_commands}->(@_);
+    $observe->(@{ $_[1] });
+  };
+  local *Mail::SpamAssassin::Conf::Parser::add_test = sub {
+    my $errors = $main->{conf}{errors};
+    $original{add_test}->(@_);
+    $kind{ $_[1] } = $directive if $errors == $main->{conf}{errors};
+  };
+  # Copied before metas inherit `net`, which they do in hash order.
+  local *Mail::SpamAssassin::Conf::Parser::fix_tflags = sub {
+    %tflags = %{ $main->{conf}{tflags} };
+    $original{fix_tflags}->(@_);
+  };
+  local *Mail::SpamAssassin::_read_cf_pre = sub {
+    push @records, map { [ 'source', $_, '', '' ] } split /\0/, $_[1] // '';
+    return $read->(@_);
+  };
+  local *Mail::SpamAssassin::call_plugins = sub {
+    my (undef, $hook, $line) = @_;
+    return $call->(@_) if $hook ne 'parse_config';
+    $directive = $line->{key};
+    my $understood = $call->(@_);
+    $record->($line->{key}, $line->{value}) if $understood;
+    return $understood;
+  };
+  $main->init(0);
+
+  push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } keys %{ $main->{conf}{test_types} };
+  return map { @$_ } @records, describe_settings(), describe_installation();
+}
+
+sub is_refusal {
+  my ($result) = @_;
+  no warnings 'once';
+  return $result && grep { $result eq $_ } $Mail::SpamAssassin::Conf::INVALID_VALUE,
+    $Mail::SpamAssassin::Conf::INVALID_HEADER_FIELD_NAME,
+    $Mail::SpamAssassin::Conf::MISSING_REQUIRED_VALUE;
+}
+
+sub describe_rule {
+  my ($name, $kind, $tflags) = @_;
+  my $conf   = $main->{conf};
+  my $scores = join ' ', map { $_->{$name} // 0 } @{ $conf->{scoreset} };
+  my $needs  = join ' ', @{ $conf->{meta_dependencies}{$name} // [] };
+  # The pattern as compiled, after ReplaceTags.
+  my $pattern = $conf->{test_qrs}{$name} // '';
+  return [ 'rule', $name, $kind, join "\n", $scores, $tflags // '', $needs, "$pattern" ];
+}
+
+sub describe_settings {
+  my $conf = $main->{conf};
+  my %names = map { $_->{setting} => 1 } @{ $conf->{registered_commands} };
+  return map { [ 'setting', $_, $conf->{$_}, '' ] }
+    grep { defined $conf->{$_} && !ref $conf->{$_} } sort keys %names;
+}
+
+sub describe_installation {
+  no warnings 'once';
+  my @rule_dirs = $main->{rules_filename} ? () : @Mail::SpamAssassin::default_rules_path;
+  return [ 'version', Mail::SpamAssassin::Version(), '', '' ],
+    (map { [ 'source', $main->sed_path($_), '', '' ] } @rule_dirs),
+    map { [ 'code', $INC{$_}, Digest::SHA->new(1)->addfile($INC{$_})->hexdigest, '' ] }
+    grep { $INC{$_} && m{^(?:Mail/SpamAssassin(?:/Plugin/.*)?|/.*)\.pm\z} } sort keys %INC;
+}
+
+# What `spamassassin --lint` does; its complaints go to standard error.
+sub lint {
+  $main->{lint_rules} = $main->{conf}{lint_rules} = 1;
+  $main->init(0);
+  leave_production_alone();
+  return $main->lint_rules;
+}
+
+sub leave_production_alone {
+  $main->{conf}{$_} = 0 for qw(use_txrep use_auto_welcomelist use_auto_whitelist bayes_auto_learn);
+  $main->{conf}{dns_available} = 'no';
+}
+
+# Switches on the named rules and no others, whatever their scores.
+sub isolate {
+  my %wanted = map { $_ => 1 } @_;
+  my $conf   = $main->{conf};
+  leave_production_alone();
+  $conf->{time_limit} = 0;
+  delete @$conf{qw(shortcircuit shortcircuit_min_ham_score shortcircuit_max_spam_score)};
+  %{ $conf->{scores} } = map { $_ => $wanted{$_} // 0 } keys %{ $conf->{test_types} };
+
+  # Rules that are off would still be compiled and stepped over. Metas stay, because one that
+  # is off still decides whether the metas above it can run.
+  for my $table (map { values %{ $conf->{$_} } } grep { /^(?:head|body|rawbody|uri|full)_(?:tests|evals)\z/ } keys %$conf) {
+    delete @$table{ grep { !$wanted{$_} } keys %$table };
+  }
+  return;
+}
+
+# Replies with the names that hit, once for each hit, and then with what `tokenize` gives.
+sub scan {
+  my ($text, $with_tokens) = @_;
+  my $message = $main->parse($text);
+  my $status  = $main->check($message);
+  my $hits    = join ',', $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
+  my @tokens  = $with_tokens ? tokens_of($message) : ();
+  $_->finish for $status, $message;
+  return $hits, @tokens;
+}
+
+sub tokenize {
+  my $message = $main->parse($_[0]);
+  my @tokens  = tokens_of($message);
+  $message->finish;
+  return '', @tokens;
+}
+
+# Tokenizes the body whatever the site's `bayes_token_sources`, so that the result is known.
+sub probe {
+  local $main->{conf}{bayes_token_sources} = { visible => 1 };
+  return tokenize(@_);
+}
+
+sub tokens_of {
+  my ($message) = @_;
+  $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
+  my $tokens = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
+  return join('', sort keys %$tokens), $message->generate_msgid, scalar $message->get_msgid,
+    is_ignored($message);
+}
+
+sub is_ignored {
+  my ($message) = @_;
+  my @sides = grep { %{ $main->{conf}{"bayes_ignore_$_"} } } qw(from to) or return '';
+  my $status  = Mail::SpamAssassin::PerMsgStatus->new($main, $message);
+  my $ignored = grep {
+    $main->call_plugins('check_wb_list',
+      { permsgstatus => $status, type => $_, list => "bayes_ignore_$_" })
+  } @sides;
+  $status->finish;
+  return $ignored ? 1 : '';
+}
+
+sub plugin {
+  my ($name) = @_;
+  my ($plugin) = grep { ref eq "Mail::SpamAssassin::Plugin::$name" } $main->get_loaded_plugins_list;
+  return $plugin;
+}
+
+# The remaining requests use a Bayes database, as sa-learn does.
+sub open_bayes {
+  $main->init(1);
+  $main->{bayes_scanner} && plugin('Bayes') or die "Bayes is switched off\n";
+  leave_production_alone();
+  $main->init_learner({ caller_will_untie => 1, wait_for_lock => 1, learn_to_journal => 0 });
+  return;
+}
+
+sub learn {
+  my ($text, $is_spam) = @_;
+  my $message = $main->parse($text);
+  my $learner = $main->learn($message, undef, $is_spam, 0);
+  my $learned = $learner->did_learn // die "the database cannot be opened for writing\n";
+  $_->finish for $learner, $message;
+  return $learned;
+}
+
+sub sync {
+  $main->rebuild_learner_caches;
+  $main->finish_learner;
+  return;
+}
+
+# Replies with what `sa-learn --backup` prints, or with nothing if there is no database to read.
+sub backup {
+  my $store = plugin('Bayes')->{store};
+  $store->tie_db_readonly or return;
+  # A DBM backup would otherwise lock the database for writing.
+  no warnings qw(redefine once);
+  local *Mail::SpamAssassin::BayesStore::DBM::tie_db_writable = sub { 1 };
+  open(my $capture, '>', \my $text) or die "cannot capture the backup: $!";
+  my $previous = select $capture;
+  my $complete = $store->backup_database;
+  select $previous;
+  return $complete ? $text : ();
+}

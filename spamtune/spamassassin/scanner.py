@@ -1,0 +1,119 @@
+"""Run chosen rules over messages in a persistent helper, in score set 0 with no side effects."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from spamtune.config.schema import Config
+from spamtune.errors import SpamtuneError
+from spamtune.model.scans import BayesTokens, Failed, Scanned, token_hash
+from spamtune.spamassassin.helper import (
+    ISOLATED,
+    Helper,
+    HelperError,
+    HelperTimeoutError,
+    rule_directories,
+)
+from spamtune.spamassassin.resolved import Description
+
+_PROBE_WORD = b"zymurgist"
+_PROBE = b"Subject: probe\nMessage-ID: <probe@spamtune.invalid>\n\n" + _PROBE_WORD + b"\n"
+
+
+class RulesChangedError(SpamtuneError):
+    """A helper found other rules than those that it was asked to run."""
+
+
+@dataclass(frozen=True)
+class Work:
+    signatures: Mapping[str, str]  # the rules to switch on, as they are expected to be
+    token_signature: str | None  # None if no Bayes tokens are wanted
+
+
+class Scanner:
+    """Starts its helper on the first message, and again whenever one is lost."""
+
+    def __init__(self, config: Config, work: Work) -> None:
+        self._config = config
+        self._work = work
+        self._helper: Helper | None = None
+
+    def scan(self, message: bytes) -> Scanned | Failed:
+        # The first death may be no fault of this message's.
+        with suppress(_DiedError):
+            return self._attempt(message)
+        try:
+            return self._attempt(message)
+        except _DiedError as error:
+            return Failed(str(error))
+
+    def close(self) -> None:
+        if self._helper:
+            self._helper.close()
+        self._helper = None
+
+    def _attempt(self, message: bytes) -> Scanned | Failed:
+        self._helper = self._helper or self._start()
+        request = "scan" if self._work.signatures else "tokenize"
+        with_tokens = "1" if self._work.token_signature else ""
+        try:
+            hits, *tokens = self._helper.ask(
+                request, message, with_tokens, seconds=self._config.scan.timeout
+            )
+        except HelperError as error:
+            self._helper = None
+            if isinstance(error, HelperTimeoutError):
+                return Failed(str(error))
+            raise _DiedError(error) from None
+        names = filter(None, hits.decode(errors="replace").split(","))
+        return Scanned(dict(Counter(names)), _tokens(*tokens) if tokens else None)
+
+    def _start(self) -> Helper:
+        helper = Helper(rule_directories(self._config) | ISOLATED)
+        try:
+            self._compare_rules(Description(helper.ask("load")))
+            helper.ask("isolate", *self._work.signatures)
+            if self._work.token_signature:
+                _test_tokenizer(helper)
+            # Rules are compiled on first use, which should not count against a message's time.
+            helper.ask("scan", _PROBE)
+        except BaseException:
+            helper.close()
+            raise
+        return helper
+
+    def _compare_rules(self, description: Description) -> None:
+        found = description.resolve()
+        differing = [n for n, s in self._work.signatures.items() if found.signatures.get(n) != s]
+        if self._work.token_signature not in (None, found.token_signature):
+            differing.append("the Bayes settings")
+        if differing:
+            raise RulesChangedError(
+                f"a worker's SpamAssassin configuration differs from the one that the scan began "
+                f"with ({min(differing)}, for one); give every machine the same SpamAssassin, "
+                f"rules and {self._config.site_dir}, and run again"
+            )
+
+
+class _DiedError(Exception):
+    pass
+
+
+def _tokens(hashes: bytes, learned_as: bytes, message_id: bytes, ignored: bytes) -> BayesTokens:
+    return BayesTokens(hashes, learned_as, message_id, bool(ignored))
+
+
+def _test_tokenizer(helper: Helper) -> None:
+    """Tokens come from calls that SpamAssassin does not promise to keep, so try them first."""
+    try:
+        tokens = _tokens(*helper.ask("probe", _PROBE)[1:])
+        works = token_hash(_PROBE_WORD) in tokens.hashes and bool(tokens.learned_as)
+        cause = "they gave unexpected tokens"
+    except HelperError as error:
+        works, cause = False, str(error)
+    if not works:
+        raise SpamtuneError(
+            f"cannot use this SpamAssassin's Bayes routines ({cause}); "
+            "tune without Bayes, with --score-set 0 or 1"
+        )

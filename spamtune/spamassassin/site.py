@@ -1,0 +1,119 @@
+"""Check and read a site's configuration with the installed library.
+
+`edited` maps files to the bytes that SpamAssassin is to read in their place. Answers about
+`config.site_dir` are remembered until a file changes; `fresh` neither uses nor keeps them.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+
+from spamtune.config.schema import Config
+from spamtune.errors import SpamtuneError
+from spamtune.model.rules import RuleSet
+from spamtune.spamassassin.helper import ISOLATED, SCRIPT, Helper, pack, rule_directories, unpack
+from spamtune.spamassassin.install import find_installation
+from spamtune.spamassassin.memo import recall, remember
+from spamtune.spamassassin.resolved import Description, Resolved, digest
+from spamtune.text import counted
+
+Edits = Mapping[Path, bytes]
+_NO_EDITS: Edits = MappingProxyType({})
+
+
+class LintError(SpamtuneError):
+    """The configuration fails `spamassassin --lint`."""
+
+
+def read_rules(
+    config: Config, site_dir: Path | None = None, *, edited: Edits = _NO_EDITS, fresh: bool = False
+) -> RuleSet:
+    """Every rule and score in force, those of spamtune's block included."""
+    return resolve(config, site_dir, edited=edited, fresh=fresh).rules
+
+
+def resolve(
+    config: Config, site_dir: Path | None = None, *, edited: Edits = _NO_EDITS, fresh: bool = False
+) -> Resolved:
+    return _resolved(_describe(config, site_dir, edited, fresh))
+
+
+def lint(
+    config: Config,
+    site_dir: Path | None = None,
+    user: str | None = None,
+    *,
+    edited: Edits = _NO_EDITS,
+    fresh: bool = False,
+) -> None:
+    """Raise LintError unless the configuration passes lint, run as `user` with no preferences."""
+
+    def check() -> None:
+        with _start(config, site_dir, edited, user=user, taint=True) as helper:
+            problems = int(helper.ask("lint")[0])
+            complaints = helper.complaints()
+        # Lint itself lets an unreadable file pass, though all of its rules are then missing.
+        unreadable = [line for line in complaints if "config: cannot open" in line]
+        if problems or unreadable:
+            raise LintError(_lint_failure(problems, unreadable or complaints))
+
+    def ask() -> tuple[bytes, list[str]]:
+        check()
+        return b"", Description(unpack(_describe(config, None, edited, fresh=False))).sources
+
+    if fresh or site_dir or user:
+        check()
+    else:
+        _remembered("lint", config, edited, ask)
+
+
+def _lint_failure(problems: int, complaints: list[str]) -> str:
+    first = complaints[0].partition("warn: ")[2] or complaints[0] if complaints else "no details"
+    more = f" (and {counted(problems - 1, 'more problem')})" if problems > 1 else ""
+    return (
+        f"SpamAssassin's configuration fails lint: {first[:400]}{more}; "
+        "mend it, and check with `spamassassin --lint`"
+    )
+
+
+def _describe(config: Config, site_dir: Path | None, edited: Edits, fresh: bool) -> bytes:
+    def ask() -> tuple[bytes, list[str]]:
+        with _start(config, site_dir, edited) as helper:
+            fields = helper.ask("load")
+        return pack(fields), Description(fields).sources
+
+    return ask()[0] if fresh or site_dir else _remembered("rules", config, edited, ask)
+
+
+@lru_cache(maxsize=2)
+def _resolved(description: bytes) -> Resolved:
+    return Description(unpack(description)).resolve()
+
+
+def _remembered(
+    name: str, config: Config, edited: Edits, ask: Callable[[], tuple[bytes, list[str]]]
+) -> bytes:
+    memo = config.state_dir / f"{name}{'-edited' if edited else ''}.memo"
+    question = digest(find_installation(), rule_directories(config), sorted(edited.items()))
+    answer = recall(memo, question)
+    if answer is None:
+        asked = time.time()
+        answer, sources = ask()
+        remember(memo, question, answer, [*sources, str(SCRIPT)], asked)
+    return answer
+
+
+def _start(
+    config: Config,
+    site_dir: Path | None,
+    edited: Edits,
+    *,
+    user: str | None = None,
+    taint: bool = False,
+) -> Helper:
+    helper = Helper(rule_directories(config, site_dir) | ISOLATED, user=user, taint=taint)
+    for path, text in edited.items():
+        helper.ask("edit", str(path), text)
+    return helper
