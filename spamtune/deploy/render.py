@@ -34,8 +34,8 @@ def render(tuning: Tuning, baseline: RuleSet, *, assumes_learned: bool = False) 
         lines += _generated_lines(rule, tuning.scores[rule.name])
     if bands:
         lines.append(BAYES_GUARD)
-        for rule in bands:
-            lines += _generated_lines(rule, tuning.scores[rule.name])
+        for band in bands:
+            lines += _generated_lines(band, tuning.scores[band.name])
         lines.append("endif")
     return "\n".join([*lines, END, ""])
 

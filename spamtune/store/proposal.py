@@ -4,16 +4,14 @@ Root reads what the daemon's user wrote, so reading trusts nothing and quotes no
 """
 
 import json
-import os
 import re
-import stat
 from pathlib import Path
 from typing import Any
 
 from spamtune.errors import SpamtuneError
-from spamtune.files import write_atomically
 from spamtune.model.mail import Label
 from spamtune.model.tuning import BayesBand, Conjunction, GeneratedRule, Proposal, Tuning
+from spamtune.store.state import read_state_file, write_state_file
 
 PROPOSAL_NAME = "proposal.json"
 LARGEST_PROPOSAL = 32 << 20  # room for 450,000 messages to teach
@@ -40,36 +38,22 @@ def save_proposal(state_dir: Path, proposal: Proposal | None) -> None:
             for label in Label
         },
     }
-    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    directory = state_dir.stat()
-    owner = (directory.st_uid, directory.st_gid) if os.geteuid() == 0 else None
-    write_atomically(path, json.dumps(document, allow_nan=False).encode(), owner=owner)
+    write_state_file(path, json.dumps(document, allow_nan=False).encode())
 
 
 def load_proposal(state_dir: Path) -> Proposal | None:
     path = state_dir / PROPOSAL_NAME
+    data = read_state_file(path, limit=LARGEST_PROPOSAL)
     try:
-        return parse_proposal(_read_plain_file(path))
-    except FileNotFoundError:
-        return None
+        return None if data is None else parse_proposal(data)
     except ValueError as error:
         raise SpamtuneError(
             f"{path} is not a usable proposal ({error}); run `spamtune tune` for a new one"
         ) from None
 
 
-def _read_plain_file(path: Path) -> bytes:
-    _require(stat.S_ISREG(path.lstat().st_mode), "it is not a plain file")
-    # The flags and the second look cover a swap after the first.
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        status = os.fstat(file.fileno())
-        _require(stat.S_ISREG(status.st_mode) and status.st_nlink <= 1, "it is a link")
-        return file.read(LARGEST_PROPOSAL + 1)
-
-
 def parse_proposal(data: bytes) -> Proposal:
     """Raises ValueError, with a reason that repeats none of `data`."""
-    _require(len(data) <= LARGEST_PROPOSAL, f"it is over {LARGEST_PROPOSAL >> 20} MB")
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):

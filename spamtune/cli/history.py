@@ -1,0 +1,45 @@
+"""`spamtune history`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli._changes import summary, warn_if_unfinished, when
+from spamtune.cli._options import common_options
+from spamtune.terminal import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from spamtune.config.schema import Config
+    from spamtune.deploy.history import Entry
+
+
+@click.command("history")
+@common_options
+def command(config: "Config", as_json: bool) -> None:
+    """List every apply and rollback, oldest first.
+
+    \b
+    Examples:
+      spamtune history
+      spamtune history --json | jq '.entries[-1].after.scores'
+    """
+    from spamtune.deploy import history
+
+    warn_if_unfinished(config)
+    entries = history.entries(config)
+    standing = history.in_force(entries)
+    if as_json:
+        listed = [history.entry_to_json(entry) for entry in entries]
+        print_json({"in_force": standing and standing.number, "entries": listed})
+    elif not entries:
+        say(f"Nothing has been applied to {config.site_dir}.")
+    else:
+        rows = [[e.number, when(e.time), _action(e), summary(e.after)] for e in entries]
+        print_table(["#", "When", "What", "Result"], rows, "rllw")
+        say()
+        say(f"Change {standing.number} is in force." if standing else "No change is in force.")
+
+
+def _action(entry: "Entry") -> str:
+    action = f"rollback of {entry.undoes}" if entry.undoes else entry.action
+    return f"{action} (auto)" if entry.automatic else action

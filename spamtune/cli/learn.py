@@ -1,0 +1,52 @@
+"""`spamtune learn`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli._options import common_options, mail_options
+from spamtune.errors import SpamtuneError
+from spamtune.model.inputs import Inputs
+from spamtune.terminal import print_json, say
+from spamtune.text import counted
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+    from spamtune.config.schema import Config
+
+
+@click.command("learn")
+@mail_options
+@common_options
+def command(config: "Config", as_json: bool, ham: tuple[Path, ...], spam: tuple[Path, ...]) -> None:
+    """Teach production's Bayes database the labelled mail.
+
+    It learns as the account in bayes.user, with other filters' markup taken out. Messages that
+    it already knows are skipped, and relabelled ones are relearned.
+
+    \b
+    Examples:
+      sudo spamtune learn
+      spamtune learn --ham ~/Maildir --spam ~/Maildir/.Junk
+    """
+    import logging
+
+    from spamtune.deploy.teach import Labels, teach
+    from spamtune.evidence.intake import take_in
+
+    def labelled(database: "Connection") -> Labels:
+        intake = take_in(database, config, Inputs(ham, spam))
+        for note in intake.notes:
+            logging.getLogger(__name__).info("%s", note)
+        if not intake.mail:
+            raise SpamtuneError("there is no labelled mail to learn; give --ham and --spam")
+        return {mail.key: mail.label for mail in intake.mail}
+
+    learned = teach(config, labelled)
+    if as_json:
+        print_json({"learned": learned, "user": config.bayes.user})
+    else:
+        whose = f"The Bayes database of {config.bayes.user}" if config.bayes.user else "Bayes"
+        say(f"{whose} learned {counted(learned, 'new message')}.")

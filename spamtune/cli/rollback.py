@@ -1,0 +1,56 @@
+"""`spamtune rollback`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli import _changes
+from spamtune.cli._options import common_options
+from spamtune.errors import SpamtuneError
+from spamtune.terminal import print_json, say
+
+if TYPE_CHECKING:
+    from spamtune.config.schema import Config
+
+
+@click.command("rollback")
+@_changes.yes_option
+@_changes.no_reload_option
+@common_options
+def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
+    """Undo the last apply; run it again to go further back.
+
+    The file comes back byte for byte. If you have edited it since, your edits stay and only
+    spamtune's block goes back.
+
+    \b
+    Examples:
+      sudo spamtune rollback
+      sudo spamtune rollback --yes --no-reload
+    """
+    from spamtune.deploy import history, transaction
+    from spamtune.deploy.apply import Done, roll_back
+
+    config = _changes.for_this_site(config)
+    nothing = SpamtuneError(f"there is no apply to undo in {config.site_dir}")
+    if not history.directory(config).exists():
+        raise nothing
+    with transaction.exclusive(config, reload=not no_reload) as unfinished:
+        if unfinished and unfinished.action == "apply":  # that is the one the admin means
+            if as_json:
+                print_json(_changes.done_to_json(Done(unfinished, ())) | {"number": None})
+            else:
+                say("Undid the unfinished apply.")
+            return
+        applied = history.in_force(history.entries(config))
+        if applied is None:
+            raise nothing
+        earlier = _changes.summary(applied.before)
+        if not yes:
+            _changes.confirm(f"Go back to before {_changes.when(applied.time)} ({earlier})?")
+        done = roll_back(config, applied, reload=not no_reload)
+    if as_json:
+        print_json(_changes.done_to_json(done) | {"undoes": applied.number})
+        return
+    say(f"Undid change {applied.number}. {config.site_dir / applied.file} is back to {earlier}.")
+    _changes.print_reload(done, no_reload)

@@ -1,0 +1,93 @@
+"""The numbered record of changes, with a copy of the file from before each.
+
+It lives in the site directory, where only whoever may edit the configuration can write, and
+where SpamAssassin loads nothing from a subdirectory. Anyone may read the entries. The copies may
+hold passwords, so they are private.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from spamtune.config.schema import Config
+from spamtune.errors import SpamtuneError
+from spamtune.model.tuning import Proposal, Tuning
+from spamtune.store.proposal import tuning_from_json, tuning_to_json
+
+DIRECTORY_NAME = "spamtune-history"
+_TUNINGS = ("before", "after")
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int  # the order; the clock may jump
+    action: Literal["apply", "rollback"]
+    time: int
+    file: str  # its name in the site directory
+    before: Tuning | None  # None where there was no block
+    after: Tuning | None
+    existed: bool  # whether the file did, before
+    digest: str  # of the file as it was left
+    proposal_created: int | None = None
+    undoes: int | None = None
+    automatic: bool = False
+
+
+def directory(config: Config) -> Path:
+    return config.site_dir / DIRECTORY_NAME
+
+
+def entry_path(config: Config, number: int) -> Path:
+    return directory(config) / f"{number:06d}.json"
+
+
+def checkpoint_path(config: Config, number: int) -> Path:
+    return directory(config) / f"{number:06d}.before"
+
+
+def pending_path(config: Config) -> Path:
+    """Holds the entry of a change that has begun. Renaming it to `entry_path` commits it."""
+    return directory(config) / "pending.json"
+
+
+def entries(config: Config) -> list[Entry]:
+    """Every finished change, oldest first."""
+    found = map(read_entry, directory(config).glob("[0-9]*.json"))
+    return sorted(found, key=lambda entry: entry.number)
+
+
+def in_force(history: Sequence[Entry]) -> Entry | None:
+    """The latest apply that has not been rolled back."""
+    undone = {entry.undoes for entry in history}
+    standing = (e for e in reversed(history) if e.action == "apply" and e.number not in undone)
+    return next(standing, None)
+
+
+def find(history: Sequence[Entry], proposal: Proposal) -> Entry | None:
+    """The latest apply of this proposal, whether or not it still stands."""
+    return next(
+        (
+            entry
+            for entry in reversed(history)
+            if entry.proposal_created == proposal.created and entry.after == proposal.tuning
+        ),
+        None,
+    )
+
+
+def entry_to_json(entry: Entry) -> dict[str, Any]:
+    document = {field.name: getattr(entry, field.name) for field in fields(entry)}
+    return document | {key: document[key] and tuning_to_json(document[key]) for key in _TUNINGS}
+
+
+def read_entry(path: Path) -> Entry:
+    try:
+        document = json.loads(path.read_bytes())
+        tunings = {key: document[key] and tuning_from_json(document[key]) for key in _TUNINGS}
+        return Entry(**document | tunings)
+    except (ValueError, LookupError, TypeError) as error:
+        raise SpamtuneError(
+            f"{path} is damaged; restore it from a backup, or move it away to forget that change"
+        ) from error

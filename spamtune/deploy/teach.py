@@ -1,0 +1,51 @@
+"""Teach production's Bayes from the store, which root reads only as the store's owner."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+
+import zstandard  # noqa: F401  The store needs it, and its owner may be unable to import it.
+
+from spamtune.config.schema import Config
+from spamtune.errors import SpamtuneError
+from spamtune.model.mail import Label
+from spamtune.privileges import read_as_owner
+from spamtune.spamassassin.learning import learn
+from spamtune.store import messages
+from spamtune.store.database import open_database
+from spamtune.store.filings import Corpus
+
+Labels = Mapping[str, Label]
+
+_SHARE_THAT_MUST_REMAIN = 0.9
+
+
+def teach(config: Config, choose: Callable[[sqlite3.Connection], Labels]) -> int:
+    """Teach the stored messages that `choose` names. Returns how many were new to Bayes."""
+
+    def stored() -> Iterator[bytes]:
+        with open_database(config.state_dir) as database:
+            for key, label in choose(database).items():
+                yield b"%s %s" % (label.encode(), messages.read_bytes(database, key))
+
+    return learn(config, map(_labelled, read_as_owner(config.state_dir, stored)))
+
+
+def still_labelled(wanted: Labels, database: sqlite3.Connection) -> Labels:
+    """Mail that was forgotten or relabelled since the proposal is not taught as it then was."""
+    current = {
+        (mail.key, mail.label)
+        for corpus in Corpus
+        for mail in messages.current_mail(database, corpus)
+    }
+    labels = {key: label for key, label in wanted.items() if (key, label) in current}
+    if len(labels) < _SHARE_THAT_MUST_REMAIN * len(wanted):
+        raise SpamtuneError(
+            f"the proposal needs Bayes to learn {len(wanted):,} messages, but only "
+            f"{len(labels):,} are still stored with that label; run `spamtune tune` again"
+        )
+    return labels
+
+
+def _labelled(item: bytes) -> tuple[Label, bytes]:
+    label, _, data = item.partition(b" ")
+    return Label.SPAM if label == Label.SPAM.encode() else Label.HAM, data

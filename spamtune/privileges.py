@@ -1,0 +1,84 @@
+"""Let root use files that another account controls, with that account's rights only."""
+
+import multiprocessing
+import os
+import pwd
+from collections.abc import Callable, Iterable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from spamtune.errors import SpamtuneError
+
+SECONDS_OF_SILENCE = 300
+_LARGEST_ITEM = 256 << 20
+_ITEM, _FAILURE, _END = b"i", b"f", b"e"
+
+
+def become(uid: int) -> None:
+    """Give up root for good."""
+    try:
+        account = pwd.getpwuid(uid)
+        gid, groups = account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid)
+    except KeyError:
+        gid, groups = uid, []
+    os.setgroups(groups)
+    os.setgid(gid)
+    os.setuid(uid)
+
+
+def become_owner_of(path: Path) -> None:
+    """Under root, take on the account that owns `path`, or the link to it. Else do nothing."""
+    if os.geteuid() == 0 and path.exists() and (uid := path.lstat().st_uid or path.stat().st_uid):
+        become(uid)
+
+
+def read_as_owner(directory: Path, produce: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
+    """Yield what `produce` yields in a child that runs as the directory's owner.
+
+    Only bytes come back, never pickles, and a child that stalls is ended. The owner may be unable
+    to read spamtune's code, so import what `produce` needs beforehand.
+    """
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_serve, args=(directory, produce, receiver, sender))
+    child.start()
+    sender.close()
+    try:
+        while (frame := _receive(receiver, directory))[:1] == _ITEM:
+            yield frame[1:]
+        if frame != _END:
+            raise SpamtuneError(frame[1:1000].decode(errors="replace"))
+    finally:
+        child.kill()
+        child.join()
+        receiver.close()
+
+
+def _receive(receiver: Connection, directory: Path) -> bytes:
+    try:
+        if receiver.poll(SECONDS_OF_SILENCE):
+            return receiver.recv_bytes(_LARGEST_ITEM)
+    except (EOFError, OSError):
+        pass
+    raise SpamtuneError(f"reading {directory} stalled or broke off; run `spamtune doctor`")
+
+
+def _serve(
+    directory: Path,
+    produce: Callable[[], Iterable[bytes]],
+    receiver: Connection,
+    sender: Connection,
+) -> None:
+    receiver.close()  # so that the parent's death ends the child's next write
+    try:
+        try:
+            become_owner_of(directory)
+            for item in produce():
+                sender.send_bytes(_ITEM + item)
+            sender.send_bytes(_END)
+        except SpamtuneError as error:
+            sender.send_bytes(_FAILURE + os.fsencode(str(error)))
+        except Exception as error:  # crafted files can raise anything
+            sender.send_bytes(_FAILURE + os.fsencode(f"cannot read {directory}: {error}"))
+    finally:
+        os._exit(0)
