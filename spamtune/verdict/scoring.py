@@ -1,10 +1,14 @@
 """The totals that SpamAssassin gives a hit matrix under a configuration."""
 
-import numpy as np
+from collections.abc import Sequence
+from functools import reduce
 
-from spamtune.model.evidence import Floats, HitMatrix, Mask
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from spamtune.model.evidence import Floats, HitMatrix
 from spamtune.model.rules import DYNAMIC_RULES, RuleSet
-from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, GeneratedRule, Tuning
+from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, Conjunction, GeneratedRule, Tuning
 from spamtune.verdict.bayes import in_band
 
 
@@ -19,21 +23,28 @@ def column_scores(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = 
     return scores
 
 
-def generated_hits(matrix: HitMatrix, rule: GeneratedRule) -> Mask:
-    if isinstance(rule, BayesBand):
-        return in_band(rule, matrix.bayes)
-    if not all(term in matrix.columns for term in rule.terms):
-        return np.zeros(len(matrix), dtype=bool)
-    terms = matrix.hits[:, [matrix.columns[term] for term in rule.terms]]
-    hit: Mask = terms.toarray().all(axis=1)
-    return hit
+def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_array:
+    """Messages x rules, 1 where the rule hits."""
+    hits_by_rule = [np.zeros(0, dtype=np.int64)] * len(rules)
+    terms = {term for rule in rules if isinstance(rule, Conjunction) for term in rule.terms}
+    known = sorted(terms & matrix.columns.keys())
+    by_term = matrix.hits[:, [matrix.columns[term] for term in known]].tocsc()
+    by_term.eliminate_zeros()
+    rows_of = dict(zip(known, np.split(by_term.indices, by_term.indptr[1:-1]), strict=False))
+    for at, rule in enumerate(rules):
+        if isinstance(rule, BayesBand):
+            hits_by_rule[at] = np.flatnonzero(in_band(rule, matrix.bayes))
+        elif all(term in rows_of for term in rule.terms):
+            hits_by_rule[at] = reduce(np.intersect1d, (rows_of[term] for term in rule.terms))
+    starts = np.cumsum([0, *map(len, hits_by_rule)])
+    rows = np.concatenate([np.zeros(0, dtype=np.int64), *hits_by_rule])
+    return csc_array((np.ones(len(rows)), rows, starts), shape=(len(matrix), len(rules))).tocsr()
 
 
 def totals(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = None) -> Floats:
     """Each message's total, rounded as SpamAssassin rounds it. Spam is `total >= threshold`."""
     points: Floats = matrix.hits @ column_scores(matrix, baseline, tuning) + matrix.offsets
     if tuning:
-        for rule in tuning.generated:
-            if score := tuning.scores[rule.name][matrix.score_set]:
-                points += score * generated_hits(matrix, rule)
+        scores = np.array([tuning.scores[rule.name][matrix.score_set] for rule in tuning.generated])
+        points += generated_hits(matrix, tuning.generated) @ scores
     return np.round(points, SCORE_DECIMALS)

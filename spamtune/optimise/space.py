@@ -1,0 +1,144 @@
+"""The scores that a search may move in one score set, and the limits that bind them together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from spamtune.model.evidence import Floats, HitMatrix, Mask
+from spamtune.model.policy import EITHER_SIGN, allowed_range
+from spamtune.model.rules import RuleSet
+from spamtune.model.tuning import SCORE_LIMIT, BayesBand, GeneratedRule
+from spamtune.verdict.bayes import bands, in_band
+from spamtune.verdict.scoring import column_scores, generated_hits
+
+# As shares of the threshold.
+_MOST_FOR_ONE_RULE = 0.9  # no rule is raised so far that it alone loses a message
+_EARNABLE = 0.8  # all the negative points added to what a sender controls, together
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """A candidate is a score for each of `rules` and then for each of `generated`."""
+
+    baseline: RuleSet
+    rules: tuple[str, ...]
+    generated: tuple[GeneratedRule, ...]
+    stock: Floats
+    lower: Floats
+    upper: Floats
+    # A rung is a stretch of Bayes probability in which the same bands hit.
+    rungs: Floats  # rungs x scores, 1 where the band hits
+    rung_offsets: Floats  # from the bands that stay fixed
+    earnable: Mask  # negative scores that a sender can earn by what they write
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.rules, *(rule.name for rule in self.generated))
+
+    @property
+    def is_band(self) -> Mask:
+        return np.asarray(self.rungs.any(axis=0))
+
+    def features(self, matrix: HitMatrix) -> tuple[csr_array, Floats]:
+        """Hits as messages x scores, and each message's points from everything else."""
+        present = [at for at, name in enumerate(self.rules) if name in matrix.columns]
+        columns = [matrix.columns[self.rules[at]] for at in present]
+        shape = (len(matrix.names), len(self.stock))
+        hits = matrix.hits @ csr_array((np.ones(len(present)), (columns, present)), shape=shape)
+        generated = generated_hits(matrix, self.generated).tocoo()
+        places = (generated.row, generated.col + len(self.rules))
+        hits = hits + csr_array((generated.data, places), shape=hits.shape)
+        fixed = column_scores(matrix, self.baseline)
+        fixed[columns] = 0
+        return hits, matrix.hits @ fixed + matrix.offsets
+
+    def limits(self) -> tuple[Floats, Floats]:
+        """What `repair` enforces besides the bounds, as `weights @ scores <= most`."""
+        earned = -1.0 * self.earnable
+        weights = [earned[None], -np.diff(self.rungs, axis=0), self.rungs[-1:]]
+        most = [
+            [self._allowance + earned @ self.stock],
+            np.diff(self.rung_offsets),
+            np.maximum(SCORE_LIMIT - self.rung_offsets[-1:], self.rungs[-1:] @ self.stock),
+        ]
+        return np.concatenate(weights), np.concatenate(most)
+
+    def repair(self, candidates: Floats) -> Floats:
+        """Move candidates x scores inside the bounds, the allowance and a rising Bayes ladder."""
+        scores: Floats = np.clip(candidates, self.lower, self.upper)
+        added = np.maximum(self.stock - scores, 0) * self.earnable
+        excess = 1 - self._allowance / np.maximum(added.sum(axis=1), self._allowance)
+        scores += added * excess[:, None]
+        for rung in range(1, len(self.rungs)):
+            step = self.rungs[rung] - self.rungs[rung - 1]
+            fall = -(scores @ step + self.rung_offsets[rung] - self.rung_offsets[rung - 1])
+            for band in np.flatnonzero(step > 0)[::-1]:
+                rise = np.clip(fall, 0, self.upper[band] - scores[:, band])
+                scores[:, band] += rise
+                fall -= rise
+            # What is left falls against a bound or a fixed band, and so comes off the rungs below.
+            scores[:, self._only_below(rung)] -= np.maximum(fall, 0)[:, None]
+        return np.clip(scores, self.lower, self.upper)
+
+    def _only_below(self, rung: int) -> Mask:
+        """The bands that carry the rungs below `rung` and no others: the first one of each."""
+        carriers = np.zeros(len(self.stock), dtype=bool)
+        below = self.rungs[:rung]
+        carriers[below.argmax(axis=1)[below.any(axis=1)]] = True
+        return np.asarray(carriers & ~self.rungs[rung:].any(axis=0))
+
+    @property
+    def _allowance(self) -> float:
+        return _EARNABLE * self.baseline.required_score
+
+
+def build_space(
+    matrix: HitMatrix,
+    baseline: RuleSet,
+    pinned: Sequence[str],
+    generated: Sequence[tuple[GeneratedRule, int]] = (),
+) -> Space:
+    """Free the rules that hit `matrix`. Each generated rule comes with its sign; 0 is either."""
+    score_set = matrix.score_set
+    stock_bands = bands(baseline, score_set)
+    hit = {matrix.names[column] for column in np.flatnonzero(matrix.hits.sum(axis=0))}
+    if hit & stock_bands.keys():
+        hit |= stock_bands.keys()  # the ladder moves as a whole
+    ranges = {
+        name: allowed
+        for name in sorted(hit - matrix.unknown)
+        if (allowed := allowed_range(baseline, name, score_set, pinned))
+    }
+    every_band = stock_bands | {r.name: r for r, _ in generated if isinstance(r, BayesBand)}
+    names = [*ranges, *(rule.name for rule, _ in generated)]
+    stock = np.array([baseline.rules[n].scores[score_set] for n in ranges] + [0.0] * len(generated))
+    lower, upper = np.array([*ranges.values(), *[EITHER_SIGN] * len(generated)]).reshape(-1, 2).T
+    signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
+    lower[signs > 0], upper[signs < 0] = 0, 0
+    is_band = np.array([name in every_band for name in names], dtype=bool)
+    most = np.maximum(stock, _MOST_FOR_ONE_RULE * baseline.required_score)
+    upper = np.where(is_band, upper, np.minimum(upper, most))
+    is_local = np.array([name not in baseline.network_rules for name in names], dtype=bool)
+
+    edges = sorted({edge for band in every_band.values() for edge in (band.low, band.high)})
+    middles = np.array([(low + high) / 2 for low, high in pairwise(edges)])
+    rungs, rung_offsets = np.zeros((len(middles), len(names))), np.zeros(len(middles))
+    for name, band in every_band.items():
+        if name in names:
+            rungs[:, names.index(name)] = in_band(band, middles)
+        else:
+            rung_offsets += baseline.rules[name].scores[score_set] * in_band(band, middles)
+    return Space(
+        baseline,
+        rules=tuple(ranges),
+        generated=tuple(rule for rule, _ in generated),
+        stock=stock,
+        lower=np.minimum(lower, stock),
+        upper=np.maximum(upper, stock),
+        rungs=rungs,
+        rung_offsets=rung_offsets,
+        earnable=(upper <= 0) & is_local & ~is_band,
+    )
