@@ -82,20 +82,12 @@ def _read(
     database: sqlite3.Connection, config: Config, corpus: Corpus, sources: Sequence[Source]
 ) -> Intake:
     walk = Walk(sources)
-    sightings = collect(database, corpus, walk)
     last = filings.last_intake(database, corpus)
-    named = frozenset((source.label.value, source.pattern) for source in sources)
-    now = time.time()
-    clock = filings.store_clock(database, now)
     with database:
-        update_filings(database, Pass(corpus, last, named, sightings, walk.unsettled, now, clock))
-        del sightings
-        filings.finish_intake(database, corpus, LastIntake(last.turn + 1, named), now)
-        expired = filings.unseen_since(database, clock - config.folders.retention_days * _DAY)
-        messages.erase(database, expired)
+        _update(database, corpus, walk, last, config.folders.retention_days)
         mail = messages.current_mail(database, corpus)
         fingerprint = _fingerprint(mail)
-        filings.finish_intake(database, corpus, LastIntake(last.turn + 1, named, fingerprint), now)
+        filings.save_fingerprint(database, corpus, fingerprint)
     conflicts = messages.conflicts(database, corpus)
     notes = [
         *(f"The {s.label} folder {s.pattern} does not exist." for s in walk.unmatched),
@@ -104,6 +96,18 @@ def _read(
     ]
     changed = fingerprint != (last.fingerprint or _fingerprint([]))
     return Intake(mail, fingerprint, changed, walk.skipped, conflicts, notes)
+
+
+def _update(
+    database: sqlite3.Connection, corpus: Corpus, walk: Walk, last: LastIntake, days_kept: float
+) -> None:
+    collected = collect(database, corpus, walk)
+    named = frozenset((source.label.value, source.pattern) for source in walk.sources)
+    now = time.time()
+    clock = filings.store_clock(database, now)
+    update_filings(database, Pass(corpus, last, named, collected, walk.unsettled, now, clock))
+    filings.count_intake(database, corpus, named, now)
+    messages.erase(database, filings.unseen_since(database, clock - days_kept * _DAY))
 
 
 def _fingerprint(mail: Iterable[Mail]) -> str:

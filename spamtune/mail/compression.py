@@ -83,6 +83,11 @@ def _zstd(file: BinaryIO) -> Iterator[bytes]:
         raise EOFError
 
 
+def _lz4(file: BinaryIO) -> Iterator[bytes]:
+    with lz4.frame.open(file) as stream:
+        yield from _read_all(stream)
+
+
 def _dovecot_lz4(file: BinaryIO) -> Iterator[bytes]:
     """After the magic come the largest block's size, then blocks that each follow their length."""
     file.read(len(_DOVECOT_LZ4) + 4)
@@ -96,6 +101,6 @@ _FORMATS: list[tuple[bytes, Callable[[BinaryIO], Iterator[bytes]]]] = [
     (b"BZh", lambda file: _read_all(bz2.BZ2File(file))),
     (b"\xfd7zXZ\0", lambda file: _read_all(lzma.LZMAFile(file))),
     (b"\x28\xb5\x2f\xfd", _zstd),
-    (b"\x04\x22\x4d\x18", lambda file: _read_all(lz4.frame.LZ4FrameFile(file))),
+    (b"\x04\x22\x4d\x18", _lz4),
     (_DOVECOT_LZ4, _dovecot_lz4),
 ]

@@ -54,6 +54,7 @@ class Walk:
     """One pass over the sources. Iterate for the files; the rest is filled in on the way."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
         self.skipped: list[Skipped] = []
         self.unmatched: list[Source] = []
         self.unsettled: set[str] = set()  # folders and files that could not be read in full

@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
 from spamtune.mail import compression, mbox, mime
 from spamtune.mail.clean import Cleaned, clean
 from spamtune.mail.header import value
-from spamtune.mail.limits import TOO_LARGE, Unusable
+from spamtune.mail.limits import MBOX_ENTRIES, MBOX_ENTRY_BYTES, TOO_LARGE, Unusable
 from spamtune.model.intake import MESSAGE_BYTES
 from spamtune.model.mail import Label
 
@@ -56,18 +56,18 @@ def read_messages(
 
     Given a label, an mbox's entries that are deleted or filed under the other one are left out.
     """
-    start = file.tell()
-    stream = compression.chunks(file)
+    entries = _entries(compression.chunks(file), path, file.tell())
+    most = MBOX_ENTRIES + os.fstat(file.fileno()).st_size // MBOX_ENTRY_BYTES
     try:
-        for offset, entry in _entries(stream, path, start):
+        for offset, entry in islice(entries, most):
             try:
                 message = _message(entry, offset is not None, path, label)
+                found = _reported(message) if reports else [message]
             except Unusable as reason:
-                yield Found(offset, str(reason))
-            else:
-                yield from (
-                    Found(offset, m) for m in (_reported(message) if reports else [message])
-                )
+                found = [str(reason)]
+            yield from (Found(offset, each) for each in found)
+        if next(entries, None):
+            raise Unusable("the rest of an mbox with more entries than real mail of its size has")
     except Unusable as reason:
         yield Found(None, str(reason))
 
@@ -119,8 +119,11 @@ def _is_named_mbox(path: str) -> bool:
 
 def _holds_one_message(path: str) -> bool:
     directory, name = os.path.split(path)
-    in_maildir = os.path.basename(directory) in ("cur", "new") and not _is_named_mbox(path)
-    return in_maildir or name.lower().endswith(".eml")
+    is_maildir = os.path.basename(directory) in ("cur", "new") and all(
+        os.path.isdir(f"{directory}/../{part}") for part in ("cur", "new")
+    )
+    is_mh = name.isdigit() and os.path.exists(f"{directory}/.mh_sequences")
+    return is_maildir or is_mh or name.lower().endswith(".eml")
 
 
 def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> Cleaned:
@@ -149,18 +152,17 @@ def _refuse_misfiled(header: bytes, label: Label) -> None:
         raise Unusable("in Gmail's Spam or Trash, so not taken for good mail")
 
 
-def _reported(report: Cleaned) -> Iterator[Cleaned | str]:
-    try:
-        attachments = mime.attached_messages(report.data)
-    except Unusable as reason:
-        yield str(reason)
-        return
+def _reported(report: Cleaned) -> list[Cleaned | str]:
+    attachments = mime.attached_messages(report.data)
     if not attachments:
-        yield "a report with no message attached; forward mail as an attachment, not inline"
-    for attachment in attachments:
-        try:
-            _refuse_other_formats(attachment)
-            message = clean(attachment)
-            yield replace(message, received=message.received or report.received)
-        except Unusable as reason:
-            yield str(reason)
+        raise Unusable("a report with no message attached; forward as an attachment, not inline")
+    return [_attached(attachment, report) for attachment in attachments]
+
+
+def _attached(attachment: bytes, report: Cleaned) -> Cleaned | str:
+    try:
+        _refuse_other_formats(attachment)
+        message = clean(attachment)
+    except Unusable as reason:
+        return str(reason)
+    return replace(message, received=message.received or report.received)

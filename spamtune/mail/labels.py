@@ -6,11 +6,12 @@ that was already there when its source was first read has no place in that order
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from spamtune.mail.collect import Sighting, Sightings
+from spamtune.mail import growth
+from spamtune.mail.collect import Collected, Sighting
 from spamtune.model.mail import Label
 from spamtune.store import filings, messages
 from spamtune.store.filings import Corpus, Filing, LastIntake
@@ -21,7 +22,7 @@ class Pass:
     corpus: Corpus
     last: LastIntake
     sources: frozenset[tuple[str, str]]
-    sightings: Sightings
+    collected: Collected
     unsettled: set[str]  # folders that could not be read in full
     wall_clock: float
     store_clock: float
@@ -29,7 +30,7 @@ class Pass:
 
 def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
     """Bring the filings up to date, inside the caller's transaction."""
-    unfiled = dict(seen.sightings)
+    unfiled = dict(seen.collected.sightings)
     changed: list[Filing] = []
     arrived: list[Filing] = []
     missing: list[Filing] = []
@@ -44,7 +45,8 @@ def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
             missing.append(old)
     arrived += (_found(seen, key, label, where, None) for (key, label), where in unfiled.items())
     filings.save(database, seen.corpus, [*changed, *arrived, *_missed(seen, missing)])
-    filings.remove(database, seen.corpus, _fragments(database, missing, arrived))
+    fragments = (old for old in missing if _was_unfinished(old, seen.collected.files))
+    filings.remove(database, seen.corpus, fragments)
     moved = (new for new in arrived if new.turn > seen.last.turn)
     messages.drop_decisions(database, (new.key for new in moved if _rival(new) in filed))
 
@@ -61,14 +63,24 @@ def _found(seen: Pass, key: str, label: str, where: Sighting, old: Filing | None
         turn, labelled = old.turn, old.labelled
     else:
         turn, labelled = 0, seen.wall_clock
-    source, mailbox, path = map(os.fsencode, (where.source, where.mailbox, where.path))
     return Filing(
-        key, label, source, mailbox, path, where.inode, where.copies, turn, labelled, None, True
+        key=key,
+        label=label,
+        source=os.fsencode(where.source),
+        mailbox=os.fsencode(where.mailbox),
+        path=os.fsencode(where.path),
+        inode=where.inode,
+        ending=where.ending,
+        copies=where.copies,
+        turn=turn,
+        labelled=labelled,
+        gone=None,
+        in_use=True,
     )
 
 
 def _missed(seen: Pass, missing: Iterable[Filing]) -> Iterator[Filing]:
-    mailboxes = {(label, where.mailbox) for (_, label), where in seen.sightings.items()}
+    mailboxes = {(label, where.mailbox) for (_, label), where in seen.collected.sightings.items()}
 
     @cache
     def is_out_of_reach(mailbox: str) -> bool:
@@ -87,23 +99,13 @@ def _missed(seen: Pass, missing: Iterable[Filing]) -> Iterator[Filing]:
             yield new
 
 
-def _fragments(
-    database: sqlite3.Connection, missing: Sequence[Filing], arrived: Sequence[Filing]
-) -> list[str]:
-    """Missing messages that were only the first part of one that has taken their place."""
-    successors: dict[bytes | str, str] = {new.path: new.key for new in arrived}
-    successors |= {new.inode: new.key for new in arrived}
-    return [
-        old.key
-        for old in missing
-        if any(
-            key and key != old.key and _is_start_of(database, old.key, key)
-            for key in {successors.get(old.path), successors.get(old.inode)}
-        )
-    ]
-
-
-def _is_start_of(database: sqlite3.Connection, part_key: str, whole_key: str) -> bool:
-    part, whole = (messages.read_bytes(database, key) for key in (part_key, whole_key))
-    # The cut may have fallen in a line that cleaning treats differently once it is whole.
-    return whole.startswith(part[: part.rfind(b"\n") + 1])
+def _was_unfinished(old: Filing, files: Mapping[str, str]) -> bool:
+    """Whether a missing message was only the first part of what is now in its place."""
+    path = files.get(old.inode) or files.get(os.fsdecode(old.path))
+    if not (path and old.ending):
+        return False
+    try:
+        with growth.open_file(path) as file:
+            return growth.has_grown(file, old.ending)
+    except OSError:
+        return False

@@ -7,6 +7,8 @@ HEADER_LINES = 10_000
 MIME_DEPTH = 40
 MIME_PARTS = 2_000
 EXPANSION = 200  # a compressed file may grow this many times, unless it stays small
+MBOX_ENTRIES = 20_000  # in one file, and one more for each MBOX_ENTRY_BYTES of it on disk
+MBOX_ENTRY_BYTES = 50
 LOG_LINE_BYTES = 1_000_000
 LOG_BYTES = 2_000_000_000  # what "small" means for a compressed log
 

@@ -14,19 +14,21 @@ from spamtune.mail.origin import registered_domain
 # come from the sender's side, and SpamAssassin's own rules read them.
 _VERDICTS = field_pattern(
     rb"X-(?:Spam(?:[-_][\w-]*|d-[\w-]+|tune[\w-]*|Score|Flag|Status|Level|Report|Check|Info)?"
-    rb"|(?:Rspamd?|Amavis|DSPAM|CRM114|Spambayes|SpamCop|SpamPal|SA-Exim|Barracuda|ASG|Proofpoint"
-    rb"|Mimecast-Spam|PMX|KLMS|Virus|Pm-Spam|GMX-Antispam|UI-Filterresults|Junkmail|Assp)[\w-]*"
+    rb"|(?:Rspamd?|Amavis|DSPAM|CRM114|Spambayes|SpamCop|SpamPal|SA-Exim|Barracuda|ASG-Tag"
+    rb"|Proofpoint|Mimecast-Spam|PMX|KLMS|Virus|Pm-Spam|GMX-Antispam|UI-Filterresults|Assp)[\w-]*"
     rb"|(?!OutGoing-)[\w-]{1,40}-Spam(?:-?(?:Status|Score|Flag|Level|Report|Check|Action|Stamp))?"
     rb"|Bogosity|Scanned-By|Pyzor|DCC-[\w.-]+-Metrics|YahooFilteredBulk|Gm-(?:Spam|Phishy)"
     rb"|MS-Exchange-Organization-(?:SCL|PCL)|Microsoft-Antispam-Mailbox-Delivery"
     rb"|Forefront-Antispam-Report(?=:(?:[^\n]|\n[ \t]){0,4000}?DIR:INB))"
 )
-_SUBJECT = re.compile(rb"(\nSubject:[ \t]*)([^\n]*)", re.IGNORECASE)
+_SUBJECT = re.compile(rb"\nSubject:[ \t]*", re.IGNORECASE)
 _SPAM_WORD = rb"(?:(?:possible|probable|suspected|likely) )?(?:spam|junk)\??(?:[ :(=]+[\d./]+\)?)?"
 _COMMON_TAGS = re.compile(
-    rb"(?:(?:\*{2,9} ?%b ?\*{2,9}|\[ ?%b ?\]|\{%b\})(?:\([\d.]+\))?:? ?)+" % ((_SPAM_WORD,) * 3),
+    rb"(?:(?:\*{1,9} ?%b ?\*{1,9}|\[ ?%b ?\]|\{%b\})(?:\([\d.]+\))?:? ?)+" % ((_SPAM_WORD,) * 3),
     re.IGNORECASE,
 )
+# Where the programs that host SpamAssassin, and Rspamd, say that they flagged a message.
+_HOST_VERDICTS = rb"X-Spam(?:-Flag|-Status)?|X-(?:[\w-]{1,40}-)?MailScanner-SpamCheck"
 _LONGEST_TAG = 80
 _WRAPPER_HOP = re.compile(rb"\nReceived: from localhost by \S+\s+with SpamAssassin \(version ")
 _WRAPPER_BOUNDARY = re.compile(rb"-{10}=_[0-9A-F]{8}\.[0-9A-F]{8}(?:/[0-9A-F]{8})*")
@@ -73,7 +75,11 @@ def without_markup(header: bytes) -> tuple[bytes, list[tuple[str, str]]]:
         if _was_flagged(header):
             for name in (b"Subject", b"From", b"To"):
                 bare = _restored(bare, name, header)
-    bare = _SUBJECT.sub(_without_common_tags, bare, count=1)
+    subject = _SUBJECT.search(bare)
+    tags = subject and _COMMON_TAGS.match(bare, subject.end())
+    # Mail often arrives with another system's `[SPAM]`, which the site's rules then did see.
+    if tags and (not tags[0].startswith(b"[") or _host_flagged(header)):
+        bare = bare[: tags.start()] + bare[tags.end() :]
     return bare[1:], [
         (name.decode(), text.strip().decode(errors="replace")) for name, text in verdicts
     ]
@@ -99,9 +105,9 @@ def _restored(bare: bytes, name: bytes, marked: bytes) -> bytes:
     return bare
 
 
-def _without_common_tags(subject: re.Match[bytes]) -> bytes:
-    tags = _COMMON_TAGS.match(subject[2])
-    return subject[1] + subject[2][tags.end() :] if tags else subject[0]
+def _host_flagged(header: bytes) -> bool:
+    said = values(header, _HOST_VERDICTS)
+    return any(verdict.lower().startswith((b"yes", b"spam")) for verdict in said)
 
 
 def _is_internal(hop: bytes) -> bool:

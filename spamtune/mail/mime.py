@@ -3,6 +3,7 @@
 import binascii
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from spamtune.mail.header import parameter, split_message, value
@@ -30,7 +31,7 @@ def parts(data: bytes, *, enter_messages: bool = True) -> list[Part]:
     """The leaves of a message, in order. Raises Unusable past the limits on depth and number."""
     leaves = []
     pending = [(0, len(data), 0)]
-    number = 0
+    boundaries = count(1)
     while pending:
         start, end, depth = pending.pop()
         if depth > MIME_DEPTH:
@@ -41,10 +42,7 @@ def parts(data: bytes, *, enter_messages: bool = True) -> list[Part]:
         kind = content_type.partition(b";")[0].strip().lower() or b"text/plain"
         inner = []
         if kind.startswith(b"multipart/") and (boundary := parameter(content_type, b"boundary")):
-            for span in _spans(data, start, end, boundary):
-                inner.append(span)
-                if (number := number + 1) > MIME_PARTS:
-                    raise Unusable(f"more than {MIME_PARTS:,} MIME parts")
+            inner = list(_spans(data, start, end, boundary, boundaries))
         elif kind == b"message/rfc822" and enter_messages:
             inner = [(start, end)]
         if inner:
@@ -75,11 +73,15 @@ def _header_at(data: bytes, start: int, end: int) -> bytes:
     return split_message(data[start : end if blank_line < 0 else blank_line + 2])[0]
 
 
-def _spans(data: bytes, start: int, end: int, boundary: bytes) -> Iterator[tuple[int, int]]:
+def _spans(
+    data: bytes, start: int, end: int, boundary: bytes, counter: Iterator[int]
+) -> Iterator[tuple[int, int]]:
     delimiter = b"\n--" + boundary
     opened = None
     position = start - 1
     while (found := data.find(delimiter, position, end)) >= 0:
+        if next(counter) > MIME_PARTS:
+            raise Unusable(f"more than {MIME_PARTS:,} MIME parts or boundary lines")
         position = data.find(b"\n", found + 1, end)
         position = end if position < 0 else position
         rest = data[found + len(delimiter) : position].rstrip()

@@ -15,7 +15,10 @@ DATABASE_NAME = "spamtune.db"
 _COMPANIONS = ("-wal", "-shm", "-journal")
 _SECONDS_TO_WAIT_FOR_A_WRITER = 60
 # What the folders cannot give back after damage, parents first.
-_SALVAGED_TABLES = ("forgotten", "intakes", "messages", "message_copies", "filings", "decisions")
+_SALVAGED_TABLES = (
+    *("forgotten", "intakes", "messages", "message_copies", "filings", "decisions"),
+    *("live_rule_lists", "live_mail", "live_scans"),
+)
 
 _NO_ACCESS = "run as the directory's owner, make it writable, or name another with --state-dir"
 _ADVICE = {
@@ -113,16 +116,19 @@ def _replace_damaged(path: Path) -> Path:
         with suppress(sqlite3.DatabaseError):
             damaged.execute("PRAGMA writable_schema=ON")  # or a file cut short is refused whole
         for table in _SALVAGED_TABLES:
-            for order in ("ASC", "DESC"):  # reading stops at a bad page, so come from both ends
-                _salvage(damaged, fresh, table, order)
+            _salvage(damaged, fresh, table)
         fresh.execute("DELETE FROM messages WHERE key NOT IN (SELECT key FROM message_copies)")
     return kept
 
 
-def _salvage(
-    damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str, order: str
-) -> None:
-    with suppress(sqlite3.DatabaseError):
-        for row in damaged.execute(f"SELECT * FROM {table} ORDER BY 1 {order}"):
-            with suppress(sqlite3.IntegrityError):
-                fresh.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+def _salvage(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str) -> None:
+    """Copy row by row, so that a bad page costs only what is on it."""
+    columns = [column[0] for column in fresh.execute(f"SELECT * FROM {table}").description]
+    values: set[tuple[object]] = set()
+    for order in ("ASC", "DESC"):  # a listing stops at a bad page, so come from both ends
+        with suppress(sqlite3.DatabaseError):
+            values.update(damaged.execute(f"SELECT {columns[0]} FROM {table} ORDER BY 1 {order}"))
+    for value in values:
+        with suppress(sqlite3.DatabaseError):
+            rows = damaged.execute(f"SELECT * FROM {table} WHERE {columns[0]} = ?", value)
+            fresh.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(columns))})", rows)

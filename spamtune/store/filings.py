@@ -28,6 +28,7 @@ class Filing(NamedTuple):
     mailbox: bytes
     path: bytes
     inode: str
+    ending: str
     copies: int
     turn: int  # the intake that saw it arrive; 0 if it was there at first sight
     labelled: float
@@ -41,26 +42,28 @@ class LastIntake(NamedTuple):
     fingerprint: str = ""
 
 
+_COLUMNS = ", ".join(Filing._fields)
 # A longer gap between intakes counts as this, so that a clock jump cannot expire mail.
 LONGEST_GAP_SECONDS = 7 * 86_400
 
 
 def load(database: sqlite3.Connection, corpus: Corpus) -> Iterable[Filing]:
-    columns = ", ".join(Filing._fields)
-    rows = database.execute(f"SELECT {columns} FROM filings WHERE corpus = ?", (corpus,))
+    rows = database.execute(f"SELECT {_COLUMNS} FROM filings WHERE corpus = ?", (corpus,))
     return map(Filing._make, rows)
 
 
 def save(database: sqlite3.Connection, corpus: Corpus, filings: Iterable[Filing]) -> None:
     database.executemany(
-        f"INSERT OR REPLACE INTO filings VALUES (?{', ?' * len(Filing._fields)})",
+        f"INSERT OR REPLACE INTO filings (corpus, {_COLUMNS})"
+        f" VALUES (?{', ?' * len(Filing._fields)})",
         ((corpus, *filing) for filing in filings),
     )
 
 
-def remove(database: sqlite3.Connection, corpus: Corpus, keys: Iterable[str]) -> None:
+def remove(database: sqlite3.Connection, corpus: Corpus, filings: Iterable[Filing]) -> None:
     database.executemany(
-        "DELETE FROM filings WHERE corpus = ? AND key = ?", ((corpus, key) for key in keys)
+        "DELETE FROM filings WHERE corpus = ? AND key = ? AND label = ?",
+        ((corpus, filing.key, filing.label) for filing in filings),
     )
 
 
@@ -73,14 +76,18 @@ def last_intake(database: sqlite3.Connection, corpus: Corpus) -> LastIntake:
     return LastIntake(row[0], frozenset(map(tuple, json.loads(row[1]))), row[2])
 
 
-def finish_intake(
-    database: sqlite3.Connection, corpus: Corpus, intake: LastIntake, now: float
+def count_intake(
+    database: sqlite3.Connection, corpus: Corpus, sources: Iterable[tuple[str, str]], now: float
 ) -> None:
-    sources = json.dumps(sorted(intake.sources))
+    turn = last_intake(database, corpus).turn + 1
     database.execute(
-        "INSERT OR REPLACE INTO intakes VALUES (?, ?, ?, ?, ?, ?)",
-        (corpus, intake.turn, sources, intake.fingerprint, now, store_clock(database, now)),
+        "INSERT OR REPLACE INTO intakes VALUES (?, ?, ?, '', ?, ?)",
+        (corpus, turn, json.dumps(sorted(sources)), now, store_clock(database, now)),
     )
+
+
+def save_fingerprint(database: sqlite3.Connection, corpus: Corpus, fingerprint: str) -> None:
+    database.execute("UPDATE intakes SET fingerprint = ? WHERE corpus = ?", (fingerprint, corpus))
 
 
 def store_clock(database: sqlite3.Connection, now: float) -> float:

@@ -82,6 +82,11 @@ def stored_keys(database: sqlite3.Connection) -> set[str]:
     return {key for (key,) in database.execute("SELECT key FROM messages")}
 
 
+def delivered_before(database: sqlite3.Connection, seconds: int) -> set[str]:
+    rows = database.execute("SELECT key FROM messages WHERE received < ?", (seconds,))
+    return {key for (key,) in rows}
+
+
 def current_mail(database: sqlite3.Connection, corpus: Corpus | None = None) -> list[Mail]:
     """The labelled mail as of the last intake, by delivery time and then by key.
 

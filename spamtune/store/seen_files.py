@@ -19,23 +19,28 @@ class Item(NamedTuple):
 
 class SeenFile(NamedTuple):
     stamp: str  # changes whenever the file does
+    ending: str
+    reports: bool  # whether it was read for its attachments
     items: list[Item]
 
 
 def load(database: sqlite3.Connection, corpus: Corpus, label: str, path: str) -> SeenFile | None:
     row = database.execute(
-        "SELECT stamp, items FROM seen_files WHERE corpus = ? AND label = ? AND path = ?",
+        """SELECT stamp, ending, reports, items FROM seen_files
+           WHERE corpus = ? AND label = ? AND path = ?""",
         (corpus, label, os.fsencode(path)),
     ).fetchone()
-    return SeenFile(row[0], [Item(*item) for item in json.loads(row[1])]) if row else None
+    if row is None:
+        return None
+    return SeenFile(row[0], row[1], row[2], [Item(*item) for item in json.loads(row[3])])
 
 
 def save(
     database: sqlite3.Connection, corpus: Corpus, label: str, path: str, seen: SeenFile
 ) -> None:
     database.execute(
-        "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?)",
-        (corpus, label, os.fsencode(path), seen.stamp, json.dumps(seen.items)),
+        "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (corpus, label, os.fsencode(path), *seen[:-1], json.dumps(seen.items)),
     )
 
 

@@ -22,13 +22,14 @@ CREATE TABLE IF NOT EXISTS forgotten (key TEXT PRIMARY KEY) WITHOUT ROWID;
 
 -- The columns are those of store.filings.Filing.
 CREATE TABLE IF NOT EXISTS filings (
-    corpus TEXT NOT NULL,
     key TEXT NOT NULL REFERENCES messages (key) ON DELETE CASCADE,
+    corpus TEXT NOT NULL,
     label TEXT NOT NULL CHECK (label IN ('ham', 'spam')),
     source BLOB NOT NULL,
     mailbox BLOB NOT NULL,
     path BLOB NOT NULL,
     inode TEXT NOT NULL,
+    ending TEXT NOT NULL,
     copies INTEGER NOT NULL,
     turn INTEGER NOT NULL,
     labelled REAL NOT NULL,
@@ -53,6 +54,8 @@ CREATE TABLE IF NOT EXISTS seen_files (
     label TEXT NOT NULL,
     path BLOB NOT NULL,
     stamp TEXT NOT NULL,
+    ending TEXT NOT NULL,
+    reports INTEGER NOT NULL,
     items TEXT NOT NULL, -- JSON
     PRIMARY KEY (corpus, label, path)
 ) WITHOUT ROWID;
