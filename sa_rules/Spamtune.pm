@@ -25,13 +25,11 @@ use constant {
   DAYS_KEPT       => 7,
   RULE_LISTS_KEPT => 32,
   RETRY_SECONDS   => 60,
-  DAY             => 86_400,
+  SECONDS_A_DAY   => 86_400,
   BODY_BYTES      => 262_144,    # amavis passes on only the start of a large message
   APPEND          => O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK,
 };
 
-my $RULE_NAME  = qr/\A\w{1,128}\z/a;
-my $FIELD_BODY = qr/[ \t]*:(.*(?:\n[ \t].*)*)/;
 
 sub new {
   my ($class, $main) = @_;
@@ -69,32 +67,41 @@ sub check_end {
   return if !$self->{directory};
   my $scan = $event->{permsgstatus};
   my ($head, $body) = split /\n\r?\n/, $scan->{msg}->get_pristine, 2;
-  return if is_self_test($head //= '');
-  my $line = $self->record($scan, $head, $body // '');
+  my $fields = identifying_fields($head // '');
+  return if is_self_test($fields);
+  my $line = $self->record($scan, $fields, $body // '');
   my $file = $self->file_with_room(length $line);
   $self->{lost_record} = 1 if !$file || !syswrite $file, $line;
   return;
 }
 
+sub identifying_fields {
+  my ($head) = @_;
+  my %fields = (from => [], 'message-id' => [], received => []);
+  $head = "\n$head";
+  push @{ $fields{ lc $1 } }, $2
+    while $head =~ /\n(From|Message-ID|Received)[ \t]*:(.*(?:\n[ \t].*)*)/giaa;
+  return \%fields;
+}
+
 # spamd's warm-up and spamtune's probe. A sender can copy the id, but cannot avoid a Received.
 sub is_self_test {
-  my ($head) = @_;
-  return $head !~ /^Received[ \t]*:/mi
-    && $head =~ /^Message-Id:.*\@(?:spamassassin_spamd_init|spamtune\.invalid)>/mi;
+  my ($fields) = @_;
+  return !@{ $fields->{received} }
+    && "@{ $fields->{'message-id'} }" =~ /\@(?:spamassassin_spamd_init|spamtune\.invalid)>/;
 }
 
 # The line break in front parts a record from one that a full disk cut short.
 sub record {
-  my ($self, $scan, $head, $body) = @_;
+  my ($self, $scan, $fields, $body) = @_;
   my $conf = $scan->{conf};
   my %hits;
   $hits{$_}++ for @{ $scan->{test_names_hit} }, @{ $scan->{subtest_names_hit} };
   my %dynamic = map { $_ => $conf->{scores}{$_} + 0 } grep { $hits{$_} } qw(AWL TXREP SHORTCIRCUIT);
-  my ($received) = $head =~ /^Received$FIELD_BODY/mi;
   return sprintf qq(\n{"v":1,"time":%.6f,"set":%d,"rules":"%s","content":"%s","trace":"%s",)
     . qq("complete":%s,"score":%.3f,"required":%.3f,"bayes":%s,"dynamic":%s,"hits":%s}\n),
     Time::HiRes::time(), $conf->get_score_set, $self->{rules_id},
-    content_digest($head, $body), digest(squeezed($received // '')),
+    content_digest($fields, $body), digest(squeezed($fields->{received}[0] // '')),
     is_complete($scan) ? 'true' : 'false', $scan->{score}, $conf->{required_score},
     $scan->{bayes_score} // 'null', json_numbers(\%dynamic), json_numbers(\%hits);
 }
@@ -111,9 +118,9 @@ sub is_complete {
 
 # spamtune/evidence/matching.py computes the same digests from the delivered message.
 sub content_digest {
-  my ($head, $body) = @_;
-  my @fields = map { squeezed(join '', $head =~ /^$_$FIELD_BODY/mig) } qw(From Message-ID);
-  return digest(join "\n", @fields, substr squeezed($body), 0, BODY_BYTES);
+  my ($fields, $body) = @_;
+  my @values = map { squeezed(join '', @{ $fields->{$_} }) } qw(from message-id);
+  return digest(join "\n", @values, substr squeezed($body), 0, BODY_BYTES);
 }
 
 # Without what delivery may change: folding, line ends and the quoting of "From " lines.
@@ -128,7 +135,7 @@ sub digest { return substr sha256_hex($_[0]), 0, 32 }
 
 sub json_numbers {
   my ($numbers) = @_;
-  my @names = sort grep { $_ =~ $RULE_NAME } keys %$numbers;
+  my @names = sort grep { !tr/A-Za-z0-9_//c } keys %$numbers;
   return '{' . join(',', map { qq("$_":$numbers->{$_}) } @names) . '}';
 }
 
@@ -142,8 +149,21 @@ sub rule_list {
   return json_numbers(\%sets) . "\n";
 }
 
-# Each file holds records of one day. The stalest is emptied when no other has room.
+# Each file holds records of one day.
 sub file_with_room {
+  my ($self, $length) = @_;
+  if ($self->{current}) {
+    my ($links, $size, $written) = (stat $self->{current})[3, 7, 9];
+    return $self->{current}
+      if $links && day($written) == day(time) && $size + $length <= $self->{file_bytes};
+  }
+  return $self->{current} = $self->next_file($length);
+}
+
+sub day { return int($_[0] / SECONDS_A_DAY) }
+
+# The stalest is emptied when no other has room.
+sub next_file {
   my ($self, $length) = @_;
   my @files = $self->log_files;
   return if !@files || $length > $self->{file_bytes};
@@ -167,7 +187,7 @@ sub log_files {
       delete @$self{qw(handles tried)};
       return;
     }
-    my $days = abs(int($now / DAY) - int($written / DAY));
+    my $days = abs(day($now) - day($written));
     $size = 0 if $size && $days >= DAYS_KEPT && truncate $handle, 0;
     push @files, { handle => $handle, size => $size, days => $days, seconds => abs($now - $written) };
   }
@@ -180,7 +200,7 @@ sub open_log {
   my @handles = grep { $_ } map { $self->open_file("hits-$_.jsonl") } 0 .. LOG_FILES - 1;
   if (@handles == LOG_FILES && $self->save_rule_list) {
     $self->{handles} = \@handles;
-    delete $self->{warned};
+    delete @$self{qw(current warned)};
   }
   elsif (!$self->{warned}++) {
     info("spamtune: cannot write in $self->{directory}, so scans are not recorded; "

@@ -45,13 +45,14 @@ def coverage(
     ]
 
     def share(label: Label) -> float:
-        labelled = [m for m in expected if m.label == label]
+        # With none of one label there is nothing to compare.
+        labelled = [m for m in expected if m.label == label] or expected
         in_period = [
             m
             for m in labelled
             if m.received is None or not usual or usual[0] <= m.received <= usual[-1]
         ]
         counted = in_period or labelled
-        return sum(m.key in recorded for m in counted) / len(counted) if counted else 1.0
+        return sum(m.key in recorded for m in counted) / len(counted)
 
     return Coverage(share(Label.HAM), share(Label.SPAM))

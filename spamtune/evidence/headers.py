@@ -20,7 +20,7 @@ _TAG_LEVEL = re.compile(rf"\b(?:tagged_above|tag)=({_NUMBER})", re.ASCII)
 _NOT_SCANNED = re.compile(r"\b(?:score|hits)=x\b|\bshortcircuit=(?:ham|spam|default)\b")
 _TABLE_HEADING = re.compile(r"pts rule name +description")
 _TABLE_ROW = re.compile(
-    r"^[ \t]*(?:\*[ \t]+)?(-?\d\.\d|-?\d\d\.0|-?\d{2,6}) (\w{1,128})(?= |\r|$)", re.ASCII | re.M
+    r"^[ \t]{0,8}(?:\*[ \t]+)?(-?\d\.\d|-?\d\d\.0|-?\d{2,6}) (\w{1,128})(?= |\r|$)", re.ASCII | re.M
 )
 _STOCK_HOST = re.compile(rf"\son\s+{_HOST}", re.ASCII)
 _AMAVIS_HOST = re.compile(rf"\bamavis[\w-]{{0,20}}\s+at\s+{_HOST}", re.ASCII | re.I)
