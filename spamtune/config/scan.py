@@ -25,7 +25,4 @@ class Scan:
     timeout: float = setting(
         60, "Seconds that one message may take. A slower one is left out.", least=1, most=3600
     )
-    network_tests: Literal["auto"] | bool = setting(
-        "auto", "Whether production runs network tests. `auto` looks at how it is started."
-    )
     cluster: Cluster = setting(Cluster(), "Other machines to work on.")

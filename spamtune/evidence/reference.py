@@ -46,5 +46,5 @@ def _batch_scanner(
 
 
 def _work(job: Job) -> Work:
-    signatures = {name: job.signatures[name] for name in job.names}
-    return Work(signatures, job.token_signature if job.tokens else None)
+    signatures = {name: job.resolved.signatures[name] for name in job.names}
+    return Work(signatures, job.resolved.token_signature if job.tokens else None)

@@ -24,6 +24,7 @@ class BayesTokens:
 class Scanned:
     hits: Mapping[str, int]  # how often each rule hit; a rule that did not is left out
     tokens: BayesTokens | None = None
+    unknown: frozenset[str] = frozenset()  # rules that the engine could not evaluate
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,13 +9,15 @@ use strict;
 use warnings;
 
 use Digest::SHA;
+use File::Basename qw(basename dirname);
 use Mail::SpamAssassin;
 use Mail::SpamAssassin::Util qw(untaint_var);
 
 use constant IDLE_SECONDS => 600;
 
 my $main;         # the Mail::SpamAssassin object
-my %edited;       # path => text to read in place of that file's
+my %edited;       # identity => text to read in place of that file's
+my @unwritten;    # the edited files that do not exist yet
 my $tokenizer;    # the Bayes plug-in
 
 my %requests = (
@@ -67,13 +69,18 @@ sub create {
   my %options = map { untaint_var($_) } @_;
   $main = Mail::SpamAssassin->new({ %options, local_tests_only => 1, dont_copy_prefs => 1 });
 
-  my $read = \&Mail::SpamAssassin::read_cf_file;
+  my ($read, $list) = map { $main->can($_) } qw(read_cf_file get_cf_files_in_dir);
   no warnings 'redefine';
   *Mail::SpamAssassin::read_cf_file = sub {
     my ($self, $path) = @_;
-    my $text = $read->($self, $path);
-    my $edit = length $text ? $edited{ identity($path) } : undef;
-    return defined $edit ? "file start $path\n$edit\nfile end $path\n" : $text;
+    my $edit = $edited{ identity($path) } // return $read->($self, $path);
+    return $self->{cf_files_read}{$path}++ ? '' : "file start $path\n$edit\nfile end $path\n";
+  };
+  *Mail::SpamAssassin::get_cf_files_in_dir = sub {
+    my ($self, $directory) = @_;
+    my @new = map { "$directory/" . basename($_) }
+      grep { /\.cf\z/i && identity(dirname($_)) eq identity($directory) } @unwritten;
+    return @new ? sort(@new, $list->(@_)) : $list->(@_);
   };
   return;
 }
@@ -81,11 +88,16 @@ sub create {
 sub edit {
   my ($path, $text) = @_;
   $edited{ identity($path) } = $text;
+  push @unwritten, $path if !-e $path;
   return;
 }
 
 # One file may be reached by several names.
-sub identity { return join ':', (stat shift)[ 0, 1 ] }
+sub identity {
+  my ($path) = @_;
+  my @file = -e $path ? (stat _)[ 0, 1 ] : ((stat dirname($path))[ 0, 1 ], basename($path));
+  return join ':', @file;
+}
 
 # Reads the configuration, and replies with records of four fields that describe it.
 sub load {
@@ -142,7 +154,7 @@ sub load {
   $main->init(0);
 
   push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } keys %{ $main->{conf}{test_types} };
-  return map { @$_ } @records, describe_settings(), describe_installation();
+  return map { @$_ } @records, describe_settings(), describe_plugins(), describe_installation();
 }
 
 sub is_refusal {
@@ -168,6 +180,15 @@ sub describe_settings {
   my %names = map { $_->{setting} => 1 } @{ $conf->{registered_commands} };
   return map { [ 'setting', $_, $conf->{$_}, '' ] }
     grep { defined $conf->{$_} && !ref $conf->{$_} } sort keys %names;
+}
+
+sub describe_plugins {
+  no strict 'refs';
+  return map {
+    my $package = ref;
+    my @subs    = grep { defined &{"${package}::$_"} } sort keys %{"${package}::"};
+    [ 'plugin', $package, "@subs", '' ];
+  } $main->get_loaded_plugins_list;
 }
 
 sub describe_installation {

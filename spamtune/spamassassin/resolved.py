@@ -38,6 +38,8 @@ class Resolved:
     signatures: Mapping[str, str]  # for each rule; a meta's leaves out the rules below it
     token_signature: str  # the same for Bayes tokens
     has_shared_bayes: bool  # the site names one database for every account
+    directives: tuple[tuple[str, str], ...]  # each accepted line's directive and value, in order
+    plugins: Mapping[str, frozenset[str]]  # each loaded package, with the subs that it defines
 
 
 class Description:
@@ -70,7 +72,14 @@ class Description:
             required_score,
         )
         rule_set = RuleSet(rules, required_score, fingerprint, self._version, settings)
-        return Resolved(rule_set, signatures, token_signature, self._has_shared_bayes())
+        return Resolved(
+            rules=rule_set,
+            signatures=signatures,
+            token_signature=token_signature,
+            has_shared_bayes=self._has_shared_bayes(),
+            directives=tuple((directive, value) for directive, value, _ in self._site_lines),
+            plugins={name: frozenset(subs.split()) for name, subs, _ in self._records["plugin"]},
+        )
 
     def _rule(self, name: str, kind: str, scores: str, tflags: str, needs: str) -> Rule:
         lines = self._lines_about[name]
@@ -100,6 +109,10 @@ class Description:
         context = self._pattern_context if is_pattern or rule.kind == "meta" else self._eval_context
         return digest(rule.name, rule.kind, lines, pattern, rule.depends_on, context)
 
+    @property
+    def _site_lines(self) -> list[tuple[str, str, str]]:
+        return self._records["line"][:-1]  # the last is ours: `use_bayes 0`
+
     @cached_property
     def _lines_about(self) -> dict[str, dict[str, list[tuple[str, str]]]]:
         """For each rule and directive, the rest of each line and its file."""
@@ -115,7 +128,7 @@ class Description:
     @cached_property
     def _settings_by_bearing(self) -> dict[str, list[tuple[str, str]]]:
         settings = defaultdict(list)
-        for directive, value, _ in self._records["line"][:-1]:  # the last is ours: `use_bayes 0`
+        for directive, value, _ in self._site_lines:
             name = (value.split(None, 1) or [""])[0]
             if directive in ("loadplugin", "tryplugin"):
                 if "spamtune" not in name.lower():

@@ -1,0 +1,149 @@
+"""The one way from mail or logs to hit matrices."""
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from spamtune.config.schema import Config
+from spamtune.deploy.site import read_site
+from spamtune.errors import NoProposalError
+from spamtune.evidence import production, score_sets
+from spamtune.evidence.bayes_source import NoBayesError, with_modelled_bayes
+from spamtune.evidence.intake import resolve_inputs, take_in
+from spamtune.evidence.masscheck import read_logs
+from spamtune.evidence.recorded import Delivery, recorded_hits
+from spamtune.evidence.rows import Rows
+from spamtune.evidence.scanned import ScannedMail, lint_site, scan_mail
+from spamtune.model.evidence import HitMatrix
+from spamtune.model.inputs import Inputs
+from spamtune.model.mail import Mail
+from spamtune.model.rules import BAYES_BIT, NETWORK_BIT, RuleSet
+from spamtune.model.tuning import SiteRules
+from spamtune.text import counted
+
+_NO_NETWORK_HITS = (
+    "this site runs network tests (score set 1 or 3), and their hits cannot be had from a later "
+    "rescan. Install the plug-in with `spamtune init` and label mail that arrives afterwards, or "
+    "name this host in live.trusted_hosts to use its X-Spam-Status headers. If SpamAssassin runs "
+    "with -L, use --score-set 0 or 2"
+)
+# With Bayes recorded for this share of each class, the rest is dropped rather than modelled.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Gathered:
+    site: SiteRules
+    matrices: dict[int, HitMatrix]  # the chosen set first, then its twin without Bayes
+    mail: list[Mail]  # their rows; empty for logs
+    notes: list[str]
+    missing: str | None = None  # why these are the local sets, though the site's were wanted
+    scanned: int = 0  # messages that the cache alone could not answer for
+    failed: Mapping[str, str] = field(default_factory=dict)  # why a scan failed, by path
+
+
+def gather(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Gathered:
+    inputs = resolve_inputs(database, config, inputs)
+    if inputs.has_logs:
+        return _gather_logs(config, inputs)
+    return gather_mail(database, config, inputs)
+
+
+def _gather_logs(config: Config, inputs: Inputs) -> Gathered:
+    site = read_site(config)
+    wanted = None if config.score_set == "auto" else config.score_set
+    matrix, notes = read_logs(inputs.ham_logs, inputs.spam_logs, site.baseline, wanted)
+    matrices = {matrix.score_set: matrix}
+    if matrix.score_set & BAYES_BIT:
+        matrices[matrix.score_set & ~BAYES_BIT] = score_sets.without_bayes(matrix, site.baseline)
+    return Gathered(site, matrices, [], notes)
+
+
+def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Gathered:
+    site = read_site(config)
+    lint_site(config)
+    wanted = _wanted_set(database, config, site.baseline)
+    intake = take_in(database, config, inputs)
+    scan = scan_mail(database, config, site, intake.mail, tokens=bool(wanted & BAYES_BIT))
+    notes = [*intake.notes, *_failure_notes(scan.failed)]
+
+    deliveries = _deliveries(database, config, scan, notes) if wanted & NETWORK_BIT else {}
+    missing = _NO_NETWORK_HITS if wanted & NETWORK_BIT and not deliveries else None
+    if missing:
+        wanted &= ~NETWORK_BIT
+    rows = Rows(scan, deliveries)
+    matrices = {}
+    if wanted & BAYES_BIT:
+        try:
+            matrices[wanted] = _with_bayes(rows, wanted, config, notes, is_trial=bool(missing))
+        except NoBayesError as error:
+            if config.score_set != "auto" and not missing:
+                raise NoProposalError(
+                    f"score set {wanted} needs Bayes, but {error}; "
+                    f"or use --score-set {wanted & ~BAYES_BIT}"
+                ) from None
+            notes.append(f"Left the score sets with Bayes alone: {error}.")
+    matrices[wanted & ~BAYES_BIT] = rows.matrix(wanted & ~BAYES_BIT)
+    return Gathered(scan.site, matrices, rows.mail, notes, missing, scan.hits.scanned, scan.failed)
+
+
+def _wanted_set(database: sqlite3.Connection, config: Config, baseline: RuleSet) -> int:
+    if config.score_set == "auto":
+        has_network = production.runs_network_tests(database, config)
+        return NETWORK_BIT * has_network | BAYES_BIT * production.uses_bayes(baseline)
+    if config.score_set & BAYES_BIT and not production.uses_bayes(baseline):
+        raise NoProposalError(
+            f"score set {config.score_set} needs Bayes, which is switched off in "
+            f"{config.site_dir}; use --score-set {config.score_set & ~BAYES_BIT}"
+        )
+    return config.score_set
+
+
+def _failure_notes(failed: Mapping[str, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in failed.items():
+        by_reason.setdefault(reason, []).append(path)
+    return [
+        f"Left out {counted(len(paths), 'message')} that could not be scanned, such as "
+        f"{paths[0]}: {reason}."
+        for reason, paths in by_reason.items()
+    ]
+
+
+def _deliveries(
+    database: sqlite3.Connection, config: Config, scan: ScannedMail, notes: list[str]
+) -> Mapping[str, Delivery]:
+    baseline = scan.site.baseline
+    scored, _ = scan.hits.columns.only(
+        {name for name, rule in baseline.rules.items() if not rule.is_subrule}
+    ).settled()
+    names = np.array(scored.names, dtype=object)[scored.counts.indices].tolist()
+    ends = scored.counts.indptr.tolist()
+    rescanned = {m.key: names[ends[row] : ends[row + 1]] for row, m in enumerate(scan.mail)}
+    recorded = recorded_hits(database, config, baseline, scan.mail, rescanned)
+    notes += recorded.notes
+    if recorded.deliveries and (lacking := len(scan.mail) - len(recorded.deliveries)):
+        notes.append(f"Left out {counted(lacking, 'message')} with no hits recorded at delivery.")
+    return recorded.deliveries
+
+
+def _with_bayes(
+    rows: Rows, score_set: int, config: Config, notes: list[str], *, is_trial: bool
+) -> HitMatrix:
+    """`is_trial`: the result only shows what tuning could gain, and will not go live."""
+    baseline = rows.scan.site.baseline
+    matrix = rows.matrix(score_set)
+    recorded = ~np.isnan(matrix.bayes)
+    classes = (recorded[matrix.is_spam], recorded[~matrix.is_spam])
+    if recorded.any() and all(some.sum() >= _NEARLY_ALL * len(some) for some in classes):
+        if lacking := int((~recorded).sum()):
+            notes.append(f"Left out {counted(lacking, 'message')} delivered with no Bayes result.")
+            rows.keep(recorded.tolist())
+            matrix = matrix.take(np.flatnonzero(recorded))
+        return score_sets.with_bayes_and_metas(matrix, baseline, matrix.bayes)
+    may_assume = is_trial or config.score_set != "auto"
+    return with_modelled_bayes(
+        matrix, baseline, config, rows.scan.hits.tokens, notes, may_assume_database=may_assume
+    )

@@ -1,0 +1,61 @@
+"""Which rules a rescan runs, and when a cached result for one of them still holds."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from spamtune.model.policy import is_bayes_band
+from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, RuleSet
+from spamtune.spamassassin.resolved import digest
+
+_CAPTURES_A_TAG = re.compile(r"\(\?P?[<'][A-Z]")
+_USES_A_TAG = re.compile(r"%\{[A-Z]")
+
+
+class Plan:
+    """One scan serves both local score sets: it runs every rule that is on in either."""
+
+    def __init__(self, baseline: RuleSet) -> None:
+        rules = dict(baseline.rules)
+        for name, rule in rules.items():
+            is_local = not (is_bayes_band(rule) or name in DYNAMIC_RULES)
+            score = (rule.scores[0] or rule.scores[BAYES_BIT]) if is_local else 0.0
+            if score != rule.scores[0]:
+                rules[name] = replace(rule, scores=(score, *rule.scores[1:]))
+        self.rules = replace(baseline, rules=rules)
+        self.names = frozenset(name for name, rule in rules.items() if rule.scores[0])
+
+    def with_needs(self, names: Iterable[str]) -> frozenset[str]:
+        """`names`, and the rules that must run for them to hit as they do in a full scan."""
+        found = set(names)
+        pending = list(found)
+        while pending:
+            fresh = set(self._needs(pending.pop())) - found
+            found |= fresh
+            pending.extend(fresh)
+        return self.names & found
+
+    def signatures(self, own: Mapping[str, str]) -> dict[str, str]:
+        """Widen each rule's own signature by those of its needs, and by which of them are on."""
+        whole: dict[str, str] = {}
+
+        def sign(name: str) -> str:
+            if name not in whole:
+                whole[name] = own.get(name, "")  # stands while a circle is being followed
+                if needs := self._needs(name):
+                    whole[name] = digest(whole[name], [(sign(n), n in self.names) for n in needs])
+            return whole[name]
+
+        return {name: sign(name) for name in sorted(self.names)}
+
+    def _needs(self, name: str) -> tuple[str, ...]:
+        rule = self.rules.rules.get(name)
+        if rule is None:
+            return ()
+        return self._capturing if _USES_A_TAG.search(rule.definition) else rule.depends_on
+
+    @cached_property
+    def _capturing(self) -> tuple[str, ...]:
+        rules = self.rules.rules.values()
+        return tuple(sorted(r.name for r in rules if _CAPTURES_A_TAG.search(r.definition)))

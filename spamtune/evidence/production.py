@@ -1,0 +1,35 @@
+"""Find out how production scans, for `score_set: auto`."""
+
+import sqlite3
+
+from spamtune.config.schema import Config
+from spamtune.deploy import spamd, systemd
+from spamtune.evidence.records import parse_record
+from spamtune.evidence.spool import take_in_scans
+from spamtune.model.rules import NETWORK_BIT, RuleSet
+from spamtune.store import live
+
+_SCANS_TO_JUDGE_BY = 200
+_SPAMD_UNITS = ("spamd.service", "spamassassin.service")
+
+
+def runs_network_tests(database: sqlite3.Connection, config: Config) -> bool:
+    """Judge by the plug-in's latest records, or else by spamd's options. The default is yes."""
+    take_in_scans(database, config.live)
+    records = map(parse_record, live.latest_scans(database, None, _SCANS_TO_JUDGE_BY))
+    answers = [bool(record.score_set & NETWORK_BIT) for record in records if record]
+    answers = answers or [not options.is_local for options in _running_spamds(config)]
+    return 2 * sum(answers) >= len(answers)
+
+
+def uses_bayes(baseline: RuleSet) -> bool:
+    switches = ("use_bayes", "use_bayes_rules", "use_learner")
+    return all(baseline.settings.get(switch, "1") != "0" for switch in switches)
+
+
+def _running_spamds(config: Config) -> list[spamd.Options]:
+    found = {u.pid: spamd.parse_options(u.command[1:]) for u in systemd.active_units(_SPAMD_UNITS)}
+    found |= {p.pid: options for p in spamd.processes() if (options := spamd.options_of(p))}
+    return [
+        options for pid, options in found.items() if spamd.serves(pid, options, config.site_dir)
+    ]

@@ -1,0 +1,104 @@
+"""Turn hits that were found under one set of live rules into those of a given score set.
+
+A rule that scores zero in a set does not run in it, and the metas above it change with it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from spamtune.evidence.columns import Columns, redo_metas
+from spamtune.evidence.recorded import Delivery
+from spamtune.model.evidence import Floats, HitMatrix
+from spamtune.model.policy import is_bayes_band
+from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, NETWORK_BIT, RuleSet
+from spamtune.verdict.bayes import bands, with_bayes
+
+
+def from_rescan(rescanned: Columns, baseline: RuleSet, score_set: int) -> Columns:
+    """A local set's hits, Bayes apart."""
+    on = switched_on(baseline, score_set)
+    return redo_metas(rescanned.only(on), baseline, score_set, set(rescanned.names) - on)
+
+
+def from_deliveries(
+    rescanned: Columns, deliveries: Sequence[Delivery], baseline: RuleSet, score_set: int
+) -> Columns:
+    """A network set's hits, Bayes apart: local rules as they are today, the rest as delivered."""
+    on = switched_on(baseline, score_set)
+    rules = [baseline.rules[name] for name in on - DYNAMIC_RULES]
+    delivered = {
+        rule.name
+        for rule in rules
+        if ("net" in rule.tflags or rule.name not in rescanned.positions)
+        and not is_bayes_band(rule)
+    }
+    changed = delivered | (set(rescanned.names) - on)
+    recorded = _recorded(deliveries, sorted(baseline.with_dependents(changed) & on - DYNAMIC_RULES))
+    columns = rescanned.only(on).overlaid(recorded.only(delivered))
+    return redo_metas(columns, baseline, score_set, changed, fallback=recorded)
+
+
+def with_bayes_and_metas(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
+    """`verdict.bayes.with_bayes`, and then the metas that rest on a Bayes rule."""
+    matrix = with_bayes(matrix, baseline, probability)
+    return _with_metas_redone(matrix, baseline, set(bands(baseline, matrix.score_set)))
+
+
+def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
+    """The twin of a matrix that cannot be scanned again, such as one from logs."""
+    twin = matrix.score_set & ~BAYES_BIT
+    before = switched_on(baseline, matrix.score_set)
+    on = {name for name in switched_on(baseline, twin) if not is_bayes_band(baseline.rules[name])}
+    kept = Columns(matrix.names, matrix.hits).only(on)
+    matrix = replace(
+        matrix,
+        score_set=twin,
+        names=kept.names,
+        hits=kept.counts,
+        bayes=np.full(len(matrix), np.nan),
+        bayes_counts=None,
+        unknown=(matrix.unknown | (on - before)) & on,
+    )
+    return _with_metas_redone(matrix, baseline, before ^ on)
+
+
+def switched_on(baseline: RuleSet, score_set: int) -> set[str]:
+    return {name for name, rule in baseline.rules.items() if rule.scores[score_set]}
+
+
+def _with_metas_redone(matrix: HitMatrix, baseline: RuleSet, changed: set[str]) -> HitMatrix:
+    """A meta that also rests on an unknown rule keeps its hits where they cannot be settled."""
+    columns = Columns(matrix.names, matrix.hits)
+    # Without network tests, a network rule is known not to hit.
+    unknown = matrix.unknown - (
+        baseline.network_rules if not matrix.score_set & NETWORK_BIT else set()
+    )
+    redone = redo_metas(
+        columns, baseline, matrix.score_set, changed, unknown=unknown, fallback=columns
+    )
+    if redone is columns:
+        return matrix
+    doubtful = baseline.with_dependents(changed) & baseline.with_dependents(unknown)
+    hits = redone.counts.astype(matrix.hits.dtype)
+    return replace(matrix, names=redone.names, hits=hits, unknown=matrix.unknown | doubtful)
+
+
+def _recorded(deliveries: Sequence[Delivery], names: Sequence[str]) -> Columns:
+    positions = {name: column for column, name in enumerate(names)}
+    not_run: dict[frozenset[str], list[int]] = {}
+    columns: list[int] = []
+    counts: list[float] = []
+    ends = [0]
+    for delivery in deliveries:
+        evaluated = delivery.evaluated
+        if evaluated not in not_run:
+            not_run[evaluated] = [positions[name] for name in names if name not in evaluated]
+        hit = [name for name in delivery.hits if name in positions and name in evaluated]
+        columns += not_run[evaluated] + [positions[name] for name in hit]
+        counts += [np.nan] * len(not_run[evaluated]) + [delivery.hits[name] for name in hit]
+        ends.append(len(columns))
+    cells = (np.array(counts, np.float32), np.array(columns, np.int32), np.array(ends, np.int32))
+    return Columns(tuple(names), csr_array(cells, shape=(len(deliveries), len(names))))
