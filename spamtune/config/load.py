@@ -7,6 +7,7 @@ Scalars are read from their text by the type that the schema wants, so YAML's ow
 import difflib
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -21,6 +22,9 @@ from spamtune.errors import UsageError
 DEFAULT_PATH = Path("/etc/spamtune/spamtune.yaml")
 _LARGEST_FILE = 1 << 20
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_CURLY_QUOTES = ("\u201c", "\u201e", "\u2018")
+_BETWEEN_WORDS = re.compile(r"[,;\s]+")
+_BETWEEN_PATHS = re.compile(r"[,;]\s+|[,;\s]+(?=[/~])")
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -76,9 +80,7 @@ class _Reader:
         for key, value in node.value:
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
             if name not in kinds:
-                close = difflib.get_close_matches(name.lower(), kinds, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"known are {', '.join(kinds)}"
-                raise self.refuse(key, f"unknown key {prefix}{name}; {hint}")
+                raise self.refuse(key, f"unknown key {prefix}{name}; {_hint(name, kinds)}")
             if name in values:
                 raise self.refuse(key, f"{prefix}{name} is set twice; keep one")
             values[name] = self.value(value, kinds[name], prefix + name, limits[name])
@@ -92,15 +94,33 @@ class _Reader:
             return None
         kind = next(choice for choice in choices if choice is not NoneType)
         if get_origin(kind) is tuple:
-            is_list = isinstance(node, yaml.SequenceNode)
-            items = node.value if is_list else [] if _is_empty(node) else [node]
+            items = self.items(node, name, get_args(kind)[0])
             return tuple(self.value(item, get_args(kind)[0], name, limits) for item in items)
-        if not isinstance(node, yaml.ScalarNode) or _is_empty(node):
+        if not isinstance(node, yaml.ScalarNode) or _is_empty(node) or not node.value.strip():
             raise self.refuse(node, f"{name} needs a single value")
+        if node.value.startswith(_CURLY_QUOTES):
+            raise self.refuse(node, f"{name} has curly quotes; type plain ones, or none")
+        if "\0" in node.value:
+            raise self.refuse(node, f"{name} holds a control character; use single quotes")
         try:
             return self.scalar(node.value.strip(), kind, limits)
         except ValueError as wanted:
             raise self.refuse(node, f"{name} is {node.value!r} but must be {wanted}") from None
+
+    def items(self, node: yaml.Node, name: str, kind: Any) -> list[yaml.Node]:
+        """A list's items. One may stand alone, unless it looks like a list that was mistyped."""
+        if isinstance(node, yaml.SequenceNode):
+            return list(node.value)
+        if _is_empty(node):
+            return []
+        if isinstance(node, yaml.ScalarNode) and not node.style:
+            if re.match(r"-[^\d.]", node.value):
+                raise self.refuse(node, f"{name} is {node.value!r}; put a space after each -")
+            between = _BETWEEN_PATHS if kind is Path else _BETWEEN_WORDS
+            if len(words := between.split(node.value)) > 1:
+                advice = f"write a list as [{', '.join(words)}], or quote a single value"
+                raise self.refuse(node, f"{name} is {node.value!r}; {advice}")
+        return [node]
 
     def scalar(self, text: str, kind: Any, limits: Mapping[str, Any]) -> Any:
         if kind is str:
@@ -113,6 +133,14 @@ class _Reader:
         if text.lower() not in words:
             raise ValueError("true or false" if kind is bool else f"one of {', '.join(words)}")
         return words[text.lower()]
+
+
+def _hint(name: str, kinds: Mapping[str, Any]) -> str:
+    sections = {key: get_type_hints(kind) for key, kind in kinds.items() if is_dataclass(kind)}
+    if section := next((key for key, inner in sections.items() if name in inner), None):
+        return f"indent it under {section}:"
+    close = difflib.get_close_matches(name.lower(), kinds, n=1)
+    return f"did you mean {close[0]}?" if close else f"known are {', '.join(kinds)}"
 
 
 def _is_empty(node: yaml.Node) -> bool:

@@ -107,11 +107,12 @@ class TableBuilder:
         """The columns and counts that `NAME` or `NAME(3)` stands for."""
         hit = _HIT.fullmatch(word)
         name = (hit[1] if hit else word).decode()
-        columns = [self._columns[known] for known in _names_today(name, self._baseline)]
+        names = _names_today(name, self._baseline)
+        columns = [self._columns[known] for known in names]
         if not (hit and columns):
             self.unknown_names.add(name)
             return []
-        if any(half in name for pair in _RENAMED for half in pair):
+        if names != [name]:
             self._ceilings[columns] = 1  # a log may list both names of the one hit
         return [(column, int(hit[2] or 1)) for column in columns]
 

@@ -83,6 +83,11 @@ def _zstd(file: BinaryIO) -> Iterator[bytes]:
         raise EOFError
 
 
+def _xz(file: BinaryIO) -> Iterator[bytes]:
+    with lzma.open(file) as stream:
+        yield from _read_all(stream)
+
+
 def _lz4(file: BinaryIO) -> Iterator[bytes]:
     with lz4.frame.open(file) as stream:
         yield from _read_all(stream)
@@ -99,7 +104,7 @@ def _dovecot_lz4(file: BinaryIO) -> Iterator[bytes]:
 _FORMATS: list[tuple[bytes, Callable[[BinaryIO], Iterator[bytes]]]] = [
     (b"\x1f\x8b", lambda file: _read_all(gzip.GzipFile(fileobj=file))),
     (b"BZh", lambda file: _read_all(bz2.BZ2File(file))),
-    (b"\xfd7zXZ\0", lambda file: _read_all(lzma.LZMAFile(file))),
+    (b"\xfd7zXZ\0", _xz),
     (b"\x28\xb5\x2f\xfd", _zstd),
     (b"\x04\x22\x4d\x18", _lz4),
     (_DOVECOT_LZ4, _dovecot_lz4),

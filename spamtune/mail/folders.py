@@ -92,13 +92,10 @@ class Walk:
         paths = expand(source.pattern)
         if not paths:
             self.unmatched.append(source)
-        spelled_out = set(PurePath(source.pattern).parts)
         for path in paths:
-            matched = (p for p in (PurePath(path), *PurePath(path).parents) if p.name)
             reasons = (
-                _reason_to_pass(str(part), os.path.isdir(part), source.label)
-                for part in matched
-                if part.name not in spelled_out
+                _reason_to_pass(part, os.path.isdir(part), source.label)
+                for part in _matched_by_wildcards(source.pattern, path)
             )
             if reason := next(filter(None, reasons), None):
                 self.skipped.append(Skipped(path, reason))
@@ -127,6 +124,15 @@ class Walk:
                 self.skipped.append(Skipped(entry.path, reason))
             else:
                 yield folder, entry.path, real
+
+
+def _matched_by_wildcards(pattern: str, path: str) -> Iterator[str]:
+    """The path and those of its parents whose names the pattern does not spell out."""
+    wanted, found = PurePath(pattern).parts, PurePath(path).parts
+    literal = next((n for n, part in enumerate(wanted) if glob.has_magic(part)), len(found))
+    for depth in range(literal, len(found)):
+        if found[depth] not in wanted[literal:]:
+            yield os.path.join(*found[: depth + 1])
 
 
 def _is_maildir(path: str) -> bool:

@@ -62,10 +62,10 @@ def read_messages(
         for offset, entry in islice(entries, most):
             try:
                 message = _message(entry, offset is not None, path, label)
-                found = _reported(message) if reports else [message]
+                for each in _reported(message) if reports else [message]:
+                    yield Found(offset, each)
             except Unusable as reason:
-                found = [str(reason)]
-            yield from (Found(offset, each) for each in found)
+                yield Found(offset, str(reason))
         if next(entries, None):
             raise Unusable("the rest of an mbox with more entries than real mail of its size has")
     except Unusable as reason:

@@ -30,39 +30,39 @@ class Pass:
 
 def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
     """Bring the filings up to date, inside the caller's transaction."""
+    stored = {(old.key, old.label) for old in filings.load(database, seen.corpus)}
     unfiled = dict(seen.collected.sightings)
     changed: list[Filing] = []
-    arrived: list[Filing] = []
     missing: list[Filing] = []
-    filed = set()
     for old in filings.load(database, seen.corpus):
-        filed.add((old.key, old.label))
-        if sighting := unfiled.pop((old.key, old.label), None):
-            new = _found(seen, old.key, old.label, sighting, old)
-            if new != old:
-                (arrived if new.copies > old.copies else changed).append(new)
+        if where := unfiled.pop((old.key, old.label), None):
+            is_contested = _rival(old) in stored
+            if (new := _found_again(seen, old, where, is_contested)) != old:
+                changed.append(new)
         else:
             missing.append(old)
-    arrived += (_found(seen, key, label, where, None) for (key, label), where in unfiled.items())
-    filings.save(database, seen.corpus, [*changed, *arrived, *_missed(seen, missing)])
+    changed += (_arrived(seen, key, label, where) for (key, label), where in unfiled.items())
+    filings.save(database, seen.corpus, [*changed, *_missed(seen, missing)])
     fragments = (old for old in missing if _was_unfinished(old, seen.collected.files))
     filings.remove(database, seen.corpus, fragments)
-    moved = (new for new in arrived if new.turn > seen.last.turn)
-    messages.drop_decisions(database, (new.key for new in moved if _rival(new) in filed))
+    moved = (new for new in changed if new.turn > seen.last.turn and _rival(new) in stored)
+    messages.drop_decisions(database, (new.key for new in moved))
 
 
 def _rival(filing: Filing) -> tuple[str, str]:
     return filing.key, Label.SPAM if filing.label == Label.HAM else Label.HAM
 
 
-def _found(seen: Pass, key: str, label: str, where: Sighting, old: Filing | None) -> Filing:
+def _found_again(seen: Pass, old: Filing, where: Sighting, is_contested: bool) -> Filing:
     """A copy more than before is an act of labelling; a rename or a folder's return is not."""
-    if (label, where.source) in seen.last.sources and where.copies > (old.copies if old else 0):
-        turn, labelled = seen.last.turn + 1, seen.wall_clock
-    elif old and (old.in_use or old.copies):
-        turn, labelled = old.turn, old.labelled
-    else:
-        turn, labelled = 0, seen.wall_clock
+    new = _arrived(seen, old.key, old.label, where)
+    is_relabelled = is_contested and where.copies > old.copies and new.turn > 0
+    if is_relabelled or not (old.in_use or old.copies):
+        return new
+    return new._replace(turn=old.turn, labelled=old.labelled)
+
+
+def _arrived(seen: Pass, key: str, label: str, where: Sighting) -> Filing:
     return Filing(
         key=key,
         label=label,
@@ -72,8 +72,8 @@ def _found(seen: Pass, key: str, label: str, where: Sighting, old: Filing | None
         inode=where.inode,
         ending=where.ending,
         copies=where.copies,
-        turn=turn,
-        labelled=labelled,
+        turn=seen.last.turn + 1 if (label, where.source) in seen.last.sources else 0,
+        labelled=seen.wall_clock,
         gone=None,
         in_use=True,
     )

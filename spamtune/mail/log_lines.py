@@ -22,7 +22,8 @@ from spamtune.text import counted
 _LINE = re.compile(rb"[Y.][ \t]+-?[\d.]+[ \t]+(\S+)[ \t]*+(?:([\w,()]++)(?!\S))?[ \t]*(\w+=.*)?")
 _EXTRA = re.compile(rb",(time|set|reuse|bayes|path)=([^,\s]+)")
 _MBOX_PLACE = re.compile(r"(.*?)(?::<.*|\.\d+)")
-_BAD_LINES_TO_GIVE_UP = 1000
+_OTHER_LINES_TO_GIVE_UP = 100_000
+_CUT_OFF = b"(cut off)"
 _LAST_TIME = 2**32
 
 
@@ -47,24 +48,21 @@ def read_lines(path: Path, notes: list[str]) -> Iterator[LogLine]:
         with path.open("rb") as file:
             chunks = compression.chunks(file, always_allowed=LOG_BYTES)
             for number, text in enumerate(_split(chunks), 1):
+                if number - good > good + _OTHER_LINES_TO_GIVE_UP:
+                    raise _not_a_log(path, first_bad or number)
                 if not text or text.startswith(b"#"):
                     continue
                 if line := parse_line(text):
                     good += 1
                     yield line
-                    continue
-                bad, first_bad = bad + 1, first_bad or number
-                if bad > good + _BAD_LINES_TO_GIVE_UP:
-                    break
+                else:
+                    bad, first_bad = bad + 1, first_bad or number
     except OSError as error:
         raise UsageError(f"cannot read the log {path}: {error.strerror}") from error
     except Unusable as reason:
         raise UsageError(f"cannot read the log {path}: it is {reason}") from reason
     if bad > good:
-        raise UsageError(
-            f"{path}:{first_bad}: not a mass-check log, whose lines are like `Y 7 PATH RULE,RULE` "
-            "in ASCII or UTF-8; give mail with --ham or --spam"
-        )
+        raise _not_a_log(path, first_bad)
     if bad:
         notes.append(
             f"Skipped {counted(bad, 'line')} of {path}, first line {first_bad}: damaged, or longer "
@@ -72,14 +70,24 @@ def read_lines(path: Path, notes: list[str]) -> Iterator[LogLine]:
         )
 
 
+def _not_a_log(path: Path, line: int) -> UsageError:
+    return UsageError(
+        f"{path}:{line}: not a mass-check log, whose lines are like `Y 7 PATH RULE,RULE` in ASCII "
+        "or UTF-8; give mail with --ham or --spam"
+    )
+
+
 def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Stripped lines. One that is too long is kept only to just past the limit."""
-    rest = b""
+    line = rest = b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
         rest = rest[: LOG_LINE_BYTES + 1]
-        yield from (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines)
-    yield rest.removeprefix(codecs.BOM_UTF8).strip()
+        for line in lines:
+            yield line.removeprefix(codecs.BOM_UTF8).strip()
+    # A log that is still being written may stop in the middle of a hit list.
+    is_cut_off = rest[:1] in (b"Y", b".") and b",set=" in line and b"set=" not in rest
+    yield _CUT_OFF if is_cut_off else rest.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def parse_line(text: bytes) -> LogLine | None:

@@ -112,16 +112,19 @@ def _host_flagged(header: bytes) -> bool:
 
 def _is_internal(hop: bytes) -> bool:
     """Whether a Received field records a hand-over within the recipient's own systems."""
-    client, _, server = (b" " + hop).rpartition(b" by ")
-    if not any(map(_is_public, _CLIENT_ADDRESS.findall(client))):
+    addresses = _CLIENT_ADDRESS.finditer(hop, 0, max(hop.rfind(b" by "), 0))
+    public = next((found for found in addresses if _is_public(found[1])), None)
+    if public is None:
         return True
-    # The name that the server looked up, as Postfix and Exim write it; not the client's greeting.
-    looked_up = re.search(rb"\(([\w.-]{1,255}) \[[^][]*\]\)|^ from ([\w.-]{1,255}) \(\[", client)
-    ours = re.findall(rb"^[\w.-]+|(?<=@)[\w.-]+", server)
-    return bool(
-        looked_up
-        and registered_domain(looked_up[1] or looked_up[2]) in map(registered_domain, ours)
+    server = hop[public.end() :].partition(b" by ")[2]
+    # The client's name as the server looked it up. Other names in the field are its own claim.
+    pattern = rb"^from ([\w.-]+) \(\Z" if b"(Exim " in server else rb"\(([\w.-]{1,255}) \Z"
+    client = re.search(pattern, hop[: public.start()])
+    server_and_recipient = re.findall(
+        rb"(?:^| for <?[\w.+=-]+@)([\w.-]+)", re.sub(rb"\([^()]*\)", b"", server)
     )
+    ours = map(registered_domain, server_and_recipient)
+    return client is not None and registered_domain(client[1]) in ours
 
 
 def _is_public(address: bytes) -> bool:

@@ -54,22 +54,15 @@ def read_bytes(database: sqlite3.Connection, key: str) -> bytes:
     if row is None:
         raise SpamtuneError(f"message {key} is no longer stored; run `spamtune tune` again")
     try:
-        return zstandard.ZstdDecompressor().stream_reader(row[0]).read(_size(row[0]) + 1)
+        if zstandard.frame_content_size(row[0]) > MESSAGE_BYTES:
+            raise zstandard.ZstdError("impossible size")
+        return zstandard.decompress(row[0])
     except (zstandard.ZstdError, TypeError) as error:
         with database:
             erase(database, [key])
         raise SpamtuneError(
             f"the stored copy of message {key} was damaged; run this again to read it afresh"
         ) from error
-
-
-def _size(content: bytes) -> int:
-    import zstandard
-
-    size = zstandard.frame_content_size(content)
-    if not 0 <= size <= MESSAGE_BYTES:
-        raise zstandard.ZstdError("impossible size")
-    return size
 
 
 def verdict_headers(database: sqlite3.Connection, key: str) -> list[tuple[str, str]]:
