@@ -37,10 +37,15 @@ class BayesCounts:
     learned: Mask  # the labelled messages that production knows once a proposal is live
     recorded: Mask  # messages whose Bayes hits were recorded at delivery, and so stand
     needs_teaching: bool  # `learned` is true only after `apply` has taught production
+    known: Mask | None = None  # those of `learned` that production knows already; None is none
 
     def take(self, rows: Ints) -> Self:
         return replace(
-            self, tokens=self.tokens[rows], learned=self.learned[rows], recorded=self.recorded[rows]
+            self,
+            tokens=self.tokens[rows],
+            learned=self.learned[rows],
+            recorded=self.recorded[rows],
+            known=None if self.known is None else self.known[rows],
         )
 
 

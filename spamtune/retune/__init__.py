@@ -1,0 +1,1 @@
+"""From evidence to a proposal. `pipeline` reads top to bottom; the rest does no I/O."""
