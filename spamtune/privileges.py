@@ -40,7 +40,7 @@ def read_as_owner(directory: Path, produce: Callable[[], Iterable[bytes]]) -> It
     """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(directory, produce, receiver, sender))
+    child = context.Process(target=_serve, args=(directory, produce, sender))
     child.start()
     sender.close()
     try:
@@ -63,13 +63,10 @@ def _receive(receiver: Connection, directory: Path) -> bytes:
     raise SpamtuneError(f"reading {directory} stalled or broke off; run `spamtune doctor`")
 
 
-def _serve(
-    directory: Path,
-    produce: Callable[[], Iterable[bytes]],
-    receiver: Connection,
-    sender: Connection,
-) -> None:
-    receiver.close()  # so that the parent's death ends the child's next write
+def _serve(directory: Path, produce: Callable[[], Iterable[bytes]], sender: Connection) -> None:
+    # Root's locks and pipes are not for this account.
+    os.closerange(3, sender.fileno())
+    os.closerange(sender.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
     try:
         try:
             become_owner_of(directory)

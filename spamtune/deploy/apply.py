@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from spamtune.config.schema import Config
-from spamtune.deploy import block, checks, services, teach, transaction
+from spamtune.deploy import block, checks, teach, transaction
 from spamtune.deploy.history import Entry
 from spamtune.deploy.plan import Plan
-from spamtune.deploy.services import Service
+from spamtune.deploy.services import reachable_services
 from spamtune.deploy.target import read_target
 from spamtune.errors import SpamtuneError
 
@@ -37,7 +37,7 @@ def apply_plan(config: Config, plan: Plan, *, reload: bool, automatic: bool = Fa
         proposal_created=plan.proposal.created,
         automatic=automatic,
     )
-    to_reload = _services(config) if reload else []
+    to_reload = reachable_services(config) if reload else []
     transaction.change(
         config,
         plan.target,
@@ -71,10 +71,6 @@ def roll_back(config: Config, applied: Entry, *, reload: bool, automatic: bool =
     # A fault that is there either way must not stand between the admin and the old scores.
     if failure and not checks.lint_failure(config, {}):
         raise SpamtuneError(f"nothing changed, as the old scores would not load: {failure}")
-    to_reload = _services(config) if reload and data != target.data else []
+    to_reload = reachable_services(config) if reload and data != target.data else []
     transaction.change(config, target, data, entry, verify=lambda: None, to_reload=to_reload)
     return Done(entry, tuple(service.name for service in to_reload))
-
-
-def _services(config: Config) -> list[Service]:
-    return services.with_working_probes(services.find_services(config), config)

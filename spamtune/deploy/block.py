@@ -35,8 +35,8 @@ class Parts:
 
     def with_block(self, block: bytes) -> bytes:
         """The file with `block`, in the file's own line ends, in place of the present one."""
-        first_line, is_ended, _ = (self.before + self.block).partition(b"\n")
-        newline = b"\r\n" if is_ended and first_line.endswith(b"\r") else b"\n"
+        first_line = (self.before + self.block).partition(b"\n")[0]
+        newline = b"\r\n" if first_line.endswith(b"\r") else b"\n"
         is_open = self.before.removeprefix(codecs.BOM_UTF8)[-1:] not in (b"", b"\n")
         lines = block.splitlines()
         gap = newline if lines and is_open else b""

@@ -52,10 +52,10 @@ def find_services(config: Config) -> list[Service]:
     return services
 
 
-def with_working_probes(services: Sequence[Service], config: Config) -> list[Service]:
-    """Silence after a reload means nothing from a spamd that does not talk to us beforehand."""
+def reachable_services(config: Config) -> list[Service]:
+    """`find_services`, less the address of any spamd that is silent even before a reload."""
     checked = []
-    for service in services:
+    for service in find_services(config):
         if service.address and not config.apply.probe and not spamd.answers(service.address):
             log.warning("%s does not answer spamtune, so its reload goes unchecked", service.name)
             service = replace(service, address=None)

@@ -9,6 +9,7 @@ import hashlib
 import json
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -36,6 +37,9 @@ def exclusive(config: Config, *, reload: bool) -> Iterator[Entry | None]:
             directory.chmod(0o755)
         except PermissionError as error:
             raise SpamtuneError(f"cannot write to {config.site_dir}; run this as root") from error
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a lost terminal, but not nohup
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGHUP, signal.SIG_DFL)
         is_unfinished = history.pending_path(config).exists()
         recovered = _recover(config, reload=reload) if is_unfinished else None
         _sweep(config, path)
@@ -68,9 +72,8 @@ def change(
         pending.rename(history.entry_path(config, entry.number))
         sync_directory(pending.parent)
     except BaseException as error:
-        if history.entry_path(config, entry.number).exists():
-            raise
-        _give_up(config, entry, to_reload, error)
+        if not history.entry_path(config, entry.number).exists():  # else it is done, too late
+            _give_up(config, entry, to_reload, error)
     finally:
         if not pending.exists():
             _sweep(config, target.path)
@@ -137,8 +140,7 @@ def _recover(config: Config, *, reload: bool) -> Entry:
     must_reload = reload and _reloading(config).exists()
     try:
         if must_reload:
-            found = services.with_working_probes(services.find_services(config), config)
-            services.reload(found, config.apply.reload_seconds)
+            services.reload(services.reachable_services(config), config.apply.reload_seconds)
     except SpamtuneError as error:
         log.warning("%s", error)
     _forget(config, entry)

@@ -20,12 +20,17 @@ _DEFAULT_THRESHOLD_RISE = 2.0
 
 # Welcome and block lists, many of which lack `userconf`, and rules that report on the scan.
 _POLICY_NAME = re.compile(
-    r"^(USER_IN_|D_SENT_BY_|TIME_LIMIT_EXCEEDED$)|(WELCOME|WHITE|BLOCK|BLACK)LIST|_BLOCKED(_|$)"
+    r"^(USER_IN_|D_SENT_BY_|TIME_LIMIT_EXCEEDED$)|(WELCOME|WHITE|BLOCK|BLACK)LIST"
 )
 
 
 def is_bayes_band(rule: Rule) -> bool:
     return re.match(r"eval:\s*check_bayes\s*\(", rule.definition) is not None
+
+
+def is_blocked_notice(name: str) -> bool:
+    """Whether the rule reports that a DNS list refused the query."""
+    return "_BLOCKED_" in f"{name}_" and not name.startswith("__")
 
 
 def policy_reason(baseline: RuleSet, name: str, pinned: Sequence[str]) -> str | None:
@@ -41,7 +46,7 @@ def policy_reason(baseline: RuleSet, name: str, pinned: Sequence[str]) -> str | 
         return "it brings its own score"
     if name.startswith(GENERATED_PREFIX):
         return "it is a generated rule outside spamtune's block"
-    if "userconf" in rule.tflags or _POLICY_NAME.search(name.lstrip("_")):
+    if "userconf" in rule.tflags or _POLICY_NAME.search(name) or is_blocked_notice(name):
         return "it is site policy"
     if max(map(abs, rule.scores)) > SCORE_LIMIT:
         return f"its score is beyond {SCORE_LIMIT:g} points"

@@ -1,6 +1,5 @@
 """A real spamd on a loopback port of its own."""
 
-import getpass
 import os
 import shutil
 import signal
@@ -61,10 +60,10 @@ def free_port():
 
 
 @contextmanager
-def running_spamd(site_dir, *options, rules_dir=None, network=False):
+def running_spamd(site_dir, *options, rules_dir=None, network=False, changes_user=False):
     """Start spamd on `site_dir`, with local tests only unless `network`.
 
-    Under root it scans as `nobody`, and reads its configuration before it changes user.
+    Under root it runs as `nobody`, unless it `changes_user` to the one that spamc names.
     """
     port = free_port()
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +75,7 @@ def running_spamd(site_dir, *options, rules_dir=None, network=False):
             *([f"--configpath={rules_dir}"] if rules_dir else []),
             *([] if network else ["--local"]),
             f"--listen=127.0.0.1:{port}",
-            f"--username={'nobody' if os.geteuid() == 0 else getpass.getuser()}",
+            *(["--username=nobody"] if os.geteuid() == 0 and not changes_user else []),
             f"--helper-home-dir={scratch}",
             "--nouser-config",
             "--max-children=1",

@@ -1,0 +1,1 @@
+"""Setting spamtune up on a mail host, and checking the set-up."""

@@ -1,0 +1,195 @@
+"""Find out from a host's own config files how it runs SpamAssassin."""
+
+import glob
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from spamtune.deploy import spamd, systemd
+from spamtune.setup.tree import Tree
+
+_NUMBER = r"(\d+(?:\.\d+)?)"
+_EXIM_TEST = re.compile(
+    r"^\s*(accept|deny|discard|drop|warn|defer|require)\b"
+    r"|>(=?)\s*\{\$spam_score_int\}\s*\{(\d+)\}",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """A program that runs SpamAssassin's library."""
+
+    name: str
+    units: tuple[str, ...]
+    user: str | None  # None: it changes to each recipient
+    is_local: bool  # runs no network tests
+    thresholds: tuple[float, ...] = ()
+    reject_levels: tuple[float, ...] = ()
+    site_dir: Path | None = None
+    has_virtual_users: bool = False
+
+
+@dataclass(frozen=True)
+class Host:
+    site_dir: Path
+    scanner: Scanner | None
+    uses_bayes: bool
+    bayes_user: str | None
+    has_one_bayes_database: bool
+    bayes_is_remote: bool
+    thresholds: tuple[float, ...]
+    reject_levels: tuple[float, ...]
+    names: tuple[str, ...]
+
+    @property
+    def log_owner(self) -> str:
+        """Who reads the configuration, and so opens the plug-in's log."""
+        return (self.scanner and self.scanner.user) or "root"
+
+
+def detect(tree: Tree, site_dir: Path | None = None) -> Host:
+    scanner = _chosen(tree, list(_scanners(tree)))
+    installed = (path for path in spamd.STANDARD_SITE_DIRS if tree.locate(path).is_dir())
+    site_dir = site_dir or (scanner and scanner.site_dir) or next(installed, None)
+    site_dir = site_dir or spamd.STANDARD_SITE_DIRS[0]
+    site = tree.settings(f"{glob.escape(str(site_dir))}/*.cf")
+    store = _last(r"^\s*bayes_store_module\s+(\S+)", site) or ""
+    is_shared = "Redis" in store or bool(
+        _last(r"^\s*(bayes_path\s+/|bayes_sql_override_username\s)", site)
+    )
+    user = scanner.user if scanner else None
+    has_virtual_users = bool(scanner and scanner.has_virtual_users)
+    levels = [*_exim_levels(tree), *_milter_levels(tree)]
+    if scanner:
+        levels += [(level, False) for level in scanner.thresholds]
+        levels += [(level, True) for level in scanner.reject_levels]
+    return Host(
+        site_dir=site_dir,
+        scanner=scanner,
+        uses_bayes=_last(r"^\s*use_bayes\s+(\w+)", site) not in ("0", "no"),
+        bayes_user=user or _owner_of_bayes_files(tree, site),
+        has_one_bayes_database=is_shared or (bool(user) and not has_virtual_users),
+        bayes_is_remote="SQL" in store or "Redis" in store,
+        thresholds=tuple(sorted({level for level, rejects in levels if not rejects})),
+        reject_levels=tuple(sorted({level for level, rejects in levels if rejects})),
+        names=_names(tree),
+    )
+
+
+def _chosen(tree: Tree, scanners: list[Scanner]) -> Scanner | None:
+    """The one that runs, where that can be known. spamd is often installed but idle."""
+    if tree.is_live and len(scanners) > 1:
+        running = [scanner for scanner in scanners if systemd.active_units(scanner.units)]
+        scanners = running or scanners
+    return scanners[0] if scanners else None
+
+
+def _scanners(tree: Tree) -> Iterator[Scanner]:
+    amavis = tree.settings("/etc/amavis/conf.d/*", "/etc/amavisd/amavisd.conf", "/etc/amavisd.conf")
+    if amavis:
+        yield _amavis(amavis)
+    if prefs := tree.settings("/etc/mail/sa-mimedefang.cf"):
+        script = tree.settings("/etc/mail/mimedefang-filter")
+        is_local = _perl_value("SALocalTestsOnly", script) != "0"
+        required = _numbers(_last(rf"^\s*required_(?:hits|score)\s+{_NUMBER}", prefs))
+        units = ("mimedefang-multiplexor.service",)
+        yield Scanner("MIMEDefang", units, "defang", is_local, required)
+    if text := tree.settings("/etc/MailScanner/MailScanner.conf", "/etc/MailScanner/conf.d/*.conf"):
+        yield _mailscanner(text)
+    if text := tree.settings("/etc/default/spampd", "/etc/sysconfig/spampd"):
+        user = _shell_value("USERID", text) or _last(r"--u(?:ser)?[= ](\w[\w-]*)", text)
+        is_local = _shell_value("LOCALONLY", text) == "1" or bool(
+            _last(r"(--L|--local-only)", text)
+        )
+        yield Scanner("spampd", ("spampd.service",), user or "spampd", is_local)
+    text = tree.settings(
+        "/etc/default/spamassassin", "/etc/default/spamd", "/etc/sysconfig/spamassassin"
+    )
+    if (words := _shell_value("(?:SPAMD)?OPTIONS", text)) is not None:
+        options = spamd.parse_options(words.split())
+        yield Scanner(
+            "spamd",
+            ("spamd.service", "spamassassin.service"),
+            options.user,
+            options.is_local,
+            site_dir=options.site_dir,
+            has_virtual_users=options.has_virtual_users,
+        )
+
+
+def _amavis(text: str) -> Scanner:
+    flag, kill = (_numbers(_perl_value(f"sa_{n}_level_deflt", text)) for n in ("tag2", "kill"))
+    is_delivered = _perl_value("final_spam_destiny", text) == "D_PASS"
+    return Scanner(
+        "amavis",
+        ("amavis.service", "amavisd.service"),
+        _perl_value("daemon_user", text) or "amavis",
+        _perl_value("sa_local_tests_only", text) == "1",
+        thresholds=flag + kill if is_delivered else flag,
+        reject_levels=() if is_delivered else kill,
+    )
+
+
+def _mailscanner(text: str) -> Scanner:
+    def value(name: str) -> str | None:
+        return _last(rf"^{name}[ \t]*=[ \t]*(\S+)", text)
+
+    required, high = (_numbers(value(f"{n} SpamAssassin Score")) for n in ("Required", "High"))
+    return Scanner(
+        "MailScanner", ("mailscanner.service",), value("Run As User"), False, required, high
+    )
+
+
+def _exim_levels(tree: Tree) -> Iterator[tuple[float, bool]]:
+    """Each score that an ACL tests, and whether mail is refused at it."""
+    text = tree.settings(
+        "/etc/exim4/exim4.conf.template", "/etc/exim4/conf.d/acl/*", "/etc/exim/exim.conf"
+    )
+    verb = ""
+    for match in _EXIM_TEST.finditer(text):
+        if match[1]:
+            verb = match[1]
+        else:  # in tenths, truncated
+            yield (int(match[3]) + (not match[2])) / 10, verb in ("deny", "discard", "drop")
+
+
+def _milter_levels(tree: Tree) -> Iterator[tuple[float, bool]]:
+    text = tree.settings("/etc/default/spamass-milter", "/etc/sysconfig/spamass-milter")
+    for level in _numbers(_last(r"[\s\"']-r\s*(\d+)", text)):
+        yield level, True
+
+
+def _owner_of_bayes_files(tree: Tree, site: str) -> str | None:
+    prefix = _last(r"^\s*bayes_path\s+(/\S+)", site)
+    try:
+        uid = tree.locate(f"{prefix}_toks").stat().st_uid if prefix else 0
+    except OSError:
+        return None
+    return _last(rf"^([^:\n]+):[^:\n]*:{uid}:", tree.settings("/etc/passwd")) if uid else None
+
+
+def _names(tree: Tree) -> tuple[str, ...]:
+    """What this host calls itself in verdict headers, found without asking DNS."""
+    own = tree.settings("/etc/hostname").lower().split()[:1]
+    aliases = tree.settings("/etc/hosts").lower().split()
+    full = [alias for name in own for alias in aliases if alias.startswith(f"{name}.")]
+    return tuple(name for name in dict.fromkeys(full + own) if not name.startswith("localhost"))
+
+
+def _last(pattern: str, text: str) -> str | None:
+    found: list[str] = re.findall(pattern, text, re.MULTILINE)
+    return found[-1] if found else None
+
+
+def _perl_value(name: str, text: str) -> str | None:
+    return _last(rf"^\s*\${name}\s*=\s*['\"]?([\w.-]+)['\"]?\s*;", text)
+
+
+def _shell_value(name: str, text: str) -> str | None:
+    return _last(rf"^\s*{name}=['\"]?([^'\"\n]*)", text)
+
+
+def _numbers(text: str | None) -> tuple[float, ...]:
+    return (float(text),) if text and re.fullmatch(_NUMBER, text) else ()
