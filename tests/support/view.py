@@ -58,3 +58,54 @@ def structure(message, real):
             yield "file name", part.name, theirs[b"name"]
             yield "raw body", part.raw, theirs[b"body"]
             yield "content", part.content, theirs[b"content"]
+
+
+def html(message, real):
+    for part, theirs in zip(message.parts, real[b"parts"], strict=True):
+        facts = theirs.get(b"html")
+        yield "is html", bool(part.is_leaf and part.html), bool(facts)
+        if not facts:
+            continue
+        document = part.html
+        yield "open elements", document.inside, numbers(facts[b"inside"] or {})
+        yield "comments", document.comments, facts[b"comment"] or []
+        yield "scripts", document.scripts, facts[b"script"] or []
+        yield "rendered", document.text, theirs[b"rendered"]
+        yield "invisible", document.invisible, theirs[b"invisible"]
+        yield "visible", document.visible, theirs[b"visible"]
+        yield "titles", document.titles, facts[b"title"] or []
+        yield "anchors", document.anchors, facts[b"anchor"] or []
+        yield "meta charsets", b" ".join(document.charsets), facts.get(b"charsets", b"")
+        skipped = (b"charsets", b"backhair_count")
+        measures = {k: v for k, v in facts.items() if isinstance(v, bytes) and k not in skipped}
+        ours = {name.encode(): value for name, value in document.measures.items()}
+        yield "measures", numbers(ours), numbers(measures)
+        links = {uri: (link.types, link.anchors) for uri, link in document.links.items()}
+        real_links = {
+            uri: (set(link.get(b"types", ())), link.get(b"anchor_text", []))
+            for uri, link in (facts[b"uri_detail"] or {}).items()
+        }
+        yield "links", links, real_links
+
+
+def numbers(values):
+    return {name: float(f"{float(value):.12g}") for name, value in values.items()}
+
+
+def text(message, real):
+    for part, theirs in zip(message.parts, real[b"parts"], strict=True):
+        if part.is_leaf:
+            yield "text", as_bytes(part.rendered), theirs[b"rendered"]
+    yield "body", message.body_lines, real[b"body"]
+    yield "rawbody", message.rawbody_chunks, real[b"rawbody"]
+
+
+def uris(message, real):
+    yield "found", set(message.uri_details), set(real[b"details"])
+    for uri, theirs in real[b"details"].items():
+        ours = message.uri_details[uri]
+        yield "cleaned", {uri: set(ours.cleaned)}, {uri: set(theirs.get(b"cleaned", ()))}
+        yield "hosts", {uri: ours.hosts}, {uri: theirs.get(b"hosts", {})}
+        yield "uri types", {uri: ours.types}, {uri: set(theirs.get(b"types", ()))}
+        yield "anchor text", ours.anchor_text, theirs.get(b"anchor_text", [])
+    yield "uris", sorted(message.uris), sorted(real[b"uris"])

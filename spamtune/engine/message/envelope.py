@@ -24,20 +24,22 @@ class Envelope:
     """A whole message or an attached one, split once."""
 
     def __init__(self, data: bytes) -> None:
-        self.full = data or b"\n"
         separator = _MBOX_SEPARATOR.match(data)
         self.mbox_separator = separator[0] if separator else b""
-        text = self.full[len(self.mbox_separator) :]
+        text = data[len(self.mbox_separator) :] if data else b"\n"
         first_line = text[: text.find(b"\n") + 1]
         is_crlf = first_line.endswith(b"\r\n") or text.endswith(b"\r\n")
         self.line_ending = b"\r\n" if is_crlf else b"\n"
-        fields, end = _read_fields(text, self.line_ending)
-        self.missing_head_body_separator = not text.startswith(self.line_ending, end)
+        separators = (b"\n", self.line_ending)
+        fields, end = _read_fields(text, separators)
+        self.missing_head_body_separator = not text.startswith(separators, end)
         if not self.missing_head_body_separator:
-            end += len(self.line_ending)
+            end = text.index(b"\n", end) + 1
         self.head, self.pristine_body = text[:end], text[end:]
         if is_crlf:
+            self.head = self.head.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
             fields = [(name, value.replace(b"\r\n", b"\n")) for name, value in fields]
+        self.full = self.head + self.pristine_body
         self.fields = [(name[:MAX_NAME_BYTES], value[:MAX_VALUE_BYTES]) for name, value in fields]
         self.truncated_header = self.fields != fields
 
@@ -48,7 +50,7 @@ class Envelope:
         return _BLANK_RUN.sub(_shorten_blank_run, body)
 
 
-def _read_fields(text: bytes, line_ending: bytes) -> tuple[list[Field], int]:
+def _read_fields(text: bytes, separators: tuple[bytes, ...]) -> tuple[list[Field], int]:
     """A few lines that are no field are put up with; one more, or a MIME boundary, is body."""
     fields: list[Field] = []
     at = bad_lines = 0
@@ -56,7 +58,7 @@ def _read_fields(text: bytes, line_ending: bytes) -> tuple[list[Field], int]:
         while field := _FIELD.match(text, at):
             fields.append((field[1], field[2]))
             at = field.end()
-        if at == len(text) or text.startswith((line_ending, b"--"), at):
+        if at == len(text) or text.startswith((*separators, b"--"), at):
             return fields, at
         bad_lines += text[at] not in b" \t"
         if bad_lines > MAX_BAD_HEADER_LINES:

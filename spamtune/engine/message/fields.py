@@ -23,7 +23,7 @@ class Fields:
         self.fields = fields
         self._raw: dict[bytes, list[bytes]] = {}
         for name, value in fields:
-            self._raw.setdefault(name.strip().lower(), []).append(value)
+            self._raw.setdefault(name.lower(), []).append(value)
         self._decoded: dict[bytes, list[bytes]] = {}
 
     def raw_header(self, name: bytes) -> list[bytes]:
@@ -35,6 +35,12 @@ class Fields:
             values = self.raw_header(name)
             self._decoded[name] = [decode_value(name, value) + b"\n" for value in values]
         return self._decoded[name]
+
+    def all_headers(self, raw: bool) -> bytes:
+        """Every field in order, as `name: value` or, if raw, as written."""
+        look_up, colon = (self.raw_header, b":") if raw else (self.header, b": ")
+        values = {name: iter(look_up(name)) for name in self._raw}
+        return b"".join(name + colon + next(values[name.lower()]) for name, _ in self.fields)
 
     def last_header(self, name: bytes) -> bytes:
         """The bottom value, without the newline: the one that steers MIME parsing."""

@@ -3,8 +3,10 @@
 import re
 from functools import cached_property
 
+from spamtune.engine.message.charsets import to_text
 from spamtune.engine.message.content_type import parse_content_type
 from spamtune.engine.message.fields import Field, Fields
+from spamtune.engine.message.html import Document
 from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
 
 _DISPOSITION_NAME = re.compile(rb'name=\s*"?([^";]+)', re.I)
@@ -38,3 +40,19 @@ class Part(Fields):
             is_text = self.type.startswith((b"text/", b"message/"))
             return content.replace(b"\r\n", b"\n") if is_text else content
         return self.raw
+
+    @cached_property
+    def html(self) -> Document | None:
+        if self.type != b"text/html" or not self.content:
+            return None
+        return Document(to_text(self.content, self.charset), len(self.content))
+
+    @cached_property
+    def rendered(self) -> str | bytes | None:
+        """The text that a reader gets, if any.
+
+        Plain text comes as characters and HTML as UTF-8, which is how SpamAssassin measures each.
+        """
+        if self.type not in (b"text/plain", b"text/html"):
+            return None
+        return self.html.text if self.html else to_text(self.content, self.charset)

@@ -11,9 +11,9 @@ _STRAY_EQUALS = re.compile(rb"=(?![0-9A-Fa-f]{2})")
 
 
 def decode_base64(data: bytes) -> bytes:
-    """Skips foreign characters. Only well-formed data ends at its padding."""
+    """Skips foreign characters. Padding in mid-stream does not end the data: its bits are ones."""
     digits = data.translate(None, _OUTSIDE_ALPHABET).rstrip(b"=")
-    digits = digits.replace(b"=", b"A")
+    digits = digits.replace(b"=", b"/")
     if len(digits) % 4 == 1:
         digits = digits[:-1]
     return a2b_base64(digits + b"==")

@@ -1,0 +1,69 @@
+"""Host names: whether they are valid, and where the registered domain starts."""
+
+import re
+
+from spamtune.engine.message.idn import to_ascii
+from spamtune.engine.settings import Settings
+
+MAX_HOST_BYTES = 253
+
+_OCTET = rb"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = re.compile(rb"(?:%s\.){3}%s" % (_OCTET, _OCTET))
+_LABEL = rb"(?!-)[a-z0-9%s-]{1,63}+(?<!-)"
+_HOST = re.compile(rb"(?:%s\.)*%s\.%s" % (_LABEL % b"_", _LABEL % b"", _LABEL % b""))
+_AUTHORITY = re.compile(rb"(?:[a-z]+:/{0,2})?([^/?#]*)")
+_PORT = re.compile(rb":\d*$")
+_NEEDLESS_ESCAPE = re.compile(rb"%(?:2[1-9a-f]|[3-6][0-9a-f]|7[0-9a-e])")
+
+
+class Domains:
+    """The registry that the `util_rb_*` lines describe. Get it with `settings.derived`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.tlds, second, third = (
+            frozenset(map(to_ascii, settings.words(f"util_rb_{level}tld", "clear_util_rb")))
+            for level in ("", "2", "3")
+        )
+        self._suffixes = {2: second, 3: third}
+
+    def is_valid(self, host: bytes) -> bool:
+        """Whether it ends in a known top-level domain."""
+        host = to_ascii(host)
+        _, dot, tld = host.rpartition(b".")
+        return bool(dot) and tld in self.tlds and host.split() == [host]
+
+    def split(self, host: bytes) -> tuple[bytes, bytes]:
+        """The labels before the registered domain, and that domain."""
+        labels = [label for label in to_ascii(host).split(b".") if label]
+        suffix = next((n for n in (3, 2) if b".".join(labels[-n:]) in self._suffixes[n]), 1)
+        return b".".join(labels[: -suffix - 1]), b".".join(labels[-suffix - 1 :])
+
+    def trim(self, host: bytes) -> bytes:
+        return self.split(host)[1]
+
+    def of_uri(self, uri: bytes) -> tuple[bytes, bytes] | None:
+        """The registered domain and the host, if the URI has a valid one."""
+        host = _host_of(uri.lower())
+        if not host or _NEEDLESS_ESCAPE.search(host):
+            return None
+        host = to_ascii(host)
+        if _IPV4.fullmatch(host):
+            return host, host
+        return (self.trim(host), host) if is_well_formed(host) and self.is_valid(host) else None
+
+
+def is_well_formed(host: bytes) -> bool:
+    """Two labels or more, in lower-case ASCII; underscores only before the last two."""
+    host = host.rstrip(b".")
+    return len(host) <= MAX_HOST_BYTES and bool(_HOST.fullmatch(host))
+
+
+def _host_of(uri: bytes) -> bytes:
+    if uri.startswith((b"javascript:", b"cid:", b"file:")):
+        return b""
+    if uri.startswith(b"mailto:"):
+        address = uri.partition(b"?")[0].split(b"@")
+        return address[1] if len(address) == 2 else b""
+    authority = _AUTHORITY.match(uri)
+    assert authority
+    return _PORT.sub(b"", authority[1].rpartition(b"@")[2])

@@ -1,0 +1,98 @@
+"""Python's codecs in the place of Perl's: which label means which, and where they differ."""
+
+import re
+
+from spamtune.engine.unknown import Unknown
+
+_NONCHARACTERS = re.compile(rb"\xef\xb7[\x90-\xaf]|\xbf[\xbe\xbf]")
+_CODE_PAGES = "125[0-8]|437|737|775|85[0257]|86[0-369]|874|932|936|949|950"
+_LABELS = [
+    (re.compile(label), codec)
+    for label, codec in {
+        r"(?:.*\b)?(?:us-?)?ascii|ansi_x3\.4-1968|c|(?:.*\b)?iso[-_]?646[-_]?us": "ascii",
+        r"(?:.*\b)?utf[-_]?8": "utf-8",
+        r"(?:.*\b)?iso[-_]?8859[-_](1[013-6]|[1-9])": r"iso8859-\1",
+        r"(?:iso[-_]?)?latin[-_]?([1-4])": r"iso8859-\1",
+        rf"(?:.*\b)?(?:cp|ibm|ms|windows)[-_]?({_CODE_PAGES})": r"cp\1",
+        r"(?:.*\b)?koi8[-_]*([ru])": r"koi8-\1",
+        r"tis-?620": "iso8859-11",
+        r"macintosh": "mac-roman",
+        r"(?:.*\b)?gb[-_]?2312(?!-?raw).*|euc-cn": "gb2312",
+        r"gbk": "gbk",
+        r"(?:.*\b)?big-?5": "big5",
+        r"(?:.*\b)?ks_c_5601-1987": "cp949",
+        r"(?:.*\b)?euc[-_]?(kr|jp)": r"euc-\1",
+        r"(?:.*\b)?(?:shift[-_]?jis|sjis)": "shift_jis",
+        r"windows-31j": "cp932",
+        r"iso-2022-jp": "iso-2022-jp",
+        r"(?:unicode-1-1-)?utf-?7": "utf-7",
+    }.items()
+]
+# Perl has no decoder for a label without one of these in it, nor for the ones below.
+_MAYBE_KNOWN = re.compile(
+    r"\b(?:iso|cp|ibm|ms|win|mac|euc|utf|ucs|koi|gb|ks|big|jis|shift|hz|johab|latin|adobe|gsm|hp"
+    r"|mime|null|posix|next|symbol|ding|zapf|viscii|ascii|roman8|ujis|uhc|tca|hk|646|thai|tis"
+    r"|cyrillic|arabic|greek|hebrew|ebcdic|unicode.)"
+)
+_NOT_KNOWN = re.compile(
+    r"x-gbk|ksc5601|iso-8859-[68]-[ie]|win-125\d|iso-125\d|iso-8859|iso-8859-\d{3,}"
+    r"|.*(?:[\"'<>]|flowed)"
+)
+_SAME_CODEC = {"cp936": "gbk"}
+_STAND_INS = {"big5": "cp950"}
+# Two-byte characters that Perl's tables and Python's disagree on: mostly vendors' additions.
+_DISPUTED = {
+    "gbk": rb"[\x80\xff]|[\xa1-\xa7][\x40-\x7e\x80-\xa0]|[\xaa-\xaf\xf8-\xfe][\xa1-\xfe]",
+    "cp949": rb"[\x80\xff]|[\xc9\xfe][\xa1-\xfe]",
+    "cp950": rb"[\x80\xff]|\xc6[\xa1-\xfe]|[\x81-\xa0\xc7\xc8\xfa-\xfe][\x40-\x7e\xa1-\xfe]",
+    "big5": rb"\xa2[\xcc-\xce]|\xc2\x55|\xc6[\xa1-\xfe]|[\xc7\xc8][\x40-\x7e\xa1-\xfe]",
+    "euc-kr": rb"\xa4\xd4",
+}
+_UNDISPUTED_RUNS = {
+    codec: re.compile(rb"((?:(?!%s)(?:[\x81-\xfe].|.))*+)(?:%s|\Z)" % (disputed, disputed), re.S)
+    for codec, disputed in _DISPUTED.items()
+}
+
+
+def find_codec(label: bytes) -> str | None:
+    """The codec for a lower-case label, or None where Perl has none."""
+    name = b"".join(label.split()).decode("latin-1")
+    if len(name) <= 80:
+        for pattern, codec in _LABELS:
+            if match := pattern.fullmatch(name):
+                codec = match.expand(codec)
+                return _SAME_CODEC.get(codec, codec)
+    if _MAYBE_KNOWN.search(name) and not _NOT_KNOWN.fullmatch(name):
+        raise Unknown("the message has text in a rare character set")
+    return None
+
+
+def decode_utf8(data: bytes) -> str | None:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    if _NONCHARACTERS.search(data) and any(map(is_noncharacter, map(ord, set(text)))):
+        return None
+    return text
+
+
+def is_noncharacter(code: int) -> bool:
+    return 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
+
+
+def decode_as(data: bytes, codec: str) -> str | None:
+    """None where the data is not valid."""
+    if codec == "utf-8":
+        return decode_utf8(data)
+    runs = _UNDISPUTED_RUNS.get(codec)
+    undisputed = b"".join(runs.findall(data)) if runs else data
+    try:
+        text = undisputed.decode(_STAND_INS.get(codec, codec))
+    except UnicodeDecodeError:
+        if codec in ("iso-2022-jp", "utf-7", "euc-jp"):
+            raise Unknown(f"the message has invalid {codec} text") from None
+        return None
+    if len(undisputed) < len(data):
+        raise Unknown(f"the message has rare {codec} characters")
+    return text

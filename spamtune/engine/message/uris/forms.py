@@ -1,0 +1,134 @@
+"""The other ways to write a URI: undisguised, and with redirectors peeled off."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+
+from spamtune.engine.message.domains import Domains
+from spamtune.engine.message.idn import to_ascii
+from spamtune.engine.message.uris.escapes import unescape
+from spamtune.engine.patterns import compile_pattern
+from spamtune.engine.settings import Settings
+from spamtune.engine.unknown import Unknown
+
+MAX_REDIRECTS = 50
+
+_RELATIVE = re.compile(rb".?\Z|[#?&]|/(?!/)", re.S)
+_MAIL = re.compile(rb"mailto:|[^:@]*+@", re.I)
+_MAIL_FORMS = [
+    (b"", re.compile(rb"([^@]++@[^?]++)\?")),
+    (b"", re.compile(rb"([^@]++@[^?&]++)&")),
+    (b"mailto:", re.compile(rb"(?=.*[%20])(?:mailto:)?(?:%20)*([^@]++@[^?&%]+)")),
+    (b"mailto:", re.compile(rb"[^?&]*<([^@>]++@[^>]++)>")),
+]
+_WEB_SCHEME = re.compile(rb"(https?:)/{0,2}", re.I)
+_SCHEME = re.compile(rb"[\w-]+:")
+_QUERY_WITHOUT_PATH = re.compile(rb"https?://[^/?]++(?=\?)", re.I)
+_REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*([2-7][0-9a-fA-F]));")
+_DOT_REFERENCE = re.compile(rb"&#(?:x2e|12290|x3002|65294|xff0e|65377|xff61);", re.I)
+_WEB = re.compile(rb"(https?://)([^@/?#]*+@)?([^/?#:]++)((?::(\d*))?.*)$", re.I)
+_EMBEDDED = re.compile(rb"https?:/{0,2}[^&#]+", re.I)
+_CONTROLS = bytes(range(33))
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
+_NUMBER = rb"(?:0x[0-9a-f]+|\d+)"
+_FOUR_NUMBERS = re.compile(rb"(?:%s\.){3}%s" % (_NUMBER, _NUMBER), re.I)
+_ONE_NUMBER = re.compile(_NUMBER, re.I)
+
+
+class Forms:
+    def __init__(self, settings: Settings) -> None:
+        self._domains = settings.derived(Domains)
+        self._redirectors = [compile_pattern(p) for p in settings.values("redirector_pattern")]
+
+    def of(self, uri: bytes) -> list[bytes]:
+        """Every form, the URI itself first."""
+        forms: list[bytes] = []
+        target: bytes | None = uri
+        for _ in range(MAX_REDIRECTS):
+            if target is None:
+                return list(dict.fromkeys(forms))
+            forms.append(target.translate(None, b"\r\n").strip())
+            target = self._extend(forms, forms[-1])
+        raise Unknown("the message has a URI with too many redirects")
+
+    def _extend(self, forms: list[bytes], uri: bytes) -> bytes | None:
+        """Adds the forms of one URI, and returns the URI that it redirects to."""
+        if _RELATIVE.match(uri):
+            return None
+        if _MAIL.match(uri):
+            forms += [prefix + m[1] for prefix, form in _MAIL_FORMS if (m := form.match(uri))]
+            return None
+        plain = _undisguised(uri)
+        forms.append(plain)
+        if not (web := _WEB.match(plain)):
+            return None
+        scheme, user, written_host, rest, port = web.groups(b"")
+        usual_port = b"80" if scheme == b"http://" else b"443"
+        rests = [rest]
+        if port == usual_port and not rest[len(port) + 1 :][:1].isalpha():
+            rests.append(rest[len(port) + 1 :])
+            forms.append(scheme + written_host + rests[1])
+        host = ascii_host = to_ascii(written_host)
+        if host == written_host.lower():
+            host = written_host
+        else:
+            forms += [scheme + host + ending for ending in rests if ending or ending is rest]
+        hosts = [host, host.translate(None, _CONTROLS)]
+        hosts.append(hosts[-1].rstrip(_NOT_ALPHANUMERIC))
+        if address := _dotted_address(hosts[-1]):
+            forms.append(scheme + address + rest)
+        elif scheme == b"http://" and not user and port in (b"", b"80"):
+            forms += [scheme + guess + rest for guess in self._guesses(ascii_host)]
+        forms += [scheme + other + rest for other in hosts[1:] if other != host or user]
+        return self._target(scheme + hosts[1], rest)
+
+    def _guesses(self, host: bytes) -> Iterator[bytes]:
+        """A browser tries `www.word.com` for a single word."""
+        word = host.removeprefix(b"www.")
+        if word and b"." not in word and host != b"localhost" and not self._domains.is_valid(host):
+            yield b"www." + word + b".com"
+
+    def _target(self, site: bytes, rest: bytes) -> bytes | None:
+        uri = site + rest
+        for pattern in self._redirectors:
+            if pattern.matches(uri):
+                match = pattern.search(uri)
+                if match.re.groups and b"." in (match[1] or b""):
+                    return bytes(match[1])
+        embedded = _EMBEDDED.search(rest)
+        return embedded[0] if embedded and b"." in embedded[0] else None
+
+
+def _undisguised(uri: bytes) -> bytes:
+    uri = uri.replace(b"\\", b"/")
+    if web := _WEB_SCHEME.match(uri):
+        uri = web[1] + b"//" + uri[web.end() :]
+    uri = unescape(uri)
+    if not _SCHEME.match(uri):
+        uri = (b"ftp://" if uri.startswith(b"ftp.") else b"http://") + uri
+    if site := _QUERY_WITHOUT_PATH.match(uri):
+        uri = site[0] + b"/" + uri[site.end() :]
+    return _DOT_REFERENCE.sub(b".", _REFERENCE.sub(_printable, uri)) if b"&#" in uri else uri
+
+
+def _printable(reference: re.Match[bytes]) -> bytes:
+    code = int(reference[1]) if reference[1] else int(reference[2], 16)
+    return bytes([code]) if 32 < code < 127 else reference[0]
+
+
+def _dotted_address(host: bytes) -> bytes | None:
+    """The usual way to write an IP address that is given in octal, hexadecimal or as one number."""
+    if _FOUR_NUMBERS.fullmatch(host):
+        return b".".join(map(_decimal_octet, host.split(b".")))
+    if not _ONE_NUMBER.fullmatch(host):
+        return None
+    number = min(int(host.lstrip(b"0")[:21] or 0), 2**64 - 1) if host.isdigit() else int(host, 16)
+    return str(IPv4Address(number % 2**32)).encode()
+
+
+def _decimal_octet(octet: bytes) -> bytes:
+    if hexadecimal := re.match(rb"0x0*([0-9a-f]{2})", octet, re.I):
+        return b"%d" % int(hexadecimal[1], 16) + octet[hexadecimal.end() :]
+    if octal := re.fullmatch(rb"0+([1-3][0-7]{0,2}|[4-7][0-7]?)", octet):
+        return b"%d" % int(octal[1], 8)
+    return octet.lstrip(b"0")
