@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from spamtune.config.schema import Config
 from spamtune.deploy import history, transaction
 from spamtune.deploy.apply import Done, apply_plan, roll_back
 from spamtune.deploy.history import Entry
-from spamtune.deploy.plan import make_plan
+from spamtune.deploy.plan import StaleProposalError, make_plan
+from spamtune.files import write_atomically
 from spamtune.model.tuning import Proposal
 from spamtune.privileges import read_as_owner
 from spamtune.store.monitor import load_drift
@@ -33,9 +36,13 @@ def step(config: Config, *, reload: bool) -> Step:
             return Step("No proposal is waiting.")
         if reason := _reason_to_wait(config, entries, proposal):
             return Step(reason)
-        plan = make_plan(config, proposal)
+        try:
+            plan = make_plan(config, proposal)
+        except StaleProposalError:
+            return Step("The rules have changed since the proposal; waiting for the next.")
         if not plan.changes_the_file:
             return Step("The proposed scores are already live.")
+        write_atomically(_attempt(config), b"%d" % time.time())
         done = apply_plan(config, plan, reload=reload, automatic=True)
         return Step(f"Applied the proposal as change {done.entry.number}.", done)
 
@@ -56,7 +63,15 @@ def _reason_to_wait(config: Config, entries: Sequence[Entry], proposal: Proposal
             return f"These scores were rolled back (change {entry.number}); they wait for you."
     if applied := history.find(entries, proposal):
         return f"The proposal was applied as change {applied.number}."
-    # Either way round, so that an entry made under a clock far ahead does not stop us for years.
-    if entries and abs(time.time() - entries[-1].time) < config.apply.auto_hours * 3600:
-        return f"The last change is under {config.apply.auto_hours:g} hours old; waiting."
+    latest = [entry.time for entry in entries[-1:]]
+    with suppress(FileNotFoundError, ValueError):
+        latest.append(int(_attempt(config).read_bytes()))
+    # Either way round, so that a change made under a clock far ahead does not stop us for years.
+    if any(abs(time.time() - then) < config.apply.auto_hours * 3600 for then in latest):
+        return f"The last attempt is under {config.apply.auto_hours:g} hours old; waiting."
     return None
+
+
+def _attempt(config: Config) -> Path:
+    """Holds the time of the last one. A failure counts, as it too may reload the scanner."""
+    return history.directory(config) / "last-attempt"

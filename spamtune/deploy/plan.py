@@ -17,6 +17,10 @@ from spamtune.store.proposal import load_proposal
 _SILENT: Scores = (0.0, 0.0, 0.0, 0.0)
 
 
+class StaleProposalError(SpamtuneError):
+    """The site has changed since the proposal was made."""
+
+
 @dataclass(frozen=True)
 class Change:
     name: str
@@ -71,7 +75,7 @@ def make_plan(config: Config, proposal: Proposal) -> Plan:
     site = resolve(config, target, fresh=True)
     _refuse_if_overridden(proposal.tuning, site.baseline, target)
     if proposal.fingerprint != site.baseline.fingerprint:
-        raise SpamtuneError(
+        raise StaleProposalError(
             f"the rules or scores of {config.site_dir} have changed since the proposal was made; "
             "run `spamtune tune` for a new one"
         )
@@ -91,7 +95,7 @@ def _refuse_if_overridden(tuning: Tuning, baseline: RuleSet, target: Target) -> 
     if tuning.required_score != baseline.required_score:
         changed.add(THRESHOLD)
     if overridden := sorted(changed & later.keys()):
-        raise SpamtuneError(
+        raise StaleProposalError(
             f"{later[overridden[0]]} sets {overridden[0]} after spamtune's block and would "
             "override the proposal; remove that line, or run `spamtune tune` to tune around it"
         )

@@ -34,6 +34,19 @@ def test_it_applies_at_most_once_in_the_interval(site):
     assert "as change 2" in auto(site, 73)
 
 
+def test_a_failure_is_not_retried_every_hour(site):
+    site.configure(apply={"reload_command": "false"})
+    site.propose()
+    site.run("apply", "--auto", status=1)
+    assert "waiting" in auto(site, 1)
+
+
+def test_a_stale_proposal_is_no_failure(site):
+    site.propose()
+    site.append("score OFFER 3\n")
+    assert "waiting for the next" in auto(site)
+
+
 def test_a_change_dated_far_ahead_does_not_stop_it_for_good(site):
     site.propose()
     auto(site, 100_000)
