@@ -56,7 +56,7 @@ def parse_config(data: bytes, path: Path) -> Config:
             f"{path}:{line}: not valid YAML ({error.problem}); indent with spaces, put a space "
             "after each colon, and quote a value that starts with * or holds [ ]"
         ) from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise UsageError(f"{path} is not YAML text; save it as UTF-8") from error
     config: Config = _Reader(path).section(root, Config, "") if root else Config()
     return config

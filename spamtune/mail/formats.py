@@ -79,6 +79,8 @@ def _entries(
     _refuse_other_formats(opening)
     text = opening.removeprefix(codecs.BOM_UTF8).lstrip()
     stream = chain([text], stream)
+    if b"\n" not in text and text.startswith(b"From "):  # an mbox from classic Mac OS
+        stream = (chunk.replace(b"\r", b"\n") for chunk in stream)
     if not _MBOX_START.match(text) or _holds_one_message(path):
         data = _at_least(stream, MESSAGE_BYTES + 1)
         if emlx := _EMLX_LENGTH.match(data):

@@ -81,8 +81,8 @@ def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Stripped lines. One that is too long is kept only to just past the limit."""
     line = rest = b""
     for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        rest = rest[: LOG_LINE_BYTES + 1]
+        lines = (rest + chunk).splitlines(keepends=True)
+        rest = lines.pop()[: LOG_LINE_BYTES + 1] if lines and lines[-1][-1:] != b"\n" else b""
         for line in lines:
             yield line.removeprefix(codecs.BOM_UTF8).strip()
     # A log that is still being written may stop in the middle of a hit list.

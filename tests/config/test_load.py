@@ -103,10 +103,11 @@ def test_paths_are_relative_to_the_file_or_to_home(load, tmp_path, monkeypatch):
         ("state_dir: \u201c/var/x\u201d\n", ":1: state_dir has curly quotes"),
         ('state_dir: "/a\\0b"\n', "control character"),
         ("state_dir: /café\n".encode("latin-1"), "save it as UTF-8"),
+        ('state_dir: "C:\\U99999999"\n', "not YAML"),
         ("[" * 100_000, "not YAML"),
         ("#" * 2_000_000, "too large"),
     ],
-    ids=range(26),
+    ids=range(27),
 )
 def test_a_mistake_is_named_with_its_line(load, text, complaint):
     with pytest.raises(UsageError, match=r"spamtune\.yaml") as refusal:

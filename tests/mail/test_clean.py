@@ -7,10 +7,9 @@ import pytest
 from spamtune.mail.clean import clean
 from spamtune.mail.header import split_message
 from spamtune.mail.origin import sender
-from tests.support.mail import DELIVERED, message, multipart, put
+from tests.support.mail import DELIVERED, FLAGGED, message, multipart, put, wrapper
 
 SPAM = message(1, subject="Cheap\n watches", body="Buy a trigger today.\n")
-FLAGGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.0 required=5.0 tests=A,\n\tB\n"
 OUTSIDE_HOP = b"Received: from %b (%b [198.51.100.7])\n\tby mx.site.test for <bob@site.test>; x\n"
 
 
@@ -29,16 +28,6 @@ def scan(site_dir, tmp_path):
         return subprocess.run([*command, *lines], input=data, capture_output=True).stdout
 
     return run
-
-
-def wrapper(original=SPAM):
-    boundary = b"----------=_6553F100.0A1B2C3D"
-    return (
-        b"Received: from localhost by mx.site.test\n\twith SpamAssassin (version 4.0.1);\n"
-        b"\tWed, 15 Nov 2023 00:00:00 +0000\nFrom: a@example.org\nSubject: Outer\n%b"
-        b'Content-Type: multipart/mixed; boundary="%b"\n\nPreamble\n--%b\n\nReport\n--%b\n'
-        b"Content-Type: message/rfc822; x-spam-type=original\n\n%b\n--%b--\n\n"
-    ) % (FLAGGED, boundary, boundary, boundary, original, boundary)
 
 
 @pytest.mark.needs("spamassassin")
@@ -87,22 +76,22 @@ def test_a_forged_wrapper_is_not_opened_after_a_real_scan(scan, word, report_saf
     ],
 )
 def test_a_wrapper_is_opened_after_hops_within_the_site(hop):
-    assert clean(hop + wrapper()).data == SPAM
+    assert clean(hop + wrapper(SPAM)).data == SPAM
 
 
 @pytest.mark.parametrize(
     "forged",
     [
-        OUTSIDE_HOP % (b"evil.example", b"evil.example") + wrapper(),
-        OUTSIDE_HOP % (b"gate.site.test", b"unknown") + wrapper(),
-        b"Received: from [198.51.100.7] (helo=gate.site.test) by mx.site.test; x\n" + wrapper(),
-        b"Received: from by (unknown [198.51.100.7]) by mx.site.test; x\n" + wrapper(),
-        b"Received: from gate.site.test ([198.51.100.7]) by mx.site.test; x\n" + wrapper(),
+        OUTSIDE_HOP % (b"evil.example", b"evil.example") + wrapper(SPAM),
+        OUTSIDE_HOP % (b"gate.site.test", b"unknown") + wrapper(SPAM),
+        b"Received: from [198.51.100.7] (helo=gate.site.test) by mx.site.test; x\n" + wrapper(SPAM),
+        b"Received: from by (unknown [198.51.100.7]) by mx.site.test; x\n" + wrapper(SPAM),
+        b"Received: from gate.site.test ([198.51.100.7]) by mx.site.test; x\n" + wrapper(SPAM),
         b"Received: from x (unknown [198.51.100.7]) by mx.site.test\n"
-        b' (envelope-from <"a by b"@evil.example>); x\n' + wrapper(),
+        b' (envelope-from <"a by b"@evil.example>); x\n' + wrapper(SPAM),
         b"Received: from x (evil.example [198.51.100.7]) by mx.site.test\n"
-        b" (envelope-from <a@evil.example>) for <bob@site.test>; x\n" + wrapper(),
-        FLAGGED + wrapper().replace(FLAGGED, b""),
+        b" (envelope-from <a@evil.example>) for <bob@site.test>; x\n" + wrapper(SPAM),
+        FLAGGED + wrapper(SPAM).replace(FLAGGED, b""),
         multipart(3, f"Content-Type: message/rfc822; x-spam-type=original\n\n{SPAM.decode()}"),
     ],
     ids=range(9),

@@ -67,7 +67,7 @@ MBOXES = {
 }
 
 
-@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("dialect", MBOXES)
 def test_an_mbox_gives_the_original_bytes(site, dialect, line_end):
     put(site.ham / "Inbox", MBOXES[dialect].replace(b"\n", line_end))

@@ -62,13 +62,14 @@ def hits(matrix):
         gzip.compress(HAM),
         gzip.compress(HAM[:50]) + gzip.compress(HAM[50:]),
         codecs.BOM_UTF8 + HAM.replace(b"\n", b"\r\n"),
+        HAM.replace(b"\n", b"\r"),
         HAM.rstrip(),
         HAM.replace(b"\n", b"  \n\n"),
         HAM.replace(b" ", b"\t"),
         HAM.replace(b"__S(3)", b"__S,__S,__S"),
         HAM.replace(b". -1", b"Y 99"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_log_however_it_was_saved(read, saved):
     matrix, notes = read(saved)

@@ -14,6 +14,7 @@ from spamtune.store.database import open_database
 from spamtune.store.messages import read_bytes
 
 DELIVERED = 1_700_000_000
+FLAGGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.0 required=5.0 tests=A,\n\tB\n"
 
 
 def prose(seed, words=80):
@@ -50,6 +51,17 @@ def mbox(messages, from_line=b"From ann@example.org Tue Nov 14 22:13:20 2023\n",
         m.replace(b"\n>From ", b"\n>>From ").replace(b"\nFrom ", b"\n>From ") for m in messages
     )
     return b"".join(from_line + headers + each + b"\n" for each in quoted)
+
+
+def wrapper(original):
+    """What `report_safe 1` makes of a message."""
+    boundary = b"----------=_6553F100.0A1B2C3D"
+    return (
+        b"Received: from localhost by mx.site.test\n\twith SpamAssassin (version 4.0.1);\n"
+        b"\tWed, 15 Nov 2023 00:00:00 +0000\nFrom: a@example.org\nSubject: Outer\n%b"
+        b'Content-Type: multipart/mixed; boundary="%b"\n\nPreamble\n--%b\n\nReport\n--%b\n'
+        b"Content-Type: message/rfc822; x-spam-type=original\n\n%b\n--%b--\n\n"
+    ) % (FLAGGED, boundary, boundary, boundary, original, boundary)
 
 
 def key(data):

@@ -1,0 +1,35 @@
+"""SpamAssassin's config language, and spamtune's block in it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from spamtune.deploy import block
+from spamtune.deploy.render import BEGIN, END
+from spamtune.engine.config import describe
+from spamtune.engine.config.reader import Reader
+from spamtune.errors import SpamtuneError
+
+_PATH = Path("local.cf")
+SEEDS = [
+    b"loadplugin Mail::SpamAssassin::Plugin::Check\nrequire_version 4.000001\n"
+    b"header A Subject:raw =~ /a\\#/i [if-unset: x]\nbody __B m{b+}\n"
+    b"tflags __B multiple maxhits=2\nmeta C (A + __B > 1) && !D\nscore A 1 2 0 -0.5\nscore A (1)\ndescribe A Text\n"
+    b"if (version >= 3.004) && can(Mail::SpamAssassin::Conf::feature_subjprefix)\n"
+    b"uri D /d/\nelse\nfull E eval:f('1', 2)\nendif\nrequired_score 5\npriority A -9\n",
+    f"# mine\r\n{BEGIN}\nrequired_score 5.5\nmeta SPAMTUNE_A A && __B\nscore A 1 2 3 4\n"
+    f"body SPAMTUNE_B eval:check_bayes('0.5', '1.0')\n{END}\n".encode(),
+    f"{BEGIN}\nscore A 1\n{END}".encode(),
+]
+
+
+def check(data: bytes) -> None:
+    with suppress(SpamtuneError):
+        parts = block.split(data, _PATH)
+        assert parts.before + parts.block + parts.after == data
+        block.parse(parts, _PATH, 5.0)
+    if b"include" in data.lower():  # it would read this machine's files
+        return
+    with suppress(SpamtuneError):
+        reader = Reader({})
+        reader.read_text(data, _PATH)
+        describe(reader)
