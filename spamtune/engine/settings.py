@@ -1,7 +1,10 @@
 """The directives that are not rules, for the parts of the engine that they steer."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+from spamtune.engine.release import plugin_name
 
 Derived = TypeVar("Derived")
 
@@ -24,6 +27,17 @@ class Settings:
         for name, value in self.directives:
             self._values.setdefault(name, []).append(value)
         self._derived: dict[Callable[[Settings], Any], Any] = {}
+
+    @classmethod
+    def of(cls, directives: Iterable[tuple[str, str]], packages: Iterable[str]) -> Self:
+        """From the text that a resolved configuration keeps, and its plug-ins' packages."""
+        return cls(
+            (
+                (canonical_name(n), value.encode(errors="surrogateescape"))
+                for n, value in directives
+            ),
+            [*map(plugin_name, packages)],
+        )
 
     def lines(self, *names: str) -> list[tuple[str, bytes]]:
         """The lines of several directives, interleaved as read: for `x`, `unx` and `clear_x`."""
@@ -62,6 +76,12 @@ class Settings:
             self._derived[build] = build(self)
         result: Derived = self._derived[build]
         return result
+
+
+@lru_cache(maxsize=1024)
+def canonical_name(directive: str) -> str:
+    name = directive.lower().replace("-", "_").replace("required_hits", "required_score")
+    return name.replace("whitelist", "welcomelist").replace("blacklist", "blocklist")
 
 
 def is_number(text: bytes) -> bool:

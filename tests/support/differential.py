@@ -9,6 +9,13 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+from spamtune.engine import config
+from spamtune.engine.message import Message
+from spamtune.engine.prefilter import analyse
+from spamtune.engine.program import Program
+from spamtune.engine.scanner import Scanner
+from spamtune.engine.settings import Settings
+
 PLUGINS = (
     *("Check", "Bayes", "BodyEval", "DKIM", "DNSEval", "FreeMail", "HTMLEval", "HTTPSMismatch"),
     *("HeaderEval", "ImageInfo", "MIMEEval", "MIMEHeader", "RelayEval", "ReplaceTags", "SPF"),
@@ -75,10 +82,15 @@ def spamassassin_hits(rules, messages, plugins=()):
 
 def native_hits_in(site_dir, rules_dir, messages):
     """As `spamassassin_hits_in`, with None for a rule that is unknown."""
-    from spamtune.engine.config import read_configuration
-    from spamtune.engine.scanner import scan_messages
-
-    return scan_messages(read_configuration(site_dir, rules_dir), [*map(_octets, messages)])
+    resolved = config.resolve(site_dir, rules_dir)
+    rules, settings = resolved.rules, Settings.of(resolved.directives, resolved.plugins)
+    names = [name for name, rule in rules.rules.items() if rule.scores[0]]
+    metas = [name for name in names if rules.rules[name].kind == "meta"]
+    program = Program(rules, settings, names)
+    table = analyse(test.rule.pattern for test in program.patterns.values())
+    scanner = Scanner(program, metas, table)
+    findings = [scanner.examine(Message(_octets(message), settings)) for message in messages]
+    return [{**one.hits, **dict.fromkeys(one.unknown)} for one in scanner.conclude(findings)]
 
 
 def native_hits(rules, messages, plugins=()):

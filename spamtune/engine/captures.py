@@ -1,0 +1,105 @@
+"""Rules with a `%{TAG}` in their pattern, which stands for what another rule captured."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+
+from spamtune.engine.headers import Headers
+from spamtune.engine.matching import PatternRule, PatternSet
+from spamtune.engine.message import Message
+from spamtune.engine.patterns import Pattern
+from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.steps import Findings
+from spamtune.engine.text_rules import Texts
+from spamtune.engine.unknown import Unknown
+
+_TAG = rb"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)*"
+_CAPTURE = re.compile(rb"\(\?P?[<'](%s)[>']" % _TAG)
+_TEMPLATE = re.compile(rb"(?<!\\)%%\{(%s(?:\([^)}]*\))?)\}" % _TAG)
+_HEADER_TAG = re.compile(r"HEADER\((.+)\)")
+
+
+def captured_tags(source: bytes) -> set[str]:
+    return {tag.decode() for tag in _CAPTURE.findall(source)}
+
+
+def used_tag(source: bytes) -> str | None:
+    """SpamAssassin 4.0.1 fills in only the last tag that a pattern names."""
+    tags = _TEMPLATE.findall(source) if b"%{" in source else []
+    return tags[-1].decode("latin-1") if tags else None
+
+
+def filled(template: Pattern, tag: str, expression: bytes) -> Pattern:
+    def fill(found: re.Match[bytes]) -> bytes:
+        is_tag = found[1].decode("latin-1") == tag
+        return b"(?:%s)" % expression if is_tag else rb"%%\{%s\}" % found[1]
+
+    return Pattern(_TEMPLATE.sub(fill, template.source), template.flags)
+
+
+@dataclass(frozen=True)
+class Capturer:
+    rule: PatternRule
+    texts: Texts
+
+    def capture(self, message: Message, tag: str) -> list[bytes]:
+        matches = (m for text in self.texts(message) for m in self.rule.pattern.find_all(text))
+        return [*dict.fromkeys(filter(None, (m[tag] for m in islice(matches, self.rule.limit))))]
+
+
+@dataclass(frozen=True)
+class Tag:
+    name: str
+    capturers: tuple[Capturer, ...] = field(compare=False)
+
+    @property
+    def is_header(self) -> bool:
+        return bool(_HEADER_TAG.fullmatch(self.name))
+
+    def values(self, message: Message) -> list[bytes]:
+        if header := _HEADER_TAG.fullmatch(self.name):
+            return [*filter(None, [message.derived(Headers).text(header[1])])]
+        captures = [found for one in self.capturers if (found := one.capture(message, self.name))]
+        if any(found != captures[0] for found in captures):
+            raise Unknown(f"several rules capture {self.name}, in no fixed order")
+        return captures[0] if captures else []
+
+
+class TemplateRules:
+    """Rules on the same texts and tag. In `rules`, any text stands in for the tag."""
+
+    def __init__(
+        self,
+        texts: Texts,
+        tag: Tag,
+        rules: Sequence[tuple[PatternRule, Pattern]],
+        table: LiteralTable,
+    ) -> None:
+        self.names = [rule.name for rule, _ in rules]
+        self._texts = texts
+        self._tag = tag
+        self._templates = dict(rules)
+        self._negated = [rule for rule in self._templates if rule.is_negated]
+        self._patterns = PatternSet([*self._templates], table)
+
+    def run(self, message: Message, findings: Findings) -> None:
+        texts = self._texts(message)
+        rules = {*self._negated, *(r for text in texts for r in self._patterns.candidates(text))}
+        # Without the tag a rule is not run, so that even `!~` misses.
+        if not rules or not (values := self._tag.values(message)):
+            return
+        expression = b"|".join(b"".join(rb"\x%02x" % byte for byte in value) for value in values)
+        for rule in rules:
+            try:
+                pattern = _remembered(self._templates[rule], self._tag.name, expression)
+                count = sum(pattern.count(text, rule.limit) for text in texts)
+            except Unknown:
+                findings.unknown.add(rule.name)
+                continue
+            if count := int(not count) if rule.is_negated else min(count, rule.limit or count):
+                findings.values[rule.name] = count
+
+
+_remembered = lru_cache(maxsize=256)(filled)

@@ -1,0 +1,90 @@
+"""Rewrite a Perl pattern so that PCRE2 reads it as Perl does."""
+
+import re
+
+from spamtune.engine.unknown import Unknown
+
+ESCAPE = rb"\\(?:[xoNpPbBgk]\{[^}]*\}|x[0-9a-fA-F]{0,2}|[0-7]{1,3}|c.|.)"
+CLASS = rb"\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^]])*+\]"
+QUANTIFIER = rb"\{ *(?:\d+ *(?:, *\d* *)?|, *\d+ *)\}"
+
+_NEVER = b"(?:(?!))"
+_TOKEN = re.compile(rb"%s|%s|\(\?\^?[a-z]*|%s|(?<=[\w%%])\{" % (ESCAPE, CLASS, QUANTIFIER), re.S)
+_CLASS_ITEM = re.compile(rb"(%s|[^\\])(?:-(%s|[^\\]))?" % (ESCAPE, ESCAPE), re.S)
+_NUMBERED = re.compile(rb"\\(?:x\{ *([0-9a-fA-F]+) *\}|N\{U\+([0-9a-fA-F]+)\}|o\{([0-7]+)\})")
+# PCRE2 would accept these with another meaning than Perl's, or where Perl warns.
+_FOREIGN = re.compile(rb"\\(?:[QEuUlLCX]|[bB]\{\D.*|x[0-9a-fA-F]?)|\(\?\^?[a-z]*[adlur][a-z]*")
+_SIMPLE = re.compile(
+    rb"(?:[^\\({]++|\\[^A-Za-z]|\\[bBdDnrsStwW](?!\{)|\((?!\?[\^a-z])|\{\d+,?\d*\})*+"
+)
+
+_STRUCTURE = re.compile(rb"%s|%s|\(\?:|\(\?<?[=!]|\(\?[-^a-z]|[()]" % (ESCAPE, CLASS), re.S)
+_SHORTEST_SUBROUTINE = 40
+
+
+def translate(source: bytes) -> bytes:
+    return source if _SIMPLE.fullmatch(source) else _TOKEN.sub(_translate_token, source)
+
+
+def _translate_token(token: re.Match[bytes]) -> bytes:
+    text = token[0]
+    if text == b"{":
+        raise Unknown("its pattern has an unescaped {")
+    if text.startswith(b"["):
+        return _translate_class(text) if b"\\" in text else text
+    return _translate_item(text) or _NEVER
+
+
+def _translate_class(text: bytes) -> bytes:
+    opening = b"[^" if text.startswith(b"[^") else b"["
+    items = _CLASS_ITEM.sub(_translate_range, text[len(opening) : -1])
+    if not items:
+        return rb"[\x00-\xff]" if opening == b"[^" else _NEVER
+    return opening + (b"\\" if items.startswith(b"^") else b"") + items + b"]"
+
+
+def _translate_range(item: re.Match[bytes]) -> bytes:
+    first = _translate_item(item[1])
+    if first and item[2]:
+        return first + b"-" + (_translate_item(item[2]) or rb"\xff")
+    return first
+
+
+def _translate_item(text: bytes) -> bytes:
+    """Empty for a character beyond 255, which no byte equals."""
+    if len(text) == 1:
+        return text
+    if number := _NUMBERED.fullmatch(text):
+        code = int(number[3], 8) if number[3] else int(number[1] or number[2], 16)
+        return rb"\x%02x" % code if code < 256 else b""
+    if _FOREIGN.fullmatch(text):
+        raise Unknown(f"its pattern uses {text.decode('latin-1')}")
+    return text.replace(b"{Is", b"{") if text.startswith((rb"\p", rb"\P")) else text
+
+
+def with_subroutines(source: bytes) -> bytes:
+    """The same pattern with each long group written once, and called where it stood.
+
+    PCRE2 allows 64 kB of code, and copies a group for each use and each repeat. Patterns made of
+    ReplaceTags need several times that.
+    """
+    names: dict[bytes, bytes] = {}
+    groups, capturing, position = [bytearray()], [False], 0
+    for token in _STRUCTURE.finditer(source):
+        text = token[0]
+        groups[-1] += source[position : token.start()]
+        position = token.end()
+        if text.startswith(b"(?") and text[-1:] not in b":=!":
+            return source  # a moved group would lose the modifiers around it
+        if text.startswith(b"("):
+            groups.append(bytearray())
+            capturing.append(text == b"(")
+        groups[-1] += text
+        if text == b")" and len(groups) > 1:
+            group, captures = bytes(groups.pop()), capturing.pop()
+            capturing[-1] |= captures
+            if group.startswith(b"(?:") and len(group) >= _SHORTEST_SUBROUTINE and not captures:
+                group = b"(?&%s)" % names.setdefault(group, b"_%d" % len(names))
+            groups[-1] += group
+    definitions = b"".join(b"(?<%s>%s" % (name, group[3:]) for group, name in names.items())
+    return b"%s%s(?(DEFINE)%s)" % (b"".join(groups), source[position:], definitions)

@@ -1,0 +1,61 @@
+"""Rules that call an `eval:` function."""
+
+from collections.abc import Callable, Mapping
+
+import spamtune.engine.evals  # noqa: F401  (registers the functions)
+from spamtune.engine.message import Message
+from spamtune.engine.registry import FUNCTIONS, Check, EvalRule
+from spamtune.engine.rules import definition_of, eval_call
+from spamtune.engine.settings import Settings
+from spamtune.engine.steps import Findings
+from spamtune.engine.unknown import Unknown
+from spamtune.model.rules import Rule
+
+Edit = Callable[[Message], list[bytes] | None]
+
+
+def bind(rule: Rule, settings: Settings) -> Check:
+    is_call = rule.definition.startswith("eval:")
+    name, arguments = eval_call(rule) if is_call else (rule.kind, [definition_of(rule)])
+    function = FUNCTIONS.get(name)
+    if function is None or function.plugin not in settings.plugins:
+        raise Unknown(f"the engine has no {name}{'()' if is_call else ' rules'}")
+    try:
+        return function.bind(EvalRule(rule.name, rule.kind, rule.tflags, settings), *arguments)
+    except (TypeError, ValueError):
+        raise Unknown(f"the engine's {name} does not take these arguments") from None
+
+
+class EvalRules:
+    def __init__(self, checks: Mapping[str, Check]) -> None:
+        self.names = [*checks]
+        self._checks = [*checks.items()]
+
+    def run(self, message: Message, findings: Findings) -> None:
+        for name, check in self._checks:
+            try:
+                if value := check(message):
+                    findings.values[name] = max(int(value), 1)
+            except Exception as error:
+                findings.give_up([name], error)
+
+
+def unedited_lines(message: Message) -> list[bytes]:
+    return message.derived(_first_lines)
+
+
+def _first_lines(message: Message) -> list[bytes]:
+    return message.body_lines
+
+
+class BodyEdit:
+    """An eval function's change to the lines that later rules see."""
+
+    def __init__(self, edit: Edit, affected: list[str]) -> None:
+        self.names = affected
+        self._edit = edit
+
+    def run(self, message: Message, findings: Findings) -> None:
+        if (lines := self._edit(message)) is not None:
+            unedited_lines(message)
+            message.body_lines = lines

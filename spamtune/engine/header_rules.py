@@ -1,0 +1,91 @@
+"""`header` rules with a pattern or `exists:`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from spamtune.engine.headers import Headers, is_pseudo
+from spamtune.engine.matching import PatternRule, PatternSet
+from spamtune.engine.message import Message
+from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.steps import Findings
+from spamtune.engine.text_rules import LONGEST_REMEMBERED, REMEMBERED_TEXTS
+
+_ALWAYS = b":"  # no field has this name
+
+
+def header_key(spec: str) -> str:
+    """Equal for the spellings of one header and its modifiers."""
+    name, colon, modifiers = spec.partition(":")
+    return spec if is_pseudo(name) else name.lower() + colon + modifiers
+
+
+def header_texts(spec: str, if_unset: bytes, message: Message) -> list[bytes]:
+    value = message.derived(Headers).get(spec)
+    return [if_unset if value is None else value]
+
+
+class HeaderRules:
+    """Starts from the hits of a message without headers, and visits only the fields it has."""
+
+    def __init__(
+        self,
+        patterns: Mapping[str, Sequence[PatternRule]],
+        existence: Mapping[str, Sequence[str]],
+        table: LiteralTable,
+    ) -> None:
+        self.names: list[str] = []
+        self._when_unset: dict[str, int] = {}
+        self._by_field: dict[bytes, list[_Header]] = defaultdict(list)
+        for spec in {*patterns, *existence}:
+            header = _Header(spec, patterns.get(spec, ()), existence.get(spec, ()), table)
+            self.names += header.names
+            self._when_unset |= header.when_unset
+            name = spec.partition(":")[0]
+            self._by_field[_ALWAYS if is_pseudo(name) else name.encode()].append(header)
+
+    def run(self, message: Message, findings: Findings) -> None:
+        value_of, values = message.derived(Headers).get, findings.values
+        values.update(self._when_unset)
+        fields = {name.strip().lower() for name, _ in message.fields}
+        for field in self._by_field.keys() & (fields | {_ALWAYS}):
+            for header in self._by_field[field]:
+                try:
+                    if (value := value_of(header.spec)) is not None:
+                        for name in header.when_unset:
+                            del values[name]
+                        short = len(value) <= LONGEST_REMEMBERED
+                        found = header.remembered(value) if short else header.findings(value)
+                        values.update(found.values)
+                        findings.unknown.update(found.unknown)
+                except Exception as error:
+                    findings.give_up(header.names, error)
+
+
+class _Header:
+    def __init__(
+        self, spec: str, rules: Sequence[PatternRule], existence: Sequence[str], table: LiteralTable
+    ) -> None:
+        self.spec = spec
+        self.names = [*existence, *(rule.name for rule in rules)]
+        self._patterns = PatternSet(rules, table)
+        self._without_a_match = dict.fromkeys(
+            [*existence, *(r.name for r in rules if r.is_negated)], 1
+        )
+        self.remembered = lru_cache(REMEMBERED_TEXTS // 8)(self.findings)
+        self.when_unset = {
+            rule.name: count
+            for rule in rules
+            if (count := self.remembered(rule.if_unset).values.get(rule.name))
+        }
+
+    def findings(self, value: bytes) -> Findings:
+        found = Findings(self._without_a_match.copy())
+        for rule, count in self._patterns.matches(value):
+            if count is None:
+                found.unknown.add(rule.name)
+            elif rule.is_negated:
+                del found.values[rule.name]
+            else:
+                found.values[rule.name] = count
+        return found

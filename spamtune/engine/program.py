@@ -1,0 +1,142 @@
+"""Work out what each rule tests, or why the engine cannot run it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from spamtune.engine.captures import Capturer, Tag, captured_tags, filled, used_tag
+from spamtune.engine.eval_rules import bind, unedited_lines
+from spamtune.engine.header_rules import header_key, header_texts
+from spamtune.engine.matching import PatternRule
+from spamtune.engine.mime_rules import MOST_HITS, Selection
+from spamtune.engine.patterns import Pattern, split_delimited
+from spamtune.engine.prefilter import LiteralTable, pattern_key
+from spamtune.engine.registry import Check
+from spamtune.engine.replace import Replacer
+from spamtune.engine.rules import PATTERN_KINDS, definition_of, header_test, hit_limit, is_pattern
+from spamtune.engine.settings import Settings
+from spamtune.engine.text_rules import TEXTS, Texts
+from spamtune.engine.unknown import Unknown
+from spamtune.model.rules import Rule, RuleSet
+
+_EXISTS = re.compile(r"exists:([!-9;-~]+):?")
+_ANY_TEXT = rb"(?s:.*)"
+
+
+@dataclass(frozen=True)
+class Field:
+    spec: str  # a header's name and modifiers
+    if_unset: bytes = b""
+
+
+Target = str | Field | Selection  # a string is a key of TEXTS
+
+
+@dataclass(frozen=True)
+class PatternTest:
+    target: Target
+    rule: PatternRule
+    tag: Tag | None = None
+    template: Pattern | None = None  # with `%{TAG}`; in `rule`, any text stands in for that
+
+
+class Program:
+    """The rules among `names` that can hit with local tests and no Bayes, metas aside."""
+
+    def __init__(self, rules: RuleSet, settings: Settings, names: Iterable[str]) -> None:
+        self.rules = rules
+        self.settings = settings
+        self.patterns: dict[str, PatternTest] = {}
+        self.existence: dict[str, str] = {}  # the header that each rule asks for
+        self.checks: dict[str, Check] = {}
+        self.not_native: dict[str, str] = {}  # with the reason
+        self._replacer = Replacer(settings)
+        for name in sorted(names):
+            try:
+                self._add(rules.rules[name])
+            except Unknown as reason:
+                self.not_native[name] = str(reason)
+
+    def drop_broken_patterns(self, sound: LiteralTable) -> None:
+        for name, test in list(self.patterns.items()):
+            try:
+                if pattern_key(test.rule.pattern) not in sound:
+                    test.rule.pattern.check()
+            except Unknown as reason:
+                del self.patterns[name]
+                self.not_native[name] = str(reason)
+
+    def _add(self, rule: Rule) -> None:
+        if is_pattern(rule):
+            self.patterns[rule.name] = self._with_tag(self._pattern_test(rule))
+        elif rule.kind == "header" and (exists := _EXISTS.fullmatch(rule.definition)):
+            self.existence[rule.name] = header_key(exists[1])
+        elif rule.kind not in ("meta", "reuse", "askdns") and not _is_skipped_locally(rule):
+            self.checks[rule.name] = bind(rule, self.settings)
+
+    def _pattern_test(self, rule: Rule) -> PatternTest:
+        limit = hit_limit(rule)
+        if limit == 0:
+            raise Unknown("its tflags have maxhits=0")
+        if rule.kind in TEXTS:
+            pattern = self._pattern(rule, definition_of(rule))
+            skips_subject = rule.kind == "body" and "nosubject" in rule.tflags
+            target = "body nosubject" if skips_subject else rule.kind
+            return PatternTest(target, PatternRule(rule.name, pattern, limit))
+        test = header_test(rule)
+        matcher = PatternRule(
+            rule.name, self._pattern(rule, test.pattern), limit, test.is_negated, test.if_unset
+        )
+        if rule.kind == "mimeheader":
+            return PatternTest(Selection.of(rule, test), replace(matcher, limit=limit or MOST_HITS))
+        if test.is_negated and limit != 1:
+            raise Unknown("it has both !~ and tflags multiple")
+        return PatternTest(Field(header_key(test.header), test.if_unset), matcher)
+
+    def _pattern(self, rule: Rule, delimited: bytes) -> Pattern:
+        source, flags = split_delimited(delimited)
+        if rule.kind != "mimeheader":
+            source = self._replacer.expand(rule.name, source)
+        return Pattern(source, flags)
+
+    def _with_tag(self, test: PatternTest) -> PatternTest:
+        template = test.rule.pattern
+        if (name := used_tag(template.source)) is None or isinstance(test.target, Selection):
+            return test
+        tag = Tag(name, tuple(self._capturer(rule) for rule in self._capturing.get(name, ())))
+        if not tag.capturers and not tag.is_header:
+            raise Unknown(f"no rule that is switched on captures the tag {name}")
+        rule = replace(test.rule, pattern=filled(template, name, _ANY_TEXT))
+        return PatternTest(test.target, rule, tag, template)
+
+    def _capturer(self, rule: Rule) -> Capturer:
+        test = self._pattern_test(rule)
+        if isinstance(test.target, Selection) or test.rule.is_negated:
+            raise Unknown(
+                f"its tag comes from {rule.name}, whose captures the engine cannot follow"
+            )
+        test.rule.pattern.check()
+        # Rules that capture run before all others, so before any edit to the lines.
+        return Capturer(
+            test.rule, unedited_lines if test.target == "body" else texts_of(test.target)
+        )
+
+    @cached_property
+    def _capturing(self) -> dict[str, list[Rule]]:
+        capturing: dict[str, list[Rule]] = {}
+        for rule in self.rules.rules.values():
+            if rule.scores[0] and rule.kind in PATTERN_KINDS and "(?" in rule.definition:
+                for tag in captured_tags(definition_of(rule)):
+                    capturing.setdefault(tag, []).append(rule)
+        return capturing
+
+
+def texts_of(target: Target) -> Texts:
+    if isinstance(target, Field):
+        return partial(header_texts, target.spec, target.if_unset)
+    return TEXTS[target] if isinstance(target, str) else target.texts
+
+
+def _is_skipped_locally(rule: Rule) -> bool:
+    return not rule.tflags.isdisjoint(("net", "learn"))

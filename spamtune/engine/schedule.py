@@ -1,0 +1,92 @@
+"""Group a program's tests into steps, in an order that gives SpamAssassin's results.
+
+Order matters in one way only: some eval functions edit the body lines that later rules see.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from spamtune.engine.captures import Tag, TemplateRules
+from spamtune.engine.eval_rules import BodyEdit, Edit, EvalRules
+from spamtune.engine.evals.freemail import body_editor
+from spamtune.engine.header_rules import HeaderRules
+from spamtune.engine.matching import PatternRule
+from spamtune.engine.mime_rules import MimeRules, Selection
+from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.program import Field, PatternTest, Program, Target, texts_of
+from spamtune.engine.rules import eval_call, is_pattern
+from spamtune.engine.settings import Settings, is_number
+from spamtune.engine.steps import Step
+from spamtune.engine.text_rules import TextRules
+from spamtune.engine.unknown import Unknown
+from spamtune.model.rules import Rule, RuleSet
+
+
+def body_edits(rules: RuleSet, settings: Settings) -> dict[str, Edit]:
+    """By rule. They happen whenever the rule is on, even if its own hits are not wanted."""
+    edits = {}
+    for rule in rules.rules.values():
+        if rule.definition.startswith("eval:") and rule.scores[0] and "net" not in rule.tflags:
+            with suppress(Unknown):
+                function, arguments = eval_call(rule)
+                if edit := body_editor(function, settings, arguments):
+                    edits[rule.name] = edit
+    return edits
+
+
+def schedule(program: Program, table: LiteralTable) -> list[Step]:
+    rules, priorities = program.rules.rules, _priorities(program.settings)
+
+    def position(rule: Rule) -> tuple[float, bool, bool]:
+        return priorities.get(rule.name, 0), rule.kind != "header", not is_pattern(rule)
+
+    edits = body_edits(program.rules, program.settings)
+    editors = sorted(edits, key=lambda name: position(rules[name]))
+    positions = [position(rules[name]) for name in editors]
+    phases: list[set[str]] = [set() for _ in range(len(editors) + 1)]
+    for name in [*program.patterns, *program.checks]:
+        reads_body = rules[name].kind == "body" or name in program.checks
+        phases[bisect_left(positions, position(rules[name])) if reads_body else 0].add(name)
+
+    steps = [*_header_steps(program, table), *_other_steps(program, phases[0], table)]
+    for number, editor in enumerate(editors, 1):
+        if later := sorted(name for phase in phases[number:] for name in phase):
+            steps += [BodyEdit(edits[editor], later), *_other_steps(program, phases[number], table)]
+    return steps
+
+
+def _priorities(settings: Settings) -> dict[str, float]:
+    lines = (value.split() for value in settings.values("priority"))
+    valid = (words for words in lines if len(words) == 2 and is_number(words[1]))
+    return {name.decode("latin-1"): float(priority) for name, priority in valid}
+
+
+def _header_steps(program: Program, table: LiteralTable) -> Iterator[Step]:
+    patterns: dict[str, list[PatternRule]] = defaultdict(list)
+    existence: dict[str, list[str]] = defaultdict(list)
+    for test in program.patterns.values():
+        if isinstance(test.target, Field) and not test.tag:
+            patterns[test.target.spec].append(test.rule)
+    for name, spec in program.existence.items():
+        existence[spec].append(name)
+    if patterns or existence:
+        yield HeaderRules(patterns, existence, table)
+
+
+def _other_steps(program: Program, names: set[str], table: LiteralTable) -> Iterator[Step]:
+    groups: dict[tuple[Target, Tag | None], list[PatternTest]] = defaultdict(list)
+    for name, test in program.patterns.items():
+        if name in names:
+            groups[test.target, test.tag].append(test)
+    for (target, tag), tests in groups.items():
+        if tag:
+            templates = [(test.rule, test.template) for test in tests if test.template]
+            yield TemplateRules(texts_of(target), tag, templates, table)
+        elif isinstance(target, Selection):
+            yield MimeRules(target, [test.rule for test in tests], table)
+        elif isinstance(target, str):
+            yield TextRules(texts_of(target), [test.rule for test in tests], table)
+    if checks := {name: check for name, check in program.checks.items() if name in names}:
+        yield EvalRules(checks)

@@ -1,0 +1,37 @@
+"""What the parts of a scan have in common."""
+
+import logging
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from spamtune.engine.message import Message
+from spamtune.engine.unknown import Unknown
+
+log = logging.getLogger(__name__)
+
+_reported: set[str] = set()
+
+
+@dataclass(slots=True)
+class Findings:
+    """What the rules other than metas make of one message."""
+
+    values: dict[str, int] = field(default_factory=dict)  # of those that hit, as metas see them
+    unknown: set[str] = field(default_factory=set)
+
+    def give_up(self, names: Iterable[str], error: Exception) -> None:
+        """Mail is hostile, so even a bug in the engine costs only these answers."""
+        self.unknown.update(names)
+        if not isinstance(error, Unknown) and (kind := type(error).__name__) not in _reported:
+            _reported.add(kind)
+            log.warning("the native engine failed on a message (%s); please report this", kind)
+            log.debug("the failure", exc_info=error)
+
+
+class Step(Protocol):
+    @property
+    def names(self) -> Collection[str]:
+        """The rules that are unknown if `run` raises."""
+
+    def run(self, message: Message, findings: Findings) -> None: ...
