@@ -3,8 +3,8 @@
 # Append a line of JSON to a log for each scan: rule names, numbers and digests, never text.
 #
 # The log is a fixed ring of files, so it stays bounded with nobody reading it. They are opened
-# while the configuration is parsed, because spamd later changes user for every message. Nothing
-# here takes a lock or waits, and a failure costs only the record.
+# ahead of any scan, because a root spamd changes user for every message. Nothing here takes a
+# lock or waits, and a failure costs only the record.
 
 package Mail::SpamAssassin::Plugin::Spamtune;
 
@@ -55,7 +55,14 @@ sub finish_parsing_end {
   return;
 }
 
-# Between messages a root spamd is root again, and so can replace files that were deleted.
+# A root spamd parses its configuration as nobody, and is root only here and between messages.
+sub spamd_child_init {
+  my ($self) = @_;
+  delete $self->{tried};
+  $self->log_files if $self->{directory};
+  return;
+}
+
 sub spamd_child_post_connection_close {
   my ($self) = @_;
   $self->open_log if $self->{directory} && delete $self->{lost_record};
@@ -71,7 +78,10 @@ sub check_end {
   return if is_self_test($fields);
   my $line = $self->record($scan, $fields, $body // '');
   my $file = $self->file_with_room(length $line);
-  $self->{lost_record} = 1 if !$file || !syswrite $file, $line;
+  return if $file && syswrite $file, $line;
+  $self->{lost_record} = 1;
+  info("spamtune: cannot record scans in $self->{directory}; run spamtune doctor")
+    if !$self->{warned}++;
   return;
 }
 
@@ -198,14 +208,9 @@ sub open_log {
   my ($self) = @_;
   $self->{tried} = Time::HiRes::time();
   my @handles = grep { $_ } map { $self->open_file("hits-$_.jsonl") } 0 .. LOG_FILES - 1;
-  if (@handles == LOG_FILES && $self->save_rule_list) {
-    $self->{handles} = \@handles;
-    delete @$self{qw(current warned)};
-  }
-  elsif (!$self->{warned}++) {
-    info("spamtune: cannot write in $self->{directory}, so scans are not recorded; "
-        . 'run spamtune doctor');
-  }
+  return if @handles < LOG_FILES || !$self->save_rule_list;
+  $self->{handles} = \@handles;
+  delete $self->{current};
   return;
 }
 
