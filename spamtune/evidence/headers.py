@@ -15,7 +15,7 @@ _NUMBER = r"-?\d{1,6}(?:\.\d{1,20})?"
 _HOST = r"([\w.-]{1,255})"
 _TEST = rf"\w{{1,128}}(?:={_NUMBER})?"
 _STOCK_TESTS = re.compile(rf"\btests=({_TEST}(?:,\s*{_TEST})*)(?:\s|$)", re.ASCII)
-_AMAVIS_TESTS = re.compile(rf"\btests=\[\s*((?:{_TEST}(?:,\s*{_TEST})*)?)\s*\]", re.ASCII)
+_AMAVIS_TESTS = re.compile(rf"\btests=\[\s*+((?:{_TEST}(?:,\s*{_TEST})*)?)\s*\]", re.ASCII)
 _TAG_LEVEL = re.compile(rf"\b(?:tagged_above|tag)=({_NUMBER})", re.ASCII)
 _NOT_SCANNED = re.compile(r"\b(?:score|hits)=x\b|\bshortcircuit=(?:ham|spam|default)\b")
 _TABLE_HEADING = re.compile(r"pts rule name +description")
