@@ -7,7 +7,6 @@ from pathlib import Path
 from spamtune.config.schema import Config
 from spamtune.deploy import block, sources
 from spamtune.deploy.target import Target, read_target, target_path
-from spamtune.model.policy import THRESHOLD
 from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import SiteRules, Tuning
 from spamtune.spamassassin.install import is_installed
@@ -25,7 +24,7 @@ def resolve(config: Config, target: Target, *, fresh: bool) -> SiteRules:
     edited = {target.path: parts.with_block(b"")} if parts.block else {}
     baseline = replace(_rules(config, edited, fresh), held=held)
     written = block.parse(parts, target.path, baseline.required_score)
-    if parts.block and held & {THRESHOLD, *written.scores}:
+    if parts.block:
         written = _as_resolved(written, _rules(config, {}, fresh))
     return SiteRules(baseline, changes_only(written, baseline))
 
@@ -50,5 +49,7 @@ def _rules(config: Config, edited: Mapping[Path, bytes], fresh: bool) -> RuleSet
 
 
 def _as_resolved(written: Tuning, in_force: RuleSet) -> Tuning:
+    """A later line may override the block, and a condition around it may hide it."""
+    generated = tuple(rule for rule in written.generated if rule.name in in_force.rules)
     scores = {name: in_force.rules[name].scores for name in written.scores.keys() & in_force.rules}
-    return Tuning(in_force.required_score, {**written.scores, **scores}, written.generated)
+    return Tuning(in_force.required_score, scores, generated)

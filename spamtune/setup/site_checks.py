@@ -36,7 +36,8 @@ def scores(config: Config) -> Iterator[Finding]:
             "problem",
             f"The block of change {applied.number} is gone from {target.path}.",
             "If a control panel or package upgrade rewrites that file, set apply.file to "
-            "zz_spamtune.cf. Then run `spamtune apply`, or `spamtune rollback` to accept the loss.",
+            "zz_spamtune.cf. Then run `spamtune apply`. If you removed it, run "
+            "`spamtune rollback` until nothing is left to undo.",
         )
     elif target.parts.block:
         yield Finding("ok", f"{target.path} holds {counted(len(written.scores), 'tuned score')}.")

@@ -165,6 +165,14 @@ def test_lines_after_the_block_are_baseline_and_stay_the_admins(site):
     assert site.local_cf.read_text().endswith(f"{END}\nscore PILLS 3\nscore OFFER (1)\n")
 
 
+def test_a_block_that_a_condition_hides_is_not_live(site):
+    site.propose(required_score=6)
+    site.run("apply", "--yes")
+    site.local_cf.write_text(site.local_cf.read_text().replace(BEGIN, f"if (0)\n{BEGIN}"))
+    site.append("endif\n")
+    assert site.read().live == Tuning(5)
+
+
 def test_the_admins_own_scores_above_the_block_are_the_baseline(site):
     site.append("required_score 4.2\nscore PILLS 1.25\n")
     site.propose({"PILLS": (3, 1.25, 1.25, 1.25)})
