@@ -11,6 +11,8 @@ from spamtune.spamassassin.resolved import digest
 
 _CAPTURES_A_TAG = re.compile(r"\(\?P?[<'][A-Z]")
 _USES_A_TAG = re.compile(r"%\{[A-Z]")
+# FreeMail blanks some addresses in the very lines that later body rules are matched against.
+_EDITS_THE_BODY = re.compile(r"^eval:\s*check_freemail_(body|replyto)\b")
 
 
 class Plan:
@@ -53,9 +55,18 @@ class Plan:
         rule = self.rules.rules.get(name)
         if rule is None:
             return ()
-        return self._capturing if _USES_A_TAG.search(rule.definition) else rule.depends_on
+        capturing = self._capturing if _USES_A_TAG.search(rule.definition) else ()
+        return rule.depends_on + capturing + (self._editing if rule.kind == "body" else ())
 
     @cached_property
     def _capturing(self) -> tuple[str, ...]:
-        rules = self.rules.rules.values()
-        return tuple(sorted(r.name for r in rules if _CAPTURES_A_TAG.search(r.definition)))
+        return self._matching(_CAPTURES_A_TAG)
+
+    @cached_property
+    def _editing(self) -> tuple[str, ...]:
+        return self._matching(_EDITS_THE_BODY)
+
+    def _matching(self, pattern: re.Pattern[str]) -> tuple[str, ...]:
+        return tuple(
+            n for n in sorted(self.names) if pattern.search(self.rules.rules[n].definition)
+        )

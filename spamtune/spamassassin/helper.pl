@@ -11,6 +11,7 @@ use warnings;
 use Digest::SHA;
 use File::Basename qw(basename dirname);
 use Mail::SpamAssassin;
+use Mail::SpamAssassin::BayesStore::DBM;
 use Mail::SpamAssassin::Util qw(untaint_var);
 
 use constant IDLE_SECONDS => 600;
@@ -257,6 +258,8 @@ sub probe {
 sub tokens_of {
   my ($message) = @_;
   $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
+  # The tokenizer asks its store which words are reserved. This one is never opened.
+  $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
   my $tokens = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
   return join('', sort keys %$tokens), $message->generate_msgid, scalar $message->get_msgid,
     is_ignored($message);
