@@ -4,7 +4,7 @@ The constants and the chi-square combination are those of its Bayes plug-in.
 """
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -14,13 +14,23 @@ from spamtune.model.evidence import BayesCounts, Floats, HitMatrix, Ints, Mask
 from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import BayesBand
 
-_PRIOR = 0.538
-_PRIOR_STRENGTH = 0.03
-_WEAKEST_TOKEN = 0.346
 _MOST_TOKENS = 150
 _ROWS_AT_ONCE = 512  # keeps the arrays of a step in the processor's cache
 _SPAM_SHIFT = 32  # ham and spam counts share one integer, so one look-up finds both
 _CHECK_BAYES = re.compile(r"""eval:check_bayes\(\s*['"]?([\d.]+)['"]?\s*,\s*['"]?([\d.]+|undef)""")
+
+
+@dataclass(frozen=True)
+class BayesMethod:
+    """The constants in which filters after Robinson's method differ."""
+
+    prior: float
+    prior_strength: float
+    weakest_token: float
+    from_class_shares: bool  # whether the combination starts from the share of spam
+
+
+SPAMASSASSIN = BayesMethod(0.538, 0.03, 0.346, from_class_shares=True)
 
 
 def probabilities(
@@ -30,6 +40,7 @@ def probabilities(
     *,
     groups: Ints | None = None,
     rows: Ints | None = None,
+    method: BayesMethod = SPAMASSASSIN,
 ) -> Floats:
     """The spam probability of each of `rows` (default: all); NaN where Bayes stays silent.
 
@@ -49,7 +60,9 @@ def probabilities(
         some = rows[start : start + _ROWS_AT_ONCE]
         tokens = counts.tokens[some]
         seen = token_counts[tokens.indices] - own.tokens(some, tokens)
-        result[start : start + len(some)] = _combine(tokens, seen, messages - own.messages[some])
+        result[start : start + len(some)] = _combine(
+            tokens, seen, messages - own.messages[some], method
+        )
     return result
 
 
@@ -84,7 +97,7 @@ def _unpack(packed: Ints) -> tuple[Floats, Floats]:
     return (packed & (1 << _SPAM_SHIFT) - 1).astype(float), (packed >> _SPAM_SHIFT).astype(float)
 
 
-def _combine(tokens: csr_array, seen: Ints, messages: Ints) -> Floats:
+def _combine(tokens: csr_array, seen: Ints, messages: Ints, method: BayesMethod) -> Floats:
     size = len(messages)
     all_ham, all_spam = _unpack(messages)
     row = np.repeat(np.arange(size), np.diff(tokens.indptr))[seen > 0]
@@ -92,13 +105,16 @@ def _combine(tokens: csr_array, seen: Ints, messages: Ints) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         spam_weight = spam * all_ham[row]
         raw = spam_weight / (ham * all_spam[row] + spam_weight)
-        token_p = (_PRIOR_STRENGTH * _PRIOR + (ham + spam) * raw) / (_PRIOR_STRENGTH + ham + spam)
-        strong = np.flatnonzero(np.abs(token_p - 0.5) >= _WEAKEST_TOKEN)
+        strength = method.prior_strength
+        token_p = (strength * method.prior + (ham + spam) * raw) / (strength + ham + spam)
+        strong = np.flatnonzero(np.abs(token_p - 0.5) >= method.weakest_token)
         row, token_p = _strongest(row[strong], token_p[strong], size)
         used = np.bincount(row, minlength=size)
-        share = all_spam / (all_ham + all_spam)
-        not_spam = np.log(share) + np.bincount(row, np.log1p(-token_p), size)
-        not_ham = np.log1p(-share) + np.bincount(row, np.log(token_p), size)
+        not_spam = np.bincount(row, np.log1p(-token_p), size)
+        not_ham = np.bincount(row, np.log(token_p), size)
+        if method.from_class_shares:
+            share = all_spam / (all_ham + all_spam)
+            not_spam, not_ham = not_spam + np.log(share), not_ham + np.log1p(-share)
         combined = (gammaincc(used, -not_ham) - gammaincc(used, -not_spam) + 1) / 2
     return np.where(used > 0, combined, np.nan)
 

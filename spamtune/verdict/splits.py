@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamtune.model.evidence import Floats, HitMatrix, Ints
+from spamtune.model.evidence import Floats, HitMatrix, Ints, Mask
 
 
 def time_blocks(matrix: HitMatrix, cuts: Sequence[float]) -> Ints:
@@ -27,3 +27,16 @@ def ages(matrix: HitMatrix) -> Floats:
         in_order = rows[np.argsort(matrix.received[rows], kind="stable")]
         position[in_order] = np.arange(len(rows)) / max(len(rows), 1)
     return position
+
+
+def grouped_folds(groups: Ints, is_spam: Mask, folds: int, rng: np.random.Generator) -> Ints:
+    """Number each message's fold. A group stays whole, and each class is spread evenly."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    group_is_spam = 2 * np.bincount(group, is_spam) > sizes
+    fold = np.empty(len(sizes), dtype=np.int64)
+    filled = [[0] * folds, [0] * folds]
+    for largest in np.lexsort((rng.random(len(sizes)), -sizes)):
+        own = filled[int(group_is_spam[largest])]
+        fold[largest] = emptiest = own.index(min(own))
+        own[emptiest] += sizes[largest]
+    return fold[group]
