@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from spamtune.model.evidence import Floats
-from spamtune.optimise import perceptron, svm
+from spamtune.optimise import convex, perceptron, svm
 from spamtune.optimise.evolution.grindstone import GRINDSTONE
 from spamtune.optimise.evolution.loop import evolve
 from spamtune.optimise.evolution.nsga2 import NSGA2, STEADY_NSGA2
@@ -49,6 +49,7 @@ ALGORITHMS: dict[str, Optimiser] = {
     "grindstone": _grindstone,
     "saga": _saga,
     "perceptron": perceptron.perceptron,
+    "logistic": convex.logistic,
     "svm": svm.svm,
 }
 # What each is given in its paper or its own program.
@@ -57,5 +58,7 @@ EVALUATIONS = {
     "grindstone": 19_000,
     "saga": 120_000,
     "perceptron": perceptron.EPOCHS,
+    "logistic": 1,
     "svm": svm.ITERATIONS,
 }
+NAMES = ("auto", *ALGORITHMS, "satrain")

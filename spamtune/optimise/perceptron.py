@@ -24,7 +24,7 @@ def perceptron(problem: Problem, *, evaluations: int, rng: np.random.Generator) 
     lessons = _lessons(problem)
     for _ in range(min(evaluations, EPOCHS)):
         unit.learn(rng.permutation(lessons).tolist())
-    return np.clip(np.array([unit.weights]) / unit.scale, problem.lower, problem.upper)
+    return problem.clip(np.array([unit.weights]) / unit.scale)
 
 
 def _lessons(problem: Problem) -> Ints:
@@ -44,7 +44,7 @@ class _Unit:
         self.shortfalls: list[float] = (problem.threshold - problem.offsets).tolist()
         self.bounds = list(zip(problem.lower.tolist(), problem.upper.tolist(), strict=True))
         self.threshold = problem.threshold
-        self.weights: list[float] = np.clip(start, problem.lower, problem.upper).tolist()
+        self.weights: list[float] = problem.clip(start).tolist()
         self.scale = 1.0  # weight for each point: the bias is -scale * threshold
 
     def learn(self, lessons: list[int]) -> None:

@@ -46,7 +46,12 @@ class Problem:
 
     def cost(self, candidates: Floats) -> Floats:
         """Each candidate's errors, in missed spams."""
-        return self.errors(candidates) @ np.array([self.ham_cost, 1])
+        lost, missed = self.errors(candidates).T
+        cost: Floats = self.ham_cost * lost + missed
+        return cost
+
+    def clip(self, candidates: Floats) -> Floats:
+        return np.clip(candidates, self.lower, self.upper)
 
     @cached_property
     def _all_spam(self) -> float:

@@ -45,7 +45,7 @@ def svm(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floa
         options={"maxfun": evaluations, "ftol": 1e-8},
     )
     weights = _project(transposed @ result.x, problem.lower, problem.upper)
-    return np.clip(weights[None, :-1] / weights[-1], problem.lower, problem.upper)
+    return problem.clip(weights[None, :-1] / weights[-1])
 
 
 def _project(point: Floats, lower: Floats, upper: Floats) -> Floats:

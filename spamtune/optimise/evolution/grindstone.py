@@ -1,5 +1,7 @@
 """Grindstone4SPAM's single-objective algorithm, as Yevseyeva et al. describe it (section 2.2)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from spamtune.model.evidence import Floats, Ints
@@ -20,7 +22,7 @@ def spread(mothers: Floats, _: Floats, search: Search, rng: np.random.Generator)
 
 
 def vary(mothers: Floats, fathers: Floats, search: Search, rng: np.random.Generator) -> Floats:
-    operators = (
+    operators: tuple[Callable[[Floats, Floats], Floats], ...] = (
         lambda mother, _: _altered(mother, search, rng),
         lambda _, father: _altered(father, search, rng),
         lambda mother, father: (mother + father) / 2,

@@ -56,6 +56,9 @@ def evolve(
     search: Search, method: Method, *, evaluations: int, rng: np.random.Generator
 ) -> Population:
     """Run until `evaluations` candidates have competed, the first generation included."""
+    if not len(search.lower):
+        only = np.empty((1, 0))
+        return Population(only, search.objective(only), method)
     founders = _founders(search, method, rng)
     population = Population(founders, search.objective(founders), method)
     broods = _steady_broods if method.brood == 1 else _broods

@@ -34,8 +34,8 @@ def survive(objectives: Floats, size: int) -> tuple[Ints, Floats]:
 def vary(mothers: Floats, fathers: Floats, search: Search, rng: np.random.Generator) -> Floats:
     """Two-point crossover, or else a pull towards the parents' mean with Gaussian noise."""
     count, genes = mothers.shape
-    crossed = rng.random(count) < _CROSSOVER_PROBABILITY
-    first, second = rng.integers(genes + 1, size=(2, count, 1)) * crossed[:, None]
+    crossed = rng.random((count, 1)) < _CROSSOVER_PROBABILITY
+    first, second = rng.integers(genes + 1, size=(2, count, 1)) * crossed
     between = (np.arange(genes) < first) != (np.arange(genes) < second)
     children = np.where(between, fathers, mothers)
     mutants = np.flatnonzero(~crossed)

@@ -46,7 +46,7 @@ class CrossAndMutate:
 
     def _mutate(self, children: Floats, search: Search, rng: np.random.Generator) -> None:
         genes = children.shape[1]
-        places = chosen_places(children.size, self.mutations / max(genes, 1), rng)
+        places = chosen_places(children.size, self.mutations / genes, rng)
         values = children.take(places)
         bound, side = _either_bound(places, search, rng)
         width = (search.upper - search.lower)[places % genes]
@@ -70,7 +70,7 @@ def _coins(count: int, rng: np.random.Generator) -> Mask:
 
 def _either_bound(places: Ints, search: Search, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """For each place, the bound to move towards and that direction's sign, by a coin."""
-    genes = max(len(search.lower), 1)
+    genes = len(search.lower)
     upwards = _coins(len(places), rng)
     columns = places - places // genes * genes  # numpy's % is several times slower
     bounds = np.concatenate([search.lower, search.upper]).take(columns + genes * upwards)
