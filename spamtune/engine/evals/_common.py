@@ -1,0 +1,49 @@
+"""Small pieces that several eval functions share."""
+
+import math
+from collections.abc import Callable
+
+from spamtune.engine.headers import Headers
+from spamtune.engine.message import Message
+from spamtune.engine.registry import Check, EvalRule, eval_function
+
+
+def header(message: Message, spec: str) -> bytes:
+    return message.derived(Headers).text(spec)
+
+
+def simple(plugin: str, *names: str) -> Callable[[Check], Check]:
+    """Register a check that takes no arguments, under `names` or its own name."""
+
+    def register(check: Check) -> Check:
+        def bind(rule: EvalRule) -> Check:
+            return check
+
+        eval_function(plugin, *(names or (check.__name__,)))(bind)
+        return check
+
+    return register
+
+
+def never(message: Message) -> bool:
+    return False
+
+
+def bounds(least: bytes, most: bytes) -> tuple[float, float]:
+    """Two arguments, of which either may be `undef` for no bound."""
+    return (
+        -math.inf if least == b"undef" else float(least),
+        math.inf if most == b"undef" else float(most),
+    )
+
+
+def with_old_names(*names: str) -> list[str]:
+    """Each name as it is spelt since SpamAssassin 4, and as it was before."""
+    old = (
+        name.replace("welcomelist", "whitelist").replace("blocklist", "blacklist") for name in names
+    )
+    return list(dict.fromkeys([*names, *old]))
+
+
+def count_bytes(text: bytes, kind: bytes) -> int:
+    return len(text) - len(text.translate(None, kind))

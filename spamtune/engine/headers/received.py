@@ -1,0 +1,219 @@
+"""One Received field as SpamAssassin understands it: a relay, or a reason for there being none."""
+
+import re
+from dataclasses import dataclass
+
+from spamtune.engine.headers.authentication import authentication
+from spamtune.engine.headers.ips import is_ip, without_tag
+from spamtune.engine.headers.origins import fit, read_origin, shape
+from spamtune.engine.headers.servers import exim_greeting, read_by_software
+from spamtune.engine.headers.trace import Client, NoRelay, Trace
+from spamtune.engine.unknown import Unknown
+
+
+@dataclass(slots=True)
+class Relay:
+    ip: bytes
+    rdns: bytes = b""
+    helo: bytes = b""
+    by: bytes = b""
+    ident: bytes = b""
+    envfrom: bytes | None = None
+    id: bytes = b""
+    auth: bytes = b""
+    lacks_reverse_name: bool = False  # the server looked for one and found none
+    internal: bool = False
+    msa: bool = False
+
+    def describe(self) -> bytes:
+        """Its entry in the X-Spam-Relays-* pseudo-headers."""
+        names = b"ip=%s rdns=%s helo=%s by=%s" % (self.ip, self.rdns, self.helo, self.by)
+        sender = b"ident=%s envfrom=%s" % (self.ident, self.envfrom or b"")
+        handling = b"intl=%d id=%s auth=%s msa=%d" % (self.internal, self.id, self.auth, self.msa)
+        return b"[ %s %s %s ]" % (names, sender, handling)
+
+
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    """qmail-scanner's line is no relay, but gives the envelope sender for the line below it."""
+
+    envfrom: bytes | None
+
+
+_UNSAFE = b" \0#[]()<>|"
+_DEFUSE = bytes.maketrans(_UNSAFE, b"!" * len(_UNSAFE))
+_GREETING = rb"([-\w.^+&:=?!@%*$\\/]+)"
+_GREETINGS = (
+    re.compile(rb"helo=(?<!\whelo=)" + _GREETING),
+    re.compile(rb"(?:HELO|EHLO) (?<!\w.....)" + _GREETING),
+)
+_QUEUE_ID = re.compile(rb" id <?([^ <>;]{3,})")
+_SENDER = re.compile(rb"(?:envelope-(?:from|sender)[ =]|return-path:? )([^ ]*\w)")
+_ONLY_NAMES = re.compile(rb"(?i:from (?!\[[\d.]+\] )[^ ]+ by [^ ;]+ ?;)")
+_LITERAL = shape(rb"\[IP\]")
+_STANDARD = shape(rb"\([^ ]++ \[IP\]\)")
+_MAPPED = re.compile(rb"0*:0*:(?:0*:)*(?i:ffff):(?=[\d.]+\.\d+\Z)")
+
+
+def read_received(field: bytes) -> Relay | Scanned | NoRelay:
+    """Raises Unknown for the few layouts whose reading is not settled here."""
+    field = b" ".join(field.split())
+    while field.endswith(b";"):
+        field = field.rstrip(b"; ")
+    if not field[:6].lower().removeprefix(b"(").startswith(b"from "):
+        return NoRelay.LOCAL
+    if _ONLY_NAMES.match(field) or (b"local for" in field and _is_local_delivery(field)):
+        return NoRelay.LOCAL
+    trace = Trace(field)
+    if _is_ambiguous(trace):
+        raise Unknown("a Received line has a damaged by clause, or several")
+    client = _read_client(trace) if trace.keyword == b"from" else _read_misspelt(trace)
+    return _relay(trace, client) if isinstance(client, Client) else client
+
+
+def _is_ambiguous(trace: Trace) -> bool:
+    """A second `by` is harmless only after a bare name or in the standard form."""
+    if not trace.by:
+        return b"by" in trace.origin or b"Exim" in trace.origin
+    if b"by" not in (trace.name, trace.by) and b" by " not in b" " + trace.rest:
+        return False
+    standard = trace.has_version and fit(_STANDARD, trace.notes) and b") by " not in trace.rest
+    return not (standard or (b"@" in trace.origin and not trace.notes))
+
+
+def _is_local_delivery(field: bytes) -> bool:
+    return re.search(rb"\bwith local for\b", field) is not None
+
+
+def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
+    if trace.by:
+        if _RARE_ORIGIN.search(trace.origin):
+            raise Unknown("a Received line is from a rare mail server")
+        if known := read_by_software(trace):
+            return known
+        if client := read_origin(trace):
+            return _as_exim_left_it(trace, client)
+    if trace.is_fetch:
+        return NoRelay.FETCHED
+    if local := _local_handover(trace):
+        return local
+    client_or_none = _first_literal(trace)
+    if isinstance(client_or_none, Client):
+        _as_exim_left_it(trace, client_or_none)
+        client_or_none.helo = client_or_none.helo or _greeting(trace.line) or trace.name
+    return client_or_none
+
+
+_RARE_ORIGIN = re.compile(rb"\[\(|, (?:HELO |EHLO |claiming to be)|\) via |\((?:HELO|EHLO) [^ )]* ")
+
+
+def _as_exim_left_it(trace: Trace, client: Client) -> Client:
+    """Where the shape is silent, a mention of Exim makes the first word the reverse name."""
+    if b"Exim" in trace.line:
+        client.rdns = trace.name if client.rdns is None else client.rdns
+        client.helo = exim_greeting(trace) if client.helo is None else client.helo
+    return client
+
+
+def _read_misspelt(trace: Trace) -> Client | NoRelay:
+    """After `(from`, `From` or `FROM`, only an address in square brackets counts."""
+    if trace.keyword == b"(from":
+        if trace.origin[1:].endswith(b"@localhost)") and not trace.notes and trace.rest:
+            return NoRelay.LOCAL
+        if trace.rest.startswith(b"(NAVGW ") and (found := fit(_GATEWAY, trace.notes)):
+            return Client(found["ip"], None, trace.name)
+    if b"(jqueuemail)" in trace.line or (trace.keyword == b"FROM" and b"]) BY " in trace.line):
+        raise Unknown("a Received line is from a rare mail server")
+    return _first_literal(trace)
+
+
+_GATEWAY = shape(rb"\[IP\]\)")
+
+
+def _first_literal(trace: Trace) -> Client | NoRelay:
+    for found in _LITERAL.finditer(trace.line) if trace.by not in (b"", b"0") else ():
+        if is_ip(found["ip"]):
+            return Client(found["ip"])
+    return NoRelay.UNREADABLE
+
+
+_QMAIL_SCANNER = re.compile(rb"\(.{0,100}\) with qmail-scanner")
+_HERE = rb"(?i:localhost(?:\.localdomain)?|127\.0\.0\.1|(?:IPv6:)?(?:::1|::ffff:127\.0\.0\.1))"
+# Hand-overs within one machine or one provider: what follows the first word, whatever comes next.
+_LOCAL_NOTES = re.compile(
+    rb"\((?:[^ ]+@)?HERE\) |\([^ ]+@[^ ]+ \[HERE\]\) ".replace(b"HERE", _HERE)
+    + rb"|(?:\(unverified\)|(?:with|via|for) [^ ]+) \Z"
+)
+# The same for one kind of software each: (from clause, what follows the receiving host).
+_LOCAL_SOFTWARE = tuple(
+    (re.compile(origin.replace(b"HERE", _HERE)), re.compile(rest))
+    for origin, rest in (
+        (rb"[^ ]+", rb"with|via|for|\("),
+        (rb"[^ ]+@[^ ]+", rb"."),
+        (rb"[^ ]+ [^ ]+", rb"with local-e?smtp "),
+        (rb"[^.]+", rb"with Novell_GroupWise"),
+        (rb"HERE \((?:[^ ]+@)?HERE[)[].*", rb""),
+        (rb"localhost \(localhost \[\[UNIX: localhost\]\]\)", rb""),
+        (rb"Unknown/Local \(.*", rb""),
+        (rb"127\.0\.0\.1 \(AVG SMTP [^ ]+ \[[^ ]+\]\).*", rb""),
+        (rb"\(\[HERE\]\) with MailEnable .*", rb""),
+        (rb"\(AUTH: [^ ]+\)", rb"with "),
+        (rb"[^ ]+ \([^ ]+\)", rb"\(Content Technologies "),
+        (rb"[^ ]+ \(\[unix socket\]\)", rb"\(Cyrus v\d*\.\d*\.\d*\) with LMTPA"),
+        (rb"[^ ]+ \(unknown\)", rb"\(SG\) with \w"),
+        (rb"[^ ]+ \([^ ]+ \[local\]\)", rb"\(OpenSMTPD\) with \w"),
+        (rb"facebook\.com \([^)]+\)", rb"with Thrift id [^ ]+\Z"),
+        (rb"[^ ]+ named [^ ]+", rb"with HTTPREST\Z"),
+    )
+)
+
+
+def _local_handover(trace: Trace) -> Scanned | NoRelay | None:
+    origin, rest = trace.origin, trace.rest
+    if not trace.notes and b"@" not in origin[1:-1] and _QMAIL_SCANNER.match(rest):
+        return Scanned(_sender(trace.line))
+    if not trace.by and re.fullmatch(rb"id [^ ]+", trace.notes):
+        return NoRelay.LOCAL
+    if b"(LSMTP for" in trace.line or _LOCAL_NOTES.match(trace.notes + b" " * bool(trace.by)):
+        return NoRelay.LOCAL
+    if any(after.match(rest) and before.fullmatch(origin) for before, after in _LOCAL_SOFTWARE):
+        return NoRelay.LOCAL
+    return None
+
+
+def _relay(trace: Trace, client: Client) -> Relay:
+    line = trace.line
+    rdns = (client.rdns or b"").rstrip(b".")
+    if rdns.startswith(b"[") or rdns.lower() == b"unknown":
+        rdns = b""
+    if client.id is None:
+        client.id = found[1] if (found := _QUEUE_ID.search(line)) else b""
+    return Relay(
+        ip=canonical(client.ip),
+        rdns=rdns.translate(_DEFUSE),
+        helo=(_greeting(line) if client.helo is None else client.helo).translate(_DEFUSE),
+        by=(client.by or trace.by).removesuffix(b";").translate(_DEFUSE),
+        ident=client.ident.translate(_DEFUSE),
+        envfrom=_sender(line) if trace.keyword == b"from" else None,
+        id=client.id,
+        auth=authentication(trace),
+        lacks_reverse_name=client.looked_up and not rdns,
+    )
+
+
+def canonical(ip: bytes) -> bytes:
+    """An address without its tag, and an IPv4 address even where it came as IPv6."""
+    if b":" not in ip:
+        return ip
+    ip = without_tag(ip)
+    return ip[found.end() :] if (found := _MAPPED.match(ip)) else ip
+
+
+def _greeting(line: bytes) -> bytes:
+    found = _GREETINGS[0].search(line) or _GREETINGS[1].search(line)
+    return found[1] if found else b""
+
+
+def _sender(line: bytes) -> bytes | None:
+    found = _SENDER.search(line.lower())
+    return line[slice(*found.span(1))].lstrip(b"<").translate(_DEFUSE) if found else None
