@@ -11,11 +11,23 @@ from spamtune.errors import SpamtuneError
 
 _PATH = Path("local.cf")
 SEEDS = [
-    b"loadplugin Mail::SpamAssassin::Plugin::Check\nrequire_version 4.000001\n"
-    b"header A Subject:raw =~ /a\\#/i [if-unset: x]\nbody __B m{b+}\n"
-    b"tflags __B multiple maxhits=2\nmeta C (A + __B > 1) && !D\nscore A 1 2 0 -0.5\nscore A (1)\ndescribe A Text\n"
-    b"if (version >= 3.004) && can(Mail::SpamAssassin::Conf::feature_subjprefix)\n"
-    b"uri D /d/\nelse\nfull E eval:f('1', 2)\nendif\nrequired_score 5\npriority A -9\n",
+    rb"""loadplugin Mail::SpamAssassin::Plugin::Check
+require_version 4.000001
+header A Subject:raw =~ /a\#/i [if-unset: x]
+body __B m{b+}
+tflags __B multiple maxhits=2
+meta C (A + __B > 1) && !D
+score A 1 2 0 -0.5
+score A (1)
+describe A Text
+if (version >= 3.004) && can(Mail::SpamAssassin::Conf::feature_subjprefix)
+uri D /d/
+else
+full E eval:f('1', 2)
+endif
+required_score 5
+priority A -9
+""",
     f"# mine\r\n{BEGIN}\nrequired_score 5.5\nmeta SPAMTUNE_A A && __B\nscore A 1 2 3 4\n"
     f"body SPAMTUNE_B eval:check_bayes('0.5', '1.0')\n{END}\n".encode(),
     f"{BEGIN}\nscore A 1\n{END}".encode(),

@@ -53,12 +53,12 @@ def chosen_among_forgotten(database: sqlite3.Connection, named: Sequence[str]) -
 
 
 def forget(database: sqlite3.Connection, state_dir: Path, keys: Sequence[str]) -> None:
-    """Erase messages from the database, its log, and copies kept after damage."""
+    """Erase messages from the database, its log, its damaged copies and saved reports."""
     with taking_turns(state_dir):
         is_complete = messages.forget(database, keys)
     if keys:
-        for copy in damaged_copies(state_dir):
-            copy.unlink()
+        for path in (*damaged_copies(state_dir), *state_dir.glob("*.html")):
+            path.unlink()
     if not is_complete:
         raise SpamtuneError(
             "the mail is erased, but another spamtune command is keeping traces of it in the "

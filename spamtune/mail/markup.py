@@ -28,7 +28,7 @@ _COMMON_TAGS = re.compile(
     re.IGNORECASE,
 )
 # Where the programs that host SpamAssassin, and Rspamd, say that they flagged a message.
-_HOST_VERDICTS = rb"X-Spam(?:-Flag|-Status)?|X-(?:[\w-]{1,40}-)?MailScanner-SpamCheck"
+_HOST_VERDICTS = rb"X-Spam(?:[-_]Flag|[-_]Status)?|X-(?:[\w-]{1,40}-)?MailScanner-SpamCheck"
 _LONGEST_TAG = 80
 _WRAPPER_HOP = re.compile(rb"\nReceived: from localhost by \S+\s+with SpamAssassin \(version ")
 _WRAPPER_BOUNDARY = re.compile(rb"-{10}=_[0-9A-F]{8}\.[0-9A-F]{8}(?:/[0-9A-F]{8})*")

@@ -6,6 +6,7 @@ is given to the directory's owner, who would otherwise be locked out.
 
 import errno
 import fcntl
+import logging
 import os
 import stat
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from pathlib import Path
 
 from spamtune.errors import SpamtuneError
 from spamtune.files import locked, write_atomically
+
+log = logging.getLogger(__name__)
 
 
 def make_state_dir(state_dir: Path) -> None:
@@ -87,7 +90,11 @@ def taking_turns(state_dir: Path) -> Iterator[None]:
     """Wait until no other process is changing which mail is stored. Not re-entrant."""
     descriptor = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another spamtune command to finish reading mail")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)

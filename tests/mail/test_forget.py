@@ -62,6 +62,7 @@ def test_no_trace_is_left_on_disk_while_another_process_has_the_store_open(stock
             "SELECT content FROM message_copies WHERE key = ?", (key(B),)
         ).fetchone()
         put(stocked.state / "spamtune.db.damaged-1", content)
+        put(stocked.state / "report.html", b"eve@secret-sender.example")
         spamtune("forget", key(B))
         assert content[-60:] not in on_disk()
         assert b"secret-sender" not in on_disk()
