@@ -1,7 +1,8 @@
 """Rules with a `%{TAG}` in their pattern, which stands for what another rule captured."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -46,7 +47,10 @@ class Capturer:
 
     def capture(self, message: Message, tag: str) -> list[bytes]:
         matches = (m for text in self.texts(message) for m in self.rule.pattern.find_all(text))
-        return [*dict.fromkeys(filter(None, (m[tag] for m in islice(matches, self.rule.limit))))]
+        values = [*dict.fromkeys(filter(None, (m[tag] for m in islice(matches, self.rule.limit))))]
+        if any(isinstance(value, str) for value in values):
+            raise Unknown(f"{tag} has characters beyond Latin-1")
+        return values
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,15 @@ class TemplateRules:
         self._templates = dict(rules)
         self._negated = [rule for rule in self._templates if rule.is_negated]
         self._patterns = PatternSet([*self._templates], table)
+        self._fixed: bytes | None = None
+
+    def fix_value(self, messages: Iterable[Message]) -> None:
+        """Use the value in the first of `messages` that these rules run on, for all messages."""
+        for message in messages:
+            with suppress(Exception):  # the scan itself reports it
+                if (values := self._tag.values(message)) and self._texts(message):
+                    self._fixed = _any_of(values)
+                    return
 
     def run(self, message: Message, findings: Findings) -> None:
         texts = self._texts(message)
@@ -90,7 +103,7 @@ class TemplateRules:
         # Without the tag a rule is not run, so that even `!~` misses.
         if not rules or not (values := self._tag.values(message)):
             return
-        expression = b"|".join(b"".join(rb"\x%02x" % byte for byte in value) for value in values)
+        expression = self._fixed or _any_of(values)
         for rule in rules:
             try:
                 pattern = _remembered(self._templates[rule], self._tag.name, expression)
@@ -100,6 +113,10 @@ class TemplateRules:
                 continue
             if count := int(not count) if rule.is_negated else min(count, rule.limit or count):
                 findings.values[rule.name] = count
+
+
+def _any_of(values: list[bytes]) -> bytes:
+    return b"|".join(b"".join(rb"\x%02x" % byte for byte in value) for value in values)
 
 
 _remembered = lru_cache(maxsize=256)(filled)

@@ -1,6 +1,7 @@
 """Rewrite a Perl pattern so that PCRE2 reads it as Perl does."""
 
 import re
+from functools import partial
 
 from spamtune.engine.unknown import Unknown
 
@@ -17,46 +18,54 @@ _FOREIGN = re.compile(rb"\\(?:[QEuUlLCX]|[bB]\{\D.*|x[0-9a-fA-F]?)|\(\?\^?[a-z]*
 _SIMPLE = re.compile(
     rb"(?:[^\\({]++|\\[^A-Za-z]|\\[bBdDnrsStwW](?!\{)|\((?!\?[\^a-z])|\{\d+,?\d*\})*+"
 )
+_WIDE = re.compile(r"\\x\{([0-9a-f]{3,6})\}|\\.", re.S)
 
 _STRUCTURE = re.compile(rb"%s|%s|\(\?:|\(\?<?[=!]|\(\?[-^a-z]|[()]" % (ESCAPE, CLASS), re.S)
 _SHORTEST_SUBROUTINE = 40
 
 
-def translate(source: bytes) -> bytes:
-    return source if _SIMPLE.fullmatch(source) else _TOKEN.sub(_translate_token, source)
+def translate(source: bytes, *, is_wide: bool = False) -> bytes:
+    """For bytes, or if `is_wide` for characters, once `as_characters` has been applied."""
+    if _SIMPLE.fullmatch(source):
+        return source
+    return _TOKEN.sub(partial(_translate_token, is_wide=is_wide), source)
 
 
-def _translate_token(token: re.Match[bytes]) -> bytes:
+def as_characters(expression: bytes) -> str:
+    text = expression.decode("latin-1")
+    return _WIDE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+
+
+def _translate_token(token: re.Match[bytes], is_wide: bool) -> bytes:
     text = token[0]
     if text == b"{":
         raise Unknown("its pattern has an unescaped {")
     if text.startswith(b"["):
-        return _translate_class(text) if b"\\" in text else text
-    return _translate_item(text) or _NEVER
+        return _translate_class(text, is_wide) if b"\\" in text else text
+    return _translate_item(text, is_wide) or _NEVER
 
 
-def _translate_class(text: bytes) -> bytes:
+def _translate_class(text: bytes, is_wide: bool) -> bytes:
+    def translate_range(item: re.Match[bytes]) -> bytes:
+        first = _translate_item(item[1], is_wide)
+        if first and item[2]:
+            return first + b"-" + (_translate_item(item[2], is_wide) or rb"\xff")
+        return first
+
     opening = b"[^" if text.startswith(b"[^") else b"["
-    items = _CLASS_ITEM.sub(_translate_range, text[len(opening) : -1])
+    items = _CLASS_ITEM.sub(translate_range, text[len(opening) : -1])
     if not items:
         return rb"[\x00-\xff]" if opening == b"[^" else _NEVER
     return opening + (b"\\" if items.startswith(b"^") else b"") + items + b"]"
 
 
-def _translate_range(item: re.Match[bytes]) -> bytes:
-    first = _translate_item(item[1])
-    if first and item[2]:
-        return first + b"-" + (_translate_item(item[2]) or rb"\xff")
-    return first
-
-
-def _translate_item(text: bytes) -> bytes:
+def _translate_item(text: bytes, is_wide: bool) -> bytes:
     """Empty for a character beyond 255, which no byte equals."""
     if len(text) == 1:
         return text
     if number := _NUMBERED.fullmatch(text):
         code = int(number[3], 8) if number[3] else int(number[1] or number[2], 16)
-        return rb"\x%02x" % code if code < 256 else b""
+        return rb"\x%02x" % code if code < 256 else rb"\x{%x}" % code if is_wide else b""
     if _FOREIGN.fullmatch(text):
         raise Unknown(f"its pattern uses {text.decode('latin-1')}")
     return text.replace(b"{Is", b"{") if text.startswith((rb"\p", rb"\P")) else text

@@ -36,12 +36,14 @@ class PatternSet:
         self._prefilter = Prefilter(literals) if literals else None
         self._always = [rule for number, rule in enumerate(rules) if number not in literals]
 
-    def candidates(self, text: bytes) -> list[PatternRule]:
+    def candidates(self, text: bytes | str) -> Sequence[PatternRule]:
+        if isinstance(text, str):
+            return self.rules
         if self._prefilter is None:
             return self._always
         return [*self._always, *map(self.rules.__getitem__, self._prefilter.candidates(text))]
 
-    def matches(self, text: bytes) -> Matches:
+    def matches(self, text: bytes | str) -> Matches:
         found: Matches = []
         for rule in self.candidates(text):
             try:

@@ -1,6 +1,6 @@
 """Meta rules over whole columns of hits. A meta over an unknown is unknown unless it is settled."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
@@ -30,12 +30,17 @@ def evaluate(
 class Metas:
     """`evaluate`, prepared once for many sets of columns."""
 
-    def __init__(self, rules: RuleSet, score_set: int, names: Iterable[str]) -> None:
+    def __init__(
+        self, rules: RuleSet, score_set: int, names: Iterable[str], unknown: Container[str] = ()
+    ) -> None:
         self._rules = rules
         self._score_set = score_set
         self._wanted = dict.fromkeys(names)
         order, self._circular = _in_order(rules, self._wanted)
-        self._order = [(rules.rules[name], _parsed(rules.rules[name])) for name in order]
+        self._order = [
+            (rules.rules[name], Unknown() if name in unknown else _parsed(rules.rules[name]))
+            for name in order
+        ]
 
     def evaluate(self, columns: Mapping[str, Floats], rows: int) -> dict[str, Floats]:
         evaluation = _Evaluation(self._rules, self._score_set, columns)

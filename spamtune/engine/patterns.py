@@ -2,6 +2,7 @@
 
 SpamAssassin matches bytes. `\\w`, `\\s`, `\\d`, `\\b` and the POSIX classes are ASCII, but `/i`
 also pairs the Latin-1 letters. It drops a rule whose pattern makes Perl so much as warn.
+A few texts from HTML are characters instead; those that go beyond Latin-1 come as `str`.
 """
 
 import re
@@ -13,12 +14,11 @@ from typing import Any
 import pcre2
 from pcre2 import _cy  # the public wrapper costs several times as much as a short match
 
-from spamtune.engine.dialect import translate, with_subroutines
+from spamtune.engine.dialect import as_characters, translate, with_subroutines
 from spamtune.engine.unknown import Unknown
 
 # Backtracking steps from one starting point, after which a pattern has run away.
 MATCH_LIMIT = 2_000_000
-
 # Case by Unicode, classes by ASCII.
 LATIN_1 = b"(*UCP)(?ar)"
 
@@ -32,31 +32,79 @@ _HIGH = re.compile(rb"[\xc0-\xfe]|\\x[c-fC-F]|\\3[0-7][0-7]")
 class Pattern:
     """Compiled on first use, since most patterns of a large rule set never get a candidate."""
 
-    def __init__(self, source: bytes, flags: bytes = b"") -> None:
+    def __init__(self, source: bytes, flags: bytes = b"", *, is_wide: bool = False) -> None:
         if set(flags) - set(b"imsxnpau") or {*b"iu"} <= set(flags):
             raise Unknown(f"its pattern has the modifiers /{flags.decode('latin-1')}")
         self.source = source
         self.flags = flags
+        self._is_wide = is_wide
 
     @property
     def modifiers(self) -> bytes:
         """The flags that PCRE2 shares with Perl."""
         return bytes(flag for flag in self.flags if flag in b"imsxn")
 
-    @cached_property
-    def _interpreted(self) -> Any:
-        source = translate(self.source)
-        if b"u" in self.flags:
-            prefix = b"(*UCP)(?%s)" % self.modifiers
-        else:
-            prefix = b"%s(?%s)" % (LATIN_1 if _HIGH.search(source) else b"", self.modifiers)
+    def check(self) -> None:
+        """Raise `Unknown` now if the pattern cannot be compiled."""
+        _ = self._interpreted
+
+    def matches(self, text: bytes | str) -> bool:
+        try:
+            return _cy.match(self._code, text, len(text), 0, _CONTEXT)[0] is not None
+        except (pcre2.LibraryError, TypeError):
+            return self.search(text) is not None
+
+    def count(self, text: bytes | str, limit: int | None = None) -> int:
+        try:
+            matches = _cy.match_generator(self._code, text, len(text), 0, _CONTEXT)
+            return sum(1 for _ in islice(matches, limit))
+        except (pcre2.LibraryError, TypeError):
+            return sum(1 for _ in islice(self.find_all(text), limit))
+
+    def search(self, text: bytes | str) -> Any:
+        """The first `pcre2.Match`, or None."""
+        return next(self.find_all(text), None)
+
+    def find_all(self, text: bytes | str) -> Iterator[Any]:
+        """The matches that Perl's `/g` finds."""
+        pattern, found = self._wide if isinstance(text, str) else self, 0
         try:
             try:
-                return pcre2.compile(_LIMITS + prefix + source, jit=False)
+                for match in pattern._compiled.finditer(text):
+                    found += 1
+                    yield match
+            except pcre2.LibraryError as error:
+                if "stack" not in str(error):
+                    raise
+                # Generated code has a small stack; the interpreter uses the heap.
+                yield from islice(pattern._interpreted.finditer(text), found, None)
+        except pcre2.LibraryError:
+            raise Unknown("a pattern ran away") from None
+        except UnicodeError:
+            raise Unknown("it has characters that are not Unicode's") from None
+
+    @cached_property
+    def _wide(self) -> "Pattern":
+        return Pattern(self.source, self.flags, is_wide=True)
+
+    @cached_property
+    def _interpreted(self) -> Any:
+        source = translate(self.source, is_wide=self._is_wide)
+        try:
+            try:
+                return self._compile(source)
             except pcre2.PatternError:
-                return pcre2.compile(_LIMITS + prefix + with_subroutines(source), jit=False)
-        except pcre2.LibraryError as error:
-            raise Unknown(f"PCRE2 refuses its pattern: {str(error).partition('; ')[2]}") from None
+                return self._compile(with_subroutines(source))
+        except (pcre2.LibraryError, ValueError) as error:
+            raise Unknown(f"PCRE2 refuses its pattern: {str(error).rpartition('; ')[2]}") from None
+
+    def _compile(self, source: bytes) -> Any:
+        if b"u" in self.flags:
+            rules = b"(*UCP)"
+        else:
+            rules = LATIN_1 if self._is_wide or _HIGH.search(source) else b""
+        expression = b"%s%s(?%s)%s" % (_LIMITS, rules, self.modifiers, source)
+        return pcre2.compile(as_characters(expression) if self._is_wide else expression, jit=False)
 
     @cached_property
     def _compiled(self) -> Any:
@@ -65,43 +113,9 @@ class Pattern:
         except pcre2.LibraryError:  # the system forbids generated code
             return self._interpreted
 
-    def check(self) -> None:
-        """Raise `Unknown` now if the pattern cannot be compiled."""
-        _ = self._interpreted
-
-    def matches(self, text: bytes) -> bool:
-        try:
-            return (
-                _cy.match(self._compiled._pcre2_code, text, len(text), 0, _CONTEXT)[0] is not None
-            )
-        except pcre2.LibraryError:
-            return self.search(text) is not None
-
-    def search(self, text: bytes) -> Any:
-        """The first `pcre2.Match`, or None."""
-        return next(self.find_all(text), None)
-
-    def find_all(self, text: bytes) -> Iterator[Any]:
-        """The matches that Perl's `/g` finds."""
-        found = 0
-        try:
-            for match in self._compiled.finditer(text):
-                found += 1
-                yield match
-        except pcre2.LibraryError as error:
-            if "stack" not in str(error):
-                raise Unknown("its pattern ran away") from None
-            try:  # generated code has a small stack; the interpreter uses the heap
-                yield from islice(self._interpreted.finditer(text), found, None)
-            except pcre2.LibraryError:
-                raise Unknown("its pattern ran away") from None
-
-    def count(self, text: bytes, limit: int | None = None) -> int:
-        matches = _cy.match_generator(self._compiled._pcre2_code, text, len(text), 0, _CONTEXT)
-        try:
-            return sum(1 for _ in islice(matches, limit))
-        except pcre2.LibraryError:
-            return sum(1 for _ in islice(self.find_all(text), limit))
+    @cached_property
+    def _code(self) -> Any:
+        return self._compiled._pcre2_code
 
 
 def split_delimited(text: bytes) -> tuple[bytes, bytes]:

@@ -1,9 +1,10 @@
 """Work out what each rule tests, or why the engine cannot run it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from types import MappingProxyType
 
 from spamtune.engine.captures import Capturer, Tag, captured_tags, filled, used_tag
 from spamtune.engine.eval_rules import bind, unedited_lines
@@ -42,17 +43,25 @@ class PatternTest:
 
 
 class Program:
-    """The rules among `names` that can hit with local tests and no Bayes, metas aside."""
+    """The rules among `names` that can hit with local tests and no Bayes."""
 
-    def __init__(self, rules: RuleSet, settings: Settings, names: Iterable[str]) -> None:
+    def __init__(
+        self,
+        rules: RuleSet,
+        settings: Settings,
+        names: Iterable[str],
+        withheld: Mapping[str, str] = MappingProxyType({}),
+    ) -> None:
+        """`withheld` names rules that are to stay unknown, each with the reason."""
         self.rules = rules
         self.settings = settings
         self.patterns: dict[str, PatternTest] = {}
         self.existence: dict[str, str] = {}  # the header that each rule asks for
         self.checks: dict[str, Check] = {}
-        self.not_native: dict[str, str] = {}  # with the reason
+        self.metas: list[str] = []
+        self.not_native = dict(withheld)
         self._replacer = Replacer(settings)
-        for name in sorted(names):
+        for name in sorted({*names} - withheld.keys()):
             try:
                 self._add(rules.rules[name])
             except Unknown as reason:
@@ -72,7 +81,9 @@ class Program:
             self.patterns[rule.name] = self._with_tag(self._pattern_test(rule))
         elif rule.kind == "header" and (exists := _EXISTS.fullmatch(rule.definition)):
             self.existence[rule.name] = header_key(exists[1])
-        elif rule.kind not in ("meta", "reuse", "askdns") and not _is_skipped_locally(rule):
+        elif rule.kind == "meta":
+            self.metas.append(rule.name)
+        elif rule.kind not in ("reuse", "askdns") and not _is_skipped_locally(rule):
             self.checks[rule.name] = bind(rule, self.settings)
 
     def _pattern_test(self, rule: Rule) -> PatternTest:

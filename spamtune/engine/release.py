@@ -1,6 +1,7 @@
 """What the release of SpamAssassin that the engine follows offers to configuration files."""
 
-VERSION = "4.000001"
+FOLLOWED_VERSION = "4.0.1"
+VERSION = "4.000001"  # as conditions see it
 PERL_VERSION = "5.036000"
 PLUGIN_PREFIX = "Mail::SpamAssassin::Plugin::"
 

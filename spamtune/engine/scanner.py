@@ -1,10 +1,11 @@
 """Run rules over messages, as SpamAssassin does with local tests and no Bayes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from spamtune.engine.captures import TemplateRules
 from spamtune.engine.message import Message
 from spamtune.engine.metas import Metas
 from spamtune.engine.prefilter import LiteralTable
@@ -21,28 +22,60 @@ _ATTACHMENT_READERS = {
     "OLEVBMacro": b"application/",
     "PDFInfo": b"application/",
 }
+_VERSIONS_THAT_FIX_TAGS = ("4.0.0", "4.0.1")
 _RENDERED_TYPES = (b"text/plain", b"text/html")
 
 
+class _Tokens:
+    names = ()
+
+    def run(self, message: Message, findings: Findings) -> None:
+        from spamtune.engine.message.tokens import bayes_tokens
+
+        findings.tokens = bayes_tokens(message)
+
+
+_TOKENS = _Tokens()
+
+
 class Scanner:
-    def __init__(self, program: Program, metas: Collection[str], table: LiteralTable) -> None:
+    def __init__(self, program: Program, table: LiteralTable) -> None:
         program.drop_broken_patterns(table)
         self._program = program
         self._steps = schedule(program, table)
-        self._metas = Metas(program.rules, 0, metas)
+        self._metas = Metas(program.rules, 0, program.metas, program.not_native)
         self._opened_types = tuple(
             start
             for plugin, start in _ATTACHMENT_READERS.items()
             if plugin in program.settings.plugins
         )
 
-    def examine(self, message: Message) -> Findings:
+    def begin_with(self, first_messages: Sequence[bytes]) -> None:
+        """Behave as a long-running SpamAssassin does once it has scanned these messages.
+
+        Up to version 4.0.1 it fills in a rule's `%{TAG}` once in the life of a process, and then
+        matches all later mail against that value. Only `full` rules are spared.
+        """
+        if self._program.rules.version in _VERSIONS_THAT_FIX_TAGS:
+            for step in self._steps:
+                if isinstance(step, TemplateRules) and self._kind_of(step.names[0]) != "full":
+                    step.fix_value(Message(data, self._program.settings) for data in first_messages)
+
+    def _kind_of(self, name: str) -> str:
+        return self._program.rules.rules[name].kind
+
+    def examine(self, data: bytes, *, with_tokens: bool = False) -> Findings:
         """Run every rule but the metas."""
         findings = Findings(unknown=set(self._program.not_native))
-        for step in self._steps:
+        try:
+            message = Message(data, self._program.settings)
+            if self._opened_types:
+                self._refuse_attachments(message)
+        except Exception as error:
+            findings.give_up((name for step in self._steps for name in step.names), error)
+            return findings
+        for step in [_TOKENS, *self._steps] if with_tokens else self._steps:
             try:
-                if self._opened_types:
-                    self._refuse_attachments(message)
                 step.run(message, findings)
             except Exception as error:
                 findings.give_up(step.names, error)
@@ -58,9 +91,8 @@ class Scanner:
                     hits[row][name] = 1
                 else:
                     unknown[row].add(name)
-        return [
-            Scanned(one, None, frozenset(other)) for one, other in zip(hits, unknown, strict=True)
-        ]
+        rows = zip(hits, batch, unknown, strict=True)
+        return [Scanned(counts, one.tokens, frozenset(names)) for counts, one, names in rows]
 
     def _counts(self, findings: Findings) -> dict[str, int]:
         """An eval rule hits once, whatever its value."""

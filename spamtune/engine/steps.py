@@ -7,6 +7,7 @@ from typing import Protocol
 
 from spamtune.engine.message import Message
 from spamtune.engine.unknown import Unknown
+from spamtune.model.scans import BayesTokens
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +20,13 @@ class Findings:
 
     values: dict[str, int] = field(default_factory=dict)  # of those that hit, as metas see them
     unknown: set[str] = field(default_factory=set)
+    tokens: BayesTokens | None = None
+    reason: str = ""  # for the first unknown
 
     def give_up(self, names: Iterable[str], error: Exception) -> None:
         """Mail is hostile, so even a bug in the engine costs only these answers."""
         self.unknown.update(names)
+        self.reason = self.reason or (str(error) if isinstance(error, Unknown) else "a bug")
         if not isinstance(error, Unknown) and (kind := type(error).__name__) not in _reported:
             _reported.add(kind)
             log.warning("the native engine failed on a message (%s); please report this", kind)

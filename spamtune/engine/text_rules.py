@@ -8,14 +8,14 @@ from spamtune.engine.message import Message
 from spamtune.engine.prefilter import LiteralTable
 from spamtune.engine.steps import Findings
 
-Texts = Callable[[Message], Sequence[bytes]]
+Texts = Callable[[Message], Sequence[bytes | str]]
 
 TEXTS: dict[str, Texts] = {
     "body": lambda message: message.body_lines,
     "body nosubject": lambda message: message.body_lines[message.subject_line_count :],
     "rawbody": lambda message: message.rawbody_chunks,
     "full": lambda message: [message.full],
-    "uri": lambda message: message.uris,
+    "uri": lambda message: [*message.uris, *message.wide_uris],
 }
 
 # Footers, links and most header values come again and again.

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from spamtune.engine import config
-from spamtune.engine.message import Message
 from spamtune.engine.prefilter import analyse
 from spamtune.engine.program import Program
 from spamtune.engine.scanner import Scanner
@@ -85,11 +84,11 @@ def native_hits_in(site_dir, rules_dir, messages):
     resolved = config.resolve(site_dir, rules_dir)
     rules, settings = resolved.rules, Settings.of(resolved.directives, resolved.plugins)
     names = [name for name, rule in rules.rules.items() if rule.scores[0]]
-    metas = [name for name in names if rules.rules[name].kind == "meta"]
     program = Program(rules, settings, names)
     table = analyse(test.rule.pattern for test in program.patterns.values())
-    scanner = Scanner(program, metas, table)
-    findings = [scanner.examine(Message(_octets(message), settings)) for message in messages]
+    scanner = Scanner(program, table)
+    scanner.begin_with([*map(_octets, messages)])
+    findings = [scanner.examine(_octets(message)) for message in messages]
     return [{**one.hits, **dict.fromkeys(one.unknown)} for one in scanner.conclude(findings)]
 
 
