@@ -1,7 +1,8 @@
 """Work out from one pass over the folders what has been labelled, moved and deleted.
 
 Labels are ordered by the intake that first saw them, never by a clock or a file's time. Mail
-that was already there when its source was first read has no place in that order.
+that was already there when its source was first read has no place in that order, and
+ties with the other label.
 """
 
 import os
@@ -15,6 +16,8 @@ from spamtune.mail.collect import Collected, Sighting
 from spamtune.model.mail import Label
 from spamtune.store import filings, messages
 from spamtune.store.filings import Corpus, Filing, LastIntake
+
+Turns = Mapping[tuple[str, str], int]  # of the filings so far, by key and label
 
 
 @dataclass(frozen=True)
@@ -30,39 +33,39 @@ class Pass:
 
 def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
     """Bring the filings up to date, inside the caller's transaction."""
-    stored = {(old.key, old.label) for old in filings.load(database, seen.corpus)}
+    turns = {(old.key, old.label): old.turn for old in filings.load(database, seen.corpus)}
     unfiled = dict(seen.collected.sightings)
     changed: list[Filing] = []
     missing: list[Filing] = []
     for old in filings.load(database, seen.corpus):
         if where := unfiled.pop((old.key, old.label), None):
-            is_contested = _rival(old) in stored
-            if (new := _found_again(seen, old, where, is_contested)) != old:
+            if (new := _found_again(seen, old, where, turns)) != old:
                 changed.append(new)
         else:
             missing.append(old)
-    changed += (_arrived(seen, key, label, where) for (key, label), where in unfiled.items())
+    changed += (_arrived(seen, *filed, where, turns) for filed, where in unfiled.items())
     filings.save(database, seen.corpus, [*changed, *_missed(seen, missing)])
     fragments = (old for old in missing if _was_unfinished(old, seen.collected.files))
     filings.remove(database, seen.corpus, fragments)
-    moved = (new for new in changed if new.turn > seen.last.turn and _rival(new) in stored)
-    messages.drop_decisions(database, (new.key for new in moved))
+    fresh = (new for new in changed if new.turn > seen.last.turn)
+    messages.drop_decisions(database, (f.key for f in fresh if _rival(f.key, f.label) in turns))
 
 
-def _rival(filing: Filing) -> tuple[str, str]:
-    return filing.key, Label.SPAM if filing.label == Label.HAM else Label.HAM
+def _rival(key: str, label: str) -> tuple[str, str]:
+    return key, Label.SPAM if label == Label.HAM else Label.HAM
 
 
-def _found_again(seen: Pass, old: Filing, where: Sighting, is_contested: bool) -> Filing:
+def _found_again(seen: Pass, old: Filing, where: Sighting, turns: Turns) -> Filing:
     """A copy more than before is an act of labelling; a rename or a folder's return is not."""
-    new = _arrived(seen, old.key, old.label, where)
-    is_relabelled = is_contested and where.copies > old.copies and new.turn > 0
-    if is_relabelled or not (old.in_use or old.copies):
+    new = _arrived(seen, old.key, old.label, where, turns)
+    is_added = where.copies > old.copies and new.turn > seen.last.turn
+    if (is_added and _rival(old.key, old.label) in turns) or not (old.in_use or old.copies):
         return new
     return new._replace(turn=old.turn, labelled=old.labelled)
 
 
-def _arrived(seen: Pass, key: str, label: str, where: Sighting) -> Filing:
+def _arrived(seen: Pass, key: str, label: str, where: Sighting, turns: Turns) -> Filing:
+    is_ordered = (label, where.source) in seen.last.sources
     return Filing(
         key=key,
         label=label,
@@ -72,7 +75,7 @@ def _arrived(seen: Pass, key: str, label: str, where: Sighting) -> Filing:
         inode=where.inode,
         ending=where.ending,
         copies=where.copies,
-        turn=seen.last.turn + 1 if (label, where.source) in seen.last.sources else 0,
+        turn=seen.last.turn + 1 if is_ordered else turns.get(_rival(key, label), 0),
         labelled=seen.wall_clock,
         gone=None,
         in_use=True,

@@ -8,6 +8,7 @@ import ipaddress
 import re
 
 from spamtune.mail.header import field_pattern, parameter, split_message, value, values
+from spamtune.mail.limits import Unusable
 from spamtune.mail.origin import registered_domain
 
 # Not here: X-OutGoing-Spam-Status, X-MailScanner and outbound X-Forefront-Antispam-Report. They
@@ -16,7 +17,8 @@ _VERDICTS = field_pattern(
     rb"X-(?:Spam(?:[-_][\w-]*|d-[\w-]+|tune[\w-]*|Score|Flag|Status|Level|Report|Check|Info)?"
     rb"|(?:Rspamd?|Amavis|DSPAM|CRM114|Spambayes|SpamCop|SpamPal|SA-Exim|Barracuda|ASG-Tag"
     rb"|Proofpoint|Mimecast-Spam|PMX|KLMS|Virus|Pm-Spam|GMX-Antispam|UI-Filterresults|Assp)[\w-]*"
-    rb"|(?!OutGoing-)[\w-]{1,40}-Spam(?:-?(?:Status|Score|Flag|Level|Report|Check|Action|Stamp))?"
+    rb"|(?!OutGoing-|Report-)[\w-]{1,40}-Spam"
+    rb"(?:-?(?:Status|Score|Flag|Level|Report|Check|Action|Stamp))?"
     rb"|Bogosity|Scanned-By|Pyzor|DCC-[\w.-]+-Metrics|YahooFilteredBulk|Gm-(?:Spam|Phishy)"
     rb"|MS-Exchange-Organization-(?:SCL|PCL)|Microsoft-Antispam-Mailbox-Delivery"
     rb"|Forefront-Antispam-Report(?=:(?:[^\n]|\n[ \t]){0,4000}?DIR:INB))"
@@ -48,15 +50,22 @@ _LOCAL_NETWORKS = [
 
 def unwrapped(header: bytes, body: bytes) -> bytes | None:
     """The original inside a `report_safe` wrapper, if this is one that the site made."""
+    original = _wrapped_part(header, body) if b"----------=_" in header else None
+    if original is None:
+        return None
     hop = _WRAPPER_HOP.search(b"\n" + header)
     if hop is None:
+        _refuse_milters_wrapper(header, original)
         return None
     later, own = header[: hop.start()], header[hop.start() :]
-    boundary = parameter(value(own, b"Content-Type"), b"boundary")
     # A scan of a forged wrapper moves the X-Spam headers above the forged hop.
-    if not (_was_flagged(own) and _WRAPPER_BOUNDARY.fullmatch(boundary)):
-        return None
-    if not all(map(_is_internal, values(later, b"Received"))):
+    is_last_scan = value(own, b"X-Spam-(?:Checker-Version|Flag|Status)")
+    return original if is_last_scan and all(map(_is_internal, values(later, b"Received"))) else None
+
+
+def _wrapped_part(header: bytes, body: bytes) -> bytes | None:
+    boundary = parameter(value(header, b"Content-Type"), b"boundary")
+    if not _WRAPPER_BOUNDARY.fullmatch(boundary):
         return None
     pieces = body.split(b"\n--" + boundary, 4)
     if len(pieces) != 4 or not pieces[3].startswith(b"--"):
@@ -64,6 +73,13 @@ def unwrapped(header: bytes, body: bytes) -> bytes | None:
     part_header, original = split_message(pieces[2][1:])
     is_original = parameter(value(part_header, b"Content-Type"), b"x-spam-type") == b"original"
     return original[1:] if is_original else None
+
+
+def _refuse_milters_wrapper(header: bytes, original: bytes) -> None:
+    """A milter puts the wrapper's body under the message's own header, as any sender could."""
+    inner_id = value(split_message(original)[0], b"Message-ID")
+    if _was_flagged(header) and value(header, b"Message-ID") == inner_id:
+        raise Unusable("wrapped by a milter, which a sender could forge; set `report_safe 0`")
 
 
 def without_markup(header: bytes) -> tuple[bytes, list[tuple[str, str]]]:

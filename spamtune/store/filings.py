@@ -30,7 +30,7 @@ class Filing(NamedTuple):
     inode: str
     ending: str
     copies: int
-    turn: int  # the intake that saw it arrive; 0 if it was there at first sight
+    turn: int  # the intake that saw it arrive; the higher is the newer label
     labelled: float
     gone: float | None  # when it was first missed, by the store's clock
     in_use: bool

@@ -6,6 +6,7 @@ import pytest
 
 from spamtune.mail.clean import clean
 from spamtune.mail.header import split_message
+from spamtune.mail.limits import Unusable
 from spamtune.mail.origin import sender
 from tests.support.mail import DELIVERED, FLAGGED, message, multipart, put, wrapper
 
@@ -98,6 +99,12 @@ def test_a_wrapper_is_opened_after_hops_within_the_site(hop):
 )
 def test_a_forged_wrapper_that_was_never_scanned_is_not_opened(forged):
     assert b"x-spam-type=original" in clean(forged).data
+
+
+def test_a_wrapper_under_the_messages_own_header_is_neither_opened_nor_learned():
+    kind_and_body = wrapper(SPAM).partition(FLAGGED)[2]
+    with pytest.raises(Unusable, match="report_safe 0"):
+        clean(split_message(SPAM)[0] + FLAGGED + kind_and_body)
 
 
 def test_only_the_wrappers_verdicts_are_kept():

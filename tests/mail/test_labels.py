@@ -96,7 +96,8 @@ def test_a_conflict_with_no_order_is_left_out_until_a_copy_goes(site, at_first_s
     assert site.labels() == {key(A): "ham"}
 
 
-def test_a_newly_configured_folder_is_not_newer(site, tmp_path):
+def test_a_newly_configured_folder_is_neither_newer_nor_older(site, tmp_path):
+    site.take_in()
     put(site.ham / "1", A)
     site.take_in()
     site.configure(spam=(put(tmp_path / "old/1", A).parent,))
