@@ -17,7 +17,7 @@ _SECONDS_TO_WAIT_FOR_A_WRITER = 60
 # What the folders cannot give back after damage, parents first.
 _SALVAGED_TABLES = (
     *("forgotten", "intakes", "messages", "message_copies", "filings", "decisions"),
-    *("live_rule_lists", "live_mail", "live_scans"),
+    *("live_rule_lists", "live_mail", "live_scans", "rule_ages", "lookups"),
 )
 
 _NO_ACCESS = "run as the directory's owner, make it writable, or name another with --state-dir"
