@@ -55,17 +55,11 @@ sub finish_parsing_end {
   return;
 }
 
-# A root spamd parses its configuration as nobody, and is root only here and between messages.
+# A root spamd parses its configuration as nobody; this is the only hook that it calls as root.
 sub spamd_child_init {
   my ($self) = @_;
   delete $self->{tried};
   $self->log_files if $self->{directory};
-  return;
-}
-
-sub spamd_child_post_connection_close {
-  my ($self) = @_;
-  $self->open_log if $self->{directory} && delete $self->{lost_record};
   return;
 }
 
@@ -79,7 +73,6 @@ sub check_end {
   my $line = $self->record($scan, $fields, $body // '');
   my $file = $self->file_with_room(length $line);
   return if $file && syswrite $file, $line;
-  $self->{lost_record} = 1;
   info("spamtune: cannot record scans in $self->{directory}; run spamtune doctor")
     if !$self->{warned}++;
   return;

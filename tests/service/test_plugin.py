@@ -69,19 +69,24 @@ def test_a_scan_under_spamd_is_recorded_without_any_text(networked):
 
 
 @as_root
-def test_a_root_spamd_records_whichever_user_it_becomes_and_replaces_deleted_files(site):
+def test_a_root_spamd_records_whichever_user_it_becomes(site):
     shutil.chown(site.log, "root")
     site.log.chmod(0o2750)
     with running_spamd(site.site, rules_dir=site.rules, changes_user=True) as spamd:
         for number, user in enumerate(["nobody", "daemon"]):
             assert spamd.spamc(message(number), "-u", user).returncode == 0
-        assert len(site.records()) == 2
+    assert len(site.records()) == 2
+    assert {file.stat().st_mode & 0o777 for file in site.log.iterdir()} == {0o640}
+
+
+def test_deleted_log_files_are_made_again(site):
+    with running_spamd(site.site, rules_dir=site.rules) as spamd:
         for file in site.log.iterdir():
             file.unlink()
         for number in range(2):
-            spamd.spamc(message(number), "-u", "nobody")
-    assert len(site.records()) == 1
-    assert {file.stat().st_mode & 0o777 for file in site.log.iterdir()} == {0o640}
+            spamd.deliver(message(number))
+    assert site.records()[-1]["content"] in clues_in(message(1)).contents
+    assert (site.log / f"rules-{site.records()[-1]['rules']}.json").exists()
 
 
 @as_root
