@@ -6,13 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from spamtune.model.policy import is_bayes_band
-from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, RuleSet
+from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, Rule, RuleSet
 from spamtune.spamassassin.resolved import digest
 
 _CAPTURES_A_TAG = re.compile(r"\(\?P?[<'][A-Z]")
 _USES_A_TAG = re.compile(r"%\{[A-Z]")
 # FreeMail blanks some addresses in the very lines that later body rules are matched against.
 _EDITS_THE_BODY = re.compile(r"^eval:\s*check_freemail_(body|replyto)\b")
+
+
+def uses_a_tag(rule: Rule) -> bool:
+    return _USES_A_TAG.search(rule.definition) is not None
 
 
 class Plan:
@@ -55,7 +59,7 @@ class Plan:
         rule = self.rules.rules.get(name)
         if rule is None:
             return ()
-        capturing = self._capturing if _USES_A_TAG.search(rule.definition) else ()
+        capturing = self._capturing if uses_a_tag(rule) else ()
         return rule.depends_on + capturing + (self._editing if rule.kind == "body" else ())
 
     @cached_property

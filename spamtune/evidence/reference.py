@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from spamtune.config.schema import Config
 from spamtune.evidence.job import Job, Read, Results
+from spamtune.evidence.plan import uses_a_tag
 from spamtune.model.scans import Failed, Scanned
 from spamtune.parallel import core_count, map_with_workers
 from spamtune.spamassassin.scanner import Scanner, Work
 
+FIRST_MESSAGES = 16  # looked through for the tags that SpamAssassin would fix
 _MESSAGES_IN_A_BATCH = 8
 
 Batch = list[tuple[str, bytes]]
@@ -24,7 +27,9 @@ def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
     settings = job.config.scan
     # A helper costs about as much to start as two batches do to scan.
     jobs = min(settings.jobs or core_count(), math.ceil(len(starts) / 2))
-    start = partial(_batch_scanner, job.config, _work(job))
+    has_tags = any(uses_a_tag(job.rules.rules[name]) for name in job.names)
+    first = tuple(map(read, keys[:FIRST_MESSAGES])) if has_tags else ()
+    start = partial(_batch_scanner, job.config, replace(_work(job), first_messages=first))
     with closing(map_with_workers(start, batches, jobs=jobs, cluster=settings.cluster)) as results:
         for batch in results:
             yield from batch

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from spamtune.config.schema import Config
-from spamtune.evidence import reference
+from spamtune.errors import SpamtuneError
+from spamtune.evidence import native, reference
 from spamtune.evidence.cells import Merger, as_columns
 from spamtune.evidence.columns import Columns
 from spamtune.evidence.job import Engine, Job
@@ -16,6 +17,7 @@ from spamtune.evidence.plan import Plan
 from spamtune.model.rules import RuleSet
 from spamtune.model.scans import BayesTokens, Failed
 from spamtune.progress import track
+from spamtune.spamassassin.install import is_installed
 from spamtune.spamassassin.resolved import Resolved
 from spamtune.store import hits as store
 from spamtune.store.hits import CachedHits, RuleList
@@ -69,7 +71,14 @@ def rescan(
 
 
 def _engine(config: Config, plan: Plan, resolved: Resolved) -> tuple[Engine, _Stamps]:
-    return reference.scan, _stamps(plan, resolved.signatures, resolved.token_signature)
+    name = config.scan.engine
+    if name == "spamassassin":
+        if not is_installed():
+            raise SpamtuneError("SpamAssassin is not installed; use --engine native")
+        return reference.scan, _stamps(plan, resolved.signatures, resolved.token_signature)
+    # Results that SpamAssassin has not spot-checked must never pass for ones that it has.
+    prefix = "auto:" if name == "auto" and is_installed() else "native:"
+    return native.scan, _stamps(plan, *native.signatures(config, resolved), prefix)
 
 
 def _stamps(plan: Plan, own: Mapping[str, str], tokens: str, engine: str = "") -> _Stamps:

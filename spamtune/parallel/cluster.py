@@ -1,6 +1,7 @@
 """Workers on a Dask cluster. The scheduler gives a dead worker's items to another."""
 
 import logging
+import re
 import secrets
 import threading
 import time
@@ -18,6 +19,9 @@ from spamtune.parallel.worker import Start, Worker, WorkerDiedError
 SECONDS_TO_CONNECT = 10
 SECONDS_WITHOUT_WORKERS = 60
 _SECONDS_BETWEEN_LOOKS = 1
+_ADDRESS = re.compile(
+    r"(?:(?P<scheme>tcp|tls)://)?(?P<place>(?:[\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5})"
+)
 
 
 class ClusterPool:
@@ -79,20 +83,36 @@ class ClusterPool:
 
 def _connect(cluster: Cluster) -> Client:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are reported here, once
+    security = _security(cluster)
+    _check_address(cluster.scheduler or "", security)
     try:
         return Client(
-            cluster.scheduler,
-            security=_security(cluster),
-            timeout=SECONDS_TO_CONNECT,
-            set_as_default=False,
+            cluster.scheduler, security=security, timeout=SECONDS_TO_CONNECT, set_as_default=False
         )
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+    except OSError as error:
         raise SpamtuneError(
             f"cannot reach a Dask scheduler at {cluster.scheduler}: {error.__cause__ or error}"
         ) from None
 
 
-def _security(cluster: Cluster) -> Security | None:
+def _check_address(address: str, security: Security) -> None:
+    """A client that Dask refuses to start would hang, and then complain as it is destroyed."""
+    form = _ADDRESS.fullmatch(address)
+    if not form:
+        raise UsageError(
+            f"{address} is no scheduler's address; write tcp://HOST:PORT or tls://HOST:PORT"
+        )
+    if form["scheme"] == "tls" and not (security.tls_ca_file and security.tls_client_cert):
+        raise UsageError(f"{address} needs --tls-ca-file and --tls-cert")
+    if form["scheme"] != "tls" and security.require_encryption:
+        raise UsageError(f"{address} would carry mail in the clear; write tls://{form['place']}")
+    try:
+        security.get_connection_args("client")
+    except OSError as error:
+        raise UsageError(f"cannot load the TLS certificate and key (PEM files): {error}") from None
+
+
+def _security(cluster: Cluster) -> Security:
     """With no files named, Dask's own configuration decides."""
     files = {
         "tls_ca_file": cluster.tls_ca_file,
@@ -101,9 +121,7 @@ def _security(cluster: Cluster) -> Security | None:
     }
     given = {name: str(path) for name, path in files.items() if path}
     if not given:
-        return None
-    if not (cluster.tls_ca_file and cluster.tls_cert):
-        raise UsageError("TLS needs both --tls-ca-file and --tls-cert")
+        return Security()
     for path in given.values():
         open(path, "rb").close()  # the TLS library would not say which one is missing
     return Security(require_encryption=True, **given)

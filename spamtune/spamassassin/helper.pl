@@ -27,6 +27,8 @@ my %requests = (
   load     => \&load,
   lint     => \&lint,
   isolate  => \&isolate,
+  compile  => \&compile,
+  fix_tags => \&fix_tags,
   scan     => \&scan,
   tokenize => \&tokenize,
   probe    => \&probe,
@@ -229,6 +231,25 @@ sub isolate {
     delete @$table{ grep { !$wanted{$_} } keys %$table };
   }
   return;
+}
+
+# Rules are compiled on first use, which should not count against a message's time.
+sub compile {
+  my $conf = $main->{conf};
+  return scan_without($_[0], keys %{ $conf->{capture_template_rules} // {} });
+}
+
+# A rule's %{TAG} is filled in once a process, from the first message that has the tag.
+sub fix_tags {
+  my $conf = $main->{conf};
+  my %kept = map { %{ $conf->{$_} // {} } } qw(capture_rules capture_template_rules);
+  return scan_without($_[0], grep { !$kept{$_} } keys %{ $conf->{scores} });
+}
+
+sub scan_without {
+  my ($text, @names) = @_;
+  local @{ $main->{conf}{scores} }{@names};
+  return scan($text);
 }
 
 # Replies with the names that hit, once for each hit, and then with what `tokenize` gives.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spamtune.config.schema import Config
 from spamtune.errors import SpamtuneError
@@ -29,6 +29,8 @@ class RulesChangedError(SpamtuneError):
 class Work:
     signatures: Mapping[str, str]  # the rules to switch on, as they are expected to be
     token_signature: str | None  # None if no Bayes tokens are wanted
+    # Shown to every helper first, so that all of them fix a rule's %{TAG} to the same value.
+    first_messages: tuple[bytes, ...] = ()
 
 
 class Scanner:
@@ -76,11 +78,18 @@ class Scanner:
             helper.ask("isolate", *self._work.signatures)
             if self._work.token_signature:
                 _test_tokenizer(helper)
-            # Rules are compiled on first use, which should not count against a message's time.
-            helper.ask("scan", _PROBE)
+            helper.ask("compile", _PROBE)
         except BaseException:
             helper.close()
             raise
+        first = self._work.first_messages
+        for number, message in enumerate(first):
+            try:
+                helper.ask("fix_tags", message, seconds=self._config.scan.timeout)
+            except HelperError:
+                others = first[:number] + first[number + 1 :]
+                self._work = replace(self._work, first_messages=others)
+                return self._start()
         return helper
 
     def _compare_rules(self, description: Description) -> None:

@@ -4,8 +4,11 @@
 `config.site_dir` are remembered until a file changes; `fresh` neither uses nor keeps them.
 """
 
+import codecs
+import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
@@ -21,6 +24,8 @@ from spamtune.text import counted
 
 Edits = Mapping[Path, bytes]
 _NO_EDITS: Edits = MappingProxyType({})
+_FIRST_LINE = re.compile(r" in (/.*?) \(line 1\)")
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class LintError(SpamtuneError):
@@ -70,12 +75,25 @@ def lint(
 
 
 def _lint_failure(problems: int, complaints: list[str]) -> str:
-    first = complaints[0].partition("warn: ")[2] or complaints[0] if complaints else "no details"
+    first = complaints[0].split("warn: ", 1)[-1] if complaints else "no details"
+    if marked := _starts_with_a_mark(first):
+        return (
+            f"{marked} starts with a byte-order mark, which fails `spamassassin --lint`; "
+            "save it as plain UTF-8"
+        )
     more = f" (and {counted(problems - 1, 'more problem')})" if problems > 1 else ""
     return (
         f"SpamAssassin's configuration fails lint: {first[:400]}{more}; "
         "mend it, and check with `spamassassin --lint`"
     )
+
+
+def _starts_with_a_mark(complaint: str) -> str | None:
+    """The file, if the complaint is about a first line that only looks right in an editor."""
+    if place := _FIRST_LINE.search(complaint):
+        with suppress(OSError):
+            return place[1] if Path(place[1]).read_bytes().startswith(_MARKS) else None
+    return None
 
 
 def _describe(config: Config, site_dir: Path | None, edited: Edits, fresh: bool) -> bytes:
