@@ -2,12 +2,17 @@
 
 import re
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from spamtune.engine.unknown import Unknown
 
-# A number, a name, or an operator followed by its operands.
-Expression: TypeAlias = "float | str | tuple[str, *tuple[Expression, ...]]"
+
+class Operation(NamedTuple):
+    operator: str
+    operands: tuple["Expression", ...]
+
+
+Expression: TypeAlias = float | str | Operation  # a string is a name
 
 _TOKEN = re.compile(r"[-+.\d]+|\w+|&&|\|\||[<>=!]=|\S", re.ASCII)
 _NUMBER = re.compile(r"(?:0|[1-9]\d*)(?:\.\d+)?", re.ASCII)  # with a leading 0 it would be octal
@@ -37,7 +42,7 @@ def _conditional(tokens: list[str]) -> Expression:
     tokens.pop()
     chosen = _conditional(tokens)
     _expect(tokens, ":")
-    return "?", condition, chosen, _conditional(tokens)
+    return Operation("?", (condition, chosen, _conditional(tokens)))
 
 
 def _binary(tokens: list[str], lowest: int) -> Expression:
@@ -48,12 +53,12 @@ def _binary(tokens: list[str], lowest: int) -> Expression:
         while operator in _ASSOCIATIVE and tokens[-1] == operator:
             tokens.pop()
             operands.append(_binary(tokens, level + 1))
-        left = (operator, *operands)
+        left = Operation(operator, tuple(operands))
         # Perl reads `1 < a < 5` as `1 < a && a < 5`.
         while operator in _COMPARISONS and _PRECEDENCE.get(tokens[-1]) == level:
             operator = tokens.pop()
             operands = [operands[-1], _binary(tokens, level + 1)]
-            left = ("&&", left, (operator, *operands))
+            left = Operation("&&", (left, Operation(operator, tuple(operands))))
     return left
 
 
@@ -66,9 +71,9 @@ def _unary(tokens: list[str]) -> Expression:
         _expect(tokens, ")")
         return inner
     if token == "!":
-        return "!", _unary(tokens)
+        return Operation("!", (_unary(tokens),))
     if token in ("+", "-"):
-        return token, 0.0, _unary(tokens)
+        return Operation(token, (0.0, _unary(tokens)))
     if _NUMBER.fullmatch(token):
         return float(token)
     raise _unexpected(token)

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from spamtune.engine.expressions import Expression, parse
+from spamtune.engine.expressions import Expression, Operation, parse
 from spamtune.engine.rules import expanded_meta, hit_limit
 from spamtune.engine.spans import ONE, UNBOUNDED, ZERO, Span, choose, exactly, operate, truth
 from spamtune.engine.unknown import Unknown
@@ -63,7 +63,7 @@ def problems(rules: RuleSet) -> dict[str, str]:
     return found
 
 
-def _parsed(rule: Rule) -> "Expression | Unknown":
+def _parsed(rule: Rule) -> Expression | Unknown:
     try:
         return parse(expanded_meta(rule))
     except Unknown as reason:
@@ -88,11 +88,12 @@ class _Evaluation:
             self.values[name] = _as_span(column, _largest_value(rule))
         return self.values[name]
 
-    def add_meta(
-        self, rule: Rule, expression: "Expression | Unknown", given: Floats | None
-    ) -> None:
-        is_unknown = isinstance(expression, Unknown)
-        value = _UNKNOWN if is_unknown else _as_hit_value(self._evaluate(expression))
+    def add_meta(self, rule: Rule, expression: Expression | Unknown, given: Floats | None) -> None:
+        value = (
+            _UNKNOWN
+            if isinstance(expression, Unknown)
+            else _as_hit_value(self._evaluate(expression))
+        )
         waits = [self._unfinished[name] for name in rule.depends_on if name in self._unfinished]
         if not rule.scores[self._score_set]:
             waits.append(value)
@@ -106,9 +107,9 @@ class _Evaluation:
     def _evaluate(self, expression: Expression) -> Span:
         if isinstance(expression, str):
             return self.value_of(expression)
-        if not isinstance(expression, tuple):
+        if not isinstance(expression, Operation):
             return exactly(expression)
-        operator, first, *others = expression
+        operator, (first, *others) = expression
         operands = [self._evaluate(first)]
         if operator == "&&" and operands[0] is ZERO:
             return ZERO

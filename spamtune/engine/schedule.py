@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from spamtune.engine.captures import Tag, TemplateRules
+from spamtune.engine.captures import Tag, TemplateRules, captured_tags
 from spamtune.engine.eval_rules import BodyEdit, Edit, EvalRules
 from spamtune.engine.evals.freemail import body_editor
 from spamtune.engine.header_rules import HeaderRules
@@ -16,12 +16,14 @@ from spamtune.engine.matching import PatternRule
 from spamtune.engine.mime_rules import MimeRules, Selection
 from spamtune.engine.prefilter import LiteralTable
 from spamtune.engine.program import Field, PatternTest, Program, Target, texts_of
-from spamtune.engine.rules import eval_call, is_pattern
+from spamtune.engine.rules import definition_of, eval_call, is_pattern
 from spamtune.engine.settings import Settings, is_number
 from spamtune.engine.steps import Step
 from spamtune.engine.text_rules import TextRules
 from spamtune.engine.unknown import Unknown
 from spamtune.model.rules import Rule, RuleSet
+
+_PRIORITY_OF_CAPTURES = -10_000
 
 
 def body_edits(rules: RuleSet, settings: Settings) -> dict[str, Edit]:
@@ -40,7 +42,9 @@ def schedule(program: Program, table: LiteralTable) -> list[Step]:
     rules, priorities = program.rules.rules, _priorities(program.settings)
 
     def position(rule: Rule) -> tuple[float, bool, bool]:
-        return priorities.get(rule.name, 0), rule.kind != "header", not is_pattern(rule)
+        captures = is_pattern(rule) and captured_tags(definition_of(rule))
+        priority = priorities.get(rule.name, _PRIORITY_OF_CAPTURES if captures else 0)
+        return priority, rule.kind != "header", not is_pattern(rule)
 
     edits = body_edits(program.rules, program.settings)
     editors = sorted(edits, key=lambda name: position(rules[name]))

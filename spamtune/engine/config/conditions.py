@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from spamtune.engine import release
-from spamtune.engine.expressions import Expression, parse
+from spamtune.engine.expressions import Expression, Operation, parse
 from spamtune.engine.unknown import Unknown
 
 _QUESTION = re.compile(r"\b(plugin|can|has)\s*\(\s*([\w:]+)\s*\)", re.ASCII)
@@ -66,9 +66,11 @@ class Abilities:
             return float(
                 {"version": self.version, "perl_version": release.PERL_VERSION}[expression]
             )
-        if not isinstance(expression, tuple):
+        if not isinstance(expression, Operation):
             return expression
-        values = [self._value(operand) for operand in expression[1:]]
-        if expression[0] == "?":
+        values = [*map(self._value, expression.operands)]
+        if expression.operator == "?":
             return values[1] if values[0] else values[2]
-        return not values[0] if expression[0] == "!" else reduce(_OPERATORS[expression[0]], values)
+        if expression.operator == "!":
+            return not values[0]
+        return reduce(_OPERATORS[expression.operator], values)

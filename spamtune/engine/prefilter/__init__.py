@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import hyperscan
 
@@ -49,5 +50,5 @@ def _escaped(literal: str) -> bytes:
     return f" {bytes.fromhex(literal).hex(' ')}".replace(" ", r"\x").encode()
 
 
-def _note(number: int, start: int, end: int, flags: int, found: list[int]) -> None:
+def _note(number: int, start: int, end: int, flags: int, found: Any) -> None:
     found.append(number)

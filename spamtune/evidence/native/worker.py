@@ -20,7 +20,6 @@ from spamtune.model.scans import Failed, Scanned
 # Without SpamAssassin, a rule that is unknown for one message keeps its score. A message that
 # would do that to more rules than this is left out instead.
 MOST_UNKNOWN_RULES = 50
-_LEAST_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -97,11 +96,10 @@ class _Worker:
     def _time_limit(self) -> Iterator[None]:
         """End the process, since nothing else interrupts a match. A message gets four tries."""
         if threading.current_thread() is not threading.main_thread():
-            yield
+            yield  # a cluster's worker, which is not ours to end
             return
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(max(round(self._setup.job.config.scan.timeout / 4), _LEAST_SECONDS))
+        signal.setitimer(signal.ITIMER_VIRTUAL, max(self._setup.job.config.scan.timeout / 4, 1))
         try:
             yield
         finally:
-            signal.alarm(0)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)

@@ -1,0 +1,246 @@
+"""`--engine auto` and `--engine native`, through the command and through their interface."""
+
+import json
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from spamtune.config.scan import Scan
+from spamtune.config.schema import Config
+from spamtune.engine import config as native_config
+from spamtune.engine.patterns import Pattern
+from spamtune.engine.prefilter import cache
+from spamtune.evidence import native
+from spamtune.evidence.job import Job
+from spamtune.evidence.native import demotions, sample
+from spamtune.model.scans import Failed
+from spamtune.spamassassin import site
+from tests.support.differential import configured
+
+needs_spamassassin = pytest.mark.needs("spamassassin")
+
+RULES = r"""
+body OFFER /\boffer\b/
+body __WORD /\bword\d+/
+tflags __WORD multiple
+header NUMBERED Subject =~ /[05]$/
+meta BOTH OFFER && __WORD > 1
+"""
+PLUGIN = r"""
+package Own;
+use parent 'Mail::SpamAssassin::Plugin';
+sub new { my $self = shift->SUPER::new(@_); $self->register_eval_rule('is_odd'); $self }
+sub is_odd { $_[1]->get('Subject') =~ /[13579]$/ ? 1 : 0 }
+MORE
+1;
+"""
+# Notes each message that SpamAssassin scans.
+NOTING = r"""
+my $check = \&Mail::SpamAssassin::check;
+no warnings 'redefine';
+*Mail::SpamAssassin::check = sub {
+  open my $log, '>>', 'SCANS';
+  print {$log} $_[1]->get_header('Subject');
+  goto &$check;
+};
+"""
+# Stands for another version of SpamAssassin, which writes the Subject in capitals.
+SHOUTING = r"""
+my $get = \&Mail::SpamAssassin::PerMsgStatus::_get;
+no warnings 'redefine';
+*Mail::SpamAssassin::PerMsgStatus::_get = sub {
+  [ map { $_[1] eq 'Subject' ? uc : $_ } @{ $get->(@_) } ];
+};
+"""
+
+
+def letter(number, more=""):
+    words = " ".join(f"word{n}" for n in range(number % 4))
+    body = f"{'offer' if number % 3 else 'notes'} {words} {more}"
+    return f"From: a@x.com\nSubject: letter {number}\nMessage-ID: <{number}@x.com>\n\n{body}\n"
+
+
+class Site:
+    def __init__(self, spamtune, tmp_path, site_dir, rules_dir):
+        self.run, self.root, self.site_dir, self.rules_dir = spamtune, tmp_path, site_dir, rules_dir
+        (tmp_path / "ham").mkdir()
+        self.deliver(range(30))
+
+    def deliver(self, numbers, more=""):
+        for number in numbers:
+            (self.root / "ham" / f"m{number}").write_text(letter(number, more))
+
+    def add(self, rules):
+        with (self.site_dir / "local.cf").open("a") as file:
+            print(rules, file=file)
+
+    def load_plugin(self, more=""):
+        (self.site_dir / "Own.pm").write_text(PLUGIN.replace("MORE", more))
+        self.add("loadplugin Own Own.pm")
+
+    def scan(self, engine, **options):
+        """The hits in the log, by the number of the letter."""
+        log = self.root / "ham.log"
+        where = ["--site-dir", self.site_dir, "--rules", self.rules_dir, "--ham", self.root / "ham"]
+        if engine == "spamassassin":
+            where += ["--state-dir", self.root / "reference"]
+        self.result = self.run("scan", "--engine", engine, *where, "--ham-log", log, **options)
+        lines = re.findall(r"(?m)^[.Y] .*/m(\d+) (\S*) ", log.read_text())
+        return {int(number): set(hits.split(",")) - {""} for number, hits in lines}
+
+    def config(self, engine="native", **settings):
+        scan = Scan(engine=engine, rules_dir=self.rules_dir, **settings)
+        return Config(site_dir=self.site_dir, state_dir=self.root / "state", scan=scan)
+
+
+@pytest.fixture
+def here(spamtune, tmp_path):
+    with configured(RULES) as directories:
+        yield Site(spamtune, tmp_path, *directories)
+
+
+def run_job(config, resolved, messages, tokens=False):
+    job = Job(config, resolved.rules, frozenset(resolved.rules.rules), tokens, resolved)
+    return dict(native.scan(job, list(messages), lambda key: messages[key].encode()))
+
+
+@needs_spamassassin
+def test_every_engine_gives_the_same_log(here):
+    expected = here.scan("spamassassin")
+    assert expected[10] == {"OFFER", "__WORD(2)", "NUMBERED", "BOTH"}
+    assert here.scan("auto") == here.scan("native") == expected
+    assert not (here.root / "state" / demotions.FILE_NAME).exists()
+
+
+@needs_spamassassin
+def test_rules_alone_are_enough_without_spamassassin(here):
+    here.add("body NEW eval:from_a_later_release()")
+    (here.site_dir / "local.cf").rename(here.rules_dir / "50_rules.cf")
+    (here.site_dir / "init.pre").unlink()
+    hits = here.scan("auto", env=os.environ | {"PATH": str(here.root)})
+    assert len(hits) == 30 and hits[10] == {"OFFER", "__WORD(2)", "NUMBERED", "BOTH"}
+
+
+@needs_spamassassin
+def test_a_rule_that_is_not_native_is_handed_over(here):
+    here.load_plugin()
+    here.add("header __ODD eval:is_odd()\nmeta ODD_OFFER __ODD && OFFER")
+    hits = here.scan("auto")
+    assert hits == here.scan("spamassassin") and "ODD_OFFER" in hits[7]
+    config = here.config("auto")
+    coverage = native.coverage(config, site.resolve(config))
+    assert coverage == native.Coverage(5, {"__ODD": "the engine has no is_odd()"}, [])
+
+
+@needs_spamassassin
+def test_only_the_messages_with_an_unknown_are_handed_over(here):
+    here.load_plugin(NOTING.replace("SCANS", str(here.root / "scans")))
+    here.add("body SLOW /(a+)+ ?$/")
+    here.deliver([40], more="a" * 60 + "!a")
+    hits = here.scan("auto")
+    assert [number for number in hits if "SLOW" in hits[number]] == [40]
+    scanned = set(re.findall(r"letter (\d+)", (here.root / "scans").read_text()))
+    assert "40" in scanned and len(scanned - {"40"}) <= sample.SMALLEST_SAMPLE
+
+
+@needs_spamassassin
+def test_a_rule_that_disagrees_is_demoted_for_good_and_for_cached_mail(here):
+    here.load_plugin(SHOUTING)
+    here.add("header QUIET Subject =~ /^letter (?:1|1\\d\\d)$/\nmeta ABOVE QUIET")
+    (here.root / "ham" / "m0").unlink()
+    assert "QUIET" in here.scan("auto")[1]  # no sampled letter shows the difference
+
+    here.deliver(range(100, 130))
+    hits = here.scan("auto")
+    assert "disagreed" in here.result.stderr and len(hits) == 59
+    assert not any({"QUIET", "ABOVE"} & one for one in hits.values())
+    assert json.loads((here.root / "state" / demotions.FILE_NAME).read_text()).keys() == {"QUIET"}
+
+    here.deliver(range(130, 150))
+    assert here.scan("auto") == here.scan("spamassassin")
+    config = here.config("auto")
+    assert native.coverage(config, site.resolve(config)).not_native.keys() == {"QUIET"}
+    here.add("header QUIET Subject =~ /^x/")
+    assert native.coverage(config, site.resolve(config)).not_native == {}
+
+
+@needs_spamassassin
+def test_a_plugin_that_may_change_mail_leaves_everything_to_spamassassin(here):
+    rare = "$m->put_metadata('X-Rare', 1) if $m->get_header('Subject') =~ / 17$/"
+    here.load_plugin(f"sub extract_metadata {{ my $m = $_[1]{{msg}}; {rare} }}")
+    here.add("header RARE exists:X-Rare")
+    assert "RARE" in here.scan("auto")[17] and "plug-in Own" in here.result.stderr
+    here.scan("native")
+    assert "hits may differ" in here.result.stderr
+
+
+@needs_spamassassin
+def test_bayes_tokens_are_spamassassins(here):
+    letters = {f"{number:02}": letter(number) for number in range(20)}
+    resolved = site.resolve(here.config())
+    results = run_job(here.config("auto"), resolved, letters, tokens=True)
+    assert all(result.tokens.hashes for result in results.values())
+    assert not demotions.demoted(here.root / "state", resolved)
+
+    demotions.demote(here.root / "state", resolved, [demotions.TOKENS])
+    handed_over = run_job(here.config("auto"), resolved, letters, tokens=True)
+    sizes = [{k: len(one.tokens.hashes) for k, one in r.items()} for r in (results, handed_over)]
+    assert sizes[0] == sizes[1]
+
+
+def test_a_message_that_hangs_the_engine_costs_only_itself(here):
+    here.add(r"full QUADRATIC /(?:ab|b)*+c\d/")
+    letters = {str(number): letter(number) for number in range(6)}
+    letters["4"] += ("ab" * 1_000_000) + "c"
+    resolved = native_config.resolve(here.site_dir, here.rules_dir)
+    results = run_job(here.config(timeout=1), resolved, letters)
+    assert Counter(isinstance(one, Failed) for one in results.values()) == {False: 5, True: 1}
+    assert isinstance(results["4"], Failed) and results["5"].hits["NUMBERED"] == 1
+
+
+def test_workers_and_batches_make_no_difference(here):
+    letters = {str(number): letter(number) for number in range(600)}
+    resolved = native_config.resolve(here.site_dir, here.rules_dir)
+    one, three = (run_job(here.config(jobs=jobs), resolved, letters) for jobs in (1, 3))
+    assert one == three and sum("BOTH" in result.hits for result in one.values()) == 200
+
+
+def test_a_demoted_meta_is_unknown_and_so_are_those_above_it(here):
+    here.add("meta ABOVE !BOTH")
+    resolved = native_config.resolve(here.site_dir, here.rules_dir)
+    demotions.demote(here.root / "state", resolved, ["BOTH"])
+    (result,) = run_job(here.config(), resolved, {"a": letter(10)}).values()
+    assert result.unknown == {"BOTH", "ABOVE"} and "BOTH" not in result.hits
+    later = replace(resolved, signatures={**resolved.signatures, "BOTH": "changed"})
+    assert not demotions.demoted(here.root / "state", later)
+
+
+def analysed(monkeypatch, state_dir, sources, messages=1000):
+    seen, analyse = [], cache.analyse
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "analyse", lambda patterns: seen.extend(patterns) or analyse(patterns))
+        cache.literal_table(state_dir, map(Pattern, sources), messages)
+    return [pattern.source for pattern in seen]
+
+
+def test_only_new_patterns_are_analysed_and_only_when_it_pays(tmp_path, monkeypatch):
+    sources = [b"phrase number %d" % number for number in range(150)]
+    assert analysed(monkeypatch, tmp_path, sources, messages=5) == []
+    assert analysed(monkeypatch, tmp_path, sources) == sources
+    assert analysed(monkeypatch, tmp_path, [*sources, b"one more"], messages=5) == [b"one more"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.chmod(0o666),
+        lambda path: path.write_bytes(path.read_bytes()[:-3] + b"0]]"),
+    ],
+)
+def test_a_cache_that_may_have_been_altered_is_not_believed(tmp_path, monkeypatch, spoil):
+    analysed(monkeypatch, tmp_path, [b"phrase"])
+    spoil(tmp_path / cache.CACHE_NAME)
+    assert analysed(monkeypatch, tmp_path, [b"phrase"]) == [b"phrase"]
