@@ -2,7 +2,10 @@
 
 import marshal
 import subprocess
+from collections import Counter
 from pathlib import Path
+
+from spamtune.engine.message.characters import from_utf8, narrow
 
 DUMPER = Path(__file__).with_name("view_dump.pl")
 FLAGS = ("missing_mime_headers", "missing_mime_head_body_separator", "mime_epilogue_exists")
@@ -25,15 +28,15 @@ def ask_spamassassin(messages, site_dir, rules_dir, scratch):
 def read_dump(path):
     with open(path, "rb") as dump:
         while dump.peek(1):
-            yield as_bytes(marshal.load(dump) | marshal.load(dump))
+            yield narrowed(marshal.load(dump) | marshal.load(dump))
 
 
-def as_bytes(value):
+def narrowed(value):
     if isinstance(value, dict):
-        return {as_bytes(key): as_bytes(item) for key, item in value.items()}
+        return {narrowed(key): narrowed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [as_bytes(item) for item in value]
-    return value.encode(errors="surrogatepass") if isinstance(value, str) else value
+        return [narrowed(item) for item in value]
+    return narrow(value) if isinstance(value, str) else value
 
 
 def structure(message, real):
@@ -67,25 +70,28 @@ def html(message, real):
         if not facts:
             continue
         document = part.html
-        yield "open elements", document.inside, numbers(facts[b"inside"] or {})
-        yield "comments", document.comments, facts[b"comment"] or []
-        yield "scripts", document.scripts, facts[b"script"] or []
-        yield "rendered", document.text, theirs[b"rendered"]
-        yield "invisible", document.invisible, theirs[b"invisible"]
-        yield "visible", document.visible, theirs[b"visible"]
-        yield "titles", document.titles, facts[b"title"] or []
-        yield "anchors", document.anchors, facts[b"anchor"] or []
-        yield "meta charsets", b" ".join(document.charsets), facts.get(b"charsets", b"")
+        yield "open elements", {from_utf8(k): n for k, n in document.inside.items()}, numbers(facts[b"inside"] or {})
+        yield "comments", gathered(document.comments), facts[b"comment"] or []
+        yield "scripts", gathered(document.scripts), facts[b"script"] or []
+        yield "rendered", narrow(document.text), theirs[b"rendered"]
+        yield "invisible", narrow(document.invisible), theirs[b"invisible"]
+        yield "visible", narrow(document.visible), theirs[b"visible"]
+        yield "titles", gathered(document.titles), facts[b"title"] or []
+        yield "anchors", gathered(document.anchors), facts[b"anchor"] or []
         skipped = (b"charsets", b"backhair_count")
         measures = {k: v for k, v in facts.items() if isinstance(v, bytes) and k not in skipped}
         ours = {name.encode(): value for name, value in document.measures.items()}
         yield "measures", numbers(ours), numbers(measures)
-        links = {uri: (link.types, link.anchors) for uri, link in document.links.items()}
+        links = {narrow(uri): (k.types, k.anchor_text) for uri, k in document.links.items()}
         real_links = {
             uri: (set(link.get(b"types", ())), link.get(b"anchor_text", []))
             for uri, link in (facts[b"uri_detail"] or {}).items()
         }
         yield "links", links, real_links
+
+
+def gathered(texts):
+    return [from_utf8(bytes(text)) for text in texts]
 
 
 def numbers(values):
@@ -95,7 +101,7 @@ def numbers(values):
 def text(message, real):
     for part, theirs in zip(message.parts, real[b"parts"], strict=True):
         if part.is_leaf:
-            yield "text", as_bytes(part.rendered), theirs[b"rendered"]
+            yield "text", narrowed(part.rendered), theirs[b"rendered"]
     yield "body", message.body_lines, real[b"body"]
     yield "rawbody", message.rawbody_chunks, real[b"rawbody"]
 
@@ -108,4 +114,4 @@ def uris(message, real):
         yield "hosts", {uri: ours.hosts}, {uri: theirs.get(b"hosts", {})}
         yield "uri types", {uri: ours.types}, {uri: set(theirs.get(b"types", ()))}
         yield "anchor text", ours.anchor_text, theirs.get(b"anchor_text", [])
-    yield "uris", sorted(message.uris), sorted(real[b"uris"])
+    yield "uris", Counter(message.uris + message.wide_uris), Counter(real[b"uris"])

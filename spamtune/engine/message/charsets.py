@@ -4,39 +4,45 @@ Valid UTF-8 wins whatever the label says; then the label is tried, and Windows-1
 """
 
 import re
+from collections import Counter
 from functools import lru_cache
 
+from spamtune.engine.message.characters import Text, to_utf8
 from spamtune.engine.message.encodings import decode_as, decode_utf8, find_codec
-from spamtune.engine.unknown import Unknown
-
-# What Perl takes for white space in decoded text.
-WHITESPACE = " \t\n\r\f\v\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
 
 _ASCII_INSIDE = re.compile(
     rb"(?:us-)?ascii|utf-?8|iso[ -]?8859(?:-\d\d?)?|windows-\d{4}|(?:koi8|euc)-[a-z]{1,2}|big5|gbk"
+    rb"|gb[ -]?18030(?:-20\d\d)?|ansi[_ ]?x3\.4-19(?:68|86)|iso646-us"
 )
 _WESTERN = re.compile(rb"iso-?8859-1|windows-1252|cp1252")
 _GB18030 = re.compile(rb"gb[ -]?18030(?:-20\d\d)?")
 _UTF16 = re.compile(rb"utf[ -]?16")
+_DIGIT_SUMS = bytes(sum(divmod(byte, 16)) for byte in range(256))
 
 
-def to_text(data: bytes, charset: bytes | None) -> str:
-    label = (charset or b"ascii").lower()
-    if data.isascii():
-        if _ASCII_INSIDE.fullmatch(label):
-            return data.decode()
-    elif (text := decode_utf8(data)) is not None:
+def to_text(data: bytes, charset: bytes | None) -> Text:
+    """Characters, or the same bytes where they are ASCII and need no decoding."""
+    if not data.isascii() and (text := decode_utf8(data)) is not None:
         return text
-    codec = _utf16_codec(data) if _UTF16.match(label) else _declared_codec(label)
-    if codec and (text := decode_as(data, codec)) is not None:
+    return _as_labelled(data, (charset or b"ascii").lower(), forgiving=False)
+
+
+def header_to_utf8(value: bytes) -> bytes:
+    return to_utf8(to_text(value, None))
+
+
+def word_to_utf8(data: bytes, label: bytes) -> bytes:
+    """An encoded word's label is believed, and what does not fit it becomes U+FFFD."""
+    return to_utf8(_as_labelled(data, label, forgiving=True))
+
+
+def _as_labelled(data: bytes, label: bytes, *, forgiving: bool) -> Text:
+    if data.isascii() and _ASCII_INSIDE.fullmatch(label):
+        return data
+    codec = _utf16_codec(data) if _UTF16.match(label) and not forgiving else _declared_codec(label)
+    if codec and (text := decode_as(data, codec, forgiving=forgiving)) is not None:
         return text
-    return data.decode("cp1252", "replace")
-
-
-def to_utf8(data: bytes, charset: bytes | None) -> bytes:
-    return to_text(data, charset).encode()
+    return data if data.isascii() else data.decode("cp1252", "replace")
 
 
 @lru_cache(maxsize=256)
@@ -47,4 +53,12 @@ def _declared_codec(label: bytes) -> str | None:
 
 
 def _utf16_codec(data: bytes) -> str | None:
-    raise Unknown("utf16")
+    """The byte order is guessed, whatever the label says. A byte order mark defeats decoding."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return None
+    even, odd = data[::2], data[1::2]
+    units = Counter(zip(even, odd, strict=False))
+    votes = units[0x20, 0] - units[0, 0x20]
+    even_weight, odd_weight = (sum(half.translate(_DIGIT_SUMS)) for half in (even, odd))
+    votes += (even_weight > 4 * odd_weight) - (even_weight < 4 * odd_weight)
+    return None if votes == 0 else "utf-16-le" if votes > 0 else "utf-16-be"

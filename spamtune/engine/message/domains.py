@@ -7,6 +7,10 @@ from spamtune.engine.settings import Settings
 
 MAX_HOST_BYTES = 253
 
+_US_STATES = frozenset(
+    b"""ak al ar az ca co ct dc de fl ga gu hi ia id il in ks ky la ma md me mi mn mo ms mt nc nd ne
+    nh nj nm nv ny oh ok or pa pr ri sc sd tn tx ut va vi vt wa wi wv wy""".split()  # noqa: SIM905
+)
 _OCTET = rb"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = re.compile(rb"(?:%s\.){3}%s" % (_OCTET, _OCTET))
 _LABEL = rb"(?!-)[a-z0-9%s-]{1,63}+(?<!-)"
@@ -20,11 +24,10 @@ class Domains:
     """The registry that the `util_rb_*` lines describe. Get it with `settings.derived`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.tlds, second, third = (
+        self.tlds, self._second, self._third = (
             frozenset(map(to_ascii, settings.words(f"util_rb_{level}tld", "clear_util_rb")))
             for level in ("", "2", "3")
         )
-        self._suffixes = {2: second, 3: third}
 
     def is_valid(self, host: bytes) -> bool:
         """Whether it ends in a known top-level domain."""
@@ -35,8 +38,17 @@ class Domains:
     def split(self, host: bytes) -> tuple[bytes, bytes]:
         """The labels before the registered domain, and that domain."""
         labels = [label for label in to_ascii(host).split(b".") if label]
-        suffix = next((n for n in (3, 2) if b".".join(labels[-n:]) in self._suffixes[n]), 1)
+        suffix = self._suffix_length(labels)
         return b".".join(labels[: -suffix - 1]), b".".join(labels[-suffix - 1 :])
+
+    def _suffix_length(self, labels: list[bytes]) -> int:
+        if len(labels) > 2 and labels[-1] == b"us":
+            if labels[-2] in _US_STATES:  # RFC 1480
+                is_local = labels[-4:-3] in ([b"ci"], [b"co"]) or labels[-4:-2] == [b"pvt", b"k12"]
+                return 4 if is_local else 3
+        elif b".".join(labels[-3:]) in self._third:
+            return 3
+        return 2 if b".".join(labels[-2:]) in self._second else 1
 
     def trim(self, host: bytes) -> bytes:
         return self.split(host)[1]

@@ -1,10 +1,17 @@
 """Python's codecs in the place of Perl's: which label means which, and where they differ."""
 
+import codecs
 import re
 
 from spamtune.engine.unknown import Unknown
 
 _NONCHARACTERS = re.compile(rb"\xef\xb7[\x90-\xaf]|\xbf[\xbe\xbf]")
+_UTF8_SEQUENCE = re.compile(
+    rb"[\xc0-\xdf]~?|[\xe0-\xef]~{,2}|[\xf0-\xf7]~{,3}|[\xf8-\xfb]~{,4}|[\xfc-\xff]~{,5}|~".replace(
+        b"~", rb"[\x80-\xbf]"
+    )
+)
+_EIGHT_BIT = re.compile(rb"[\x80-\xff]")
 _CODE_PAGES = "125[0-8]|437|737|775|85[0257]|86[0-369]|874|932|936|949|950"
 _LABELS = [
     (re.compile(label), codec)
@@ -39,6 +46,7 @@ _NOT_KNOWN = re.compile(
     r"|.*(?:[\"'<>]|flowed)"
 )
 _SAME_CODEC = {"cp936": "gbk"}
+_HALF_KNOWN = ("iso-2022-jp", "utf-7", "euc-jp")  # Perl accepts more than Python
 _STAND_INS = {"big5": "cp950"}
 # Two-byte characters that Perl's tables and Python's disagree on: mostly vendors' additions.
 _DISPUTED = {
@@ -81,18 +89,44 @@ def is_noncharacter(code: int) -> bool:
     return 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
 
 
-def decode_as(data: bytes, codec: str) -> str | None:
-    """None where the data is not valid."""
+def decode_as(data: bytes, codec: str, *, forgiving: bool) -> str | None:
+    """None where the data is not valid, unless `forgiving`."""
     if codec == "utf-8":
-        return decode_utf8(data)
+        return decode_utf8(_UTF8_SEQUENCE.sub(_mend_sequence, data) if forgiving else data)
+    if codec == "iso-2022-jp":
+        data = _EIGHT_BIT.split(data, maxsplit=1)[0]  # Perl stops there without complaint
     runs = _UNDISPUTED_RUNS.get(codec)
     undisputed = b"".join(runs.findall(data)) if runs else data
-    try:
-        text = undisputed.decode(_STAND_INS.get(codec, codec))
-    except UnicodeDecodeError:
-        if codec in ("iso-2022-jp", "utf-7", "euc-jp"):
-            raise Unknown(f"the message has invalid {codec} text") from None
+    text = _decode(undisputed, codec, "strict")
+    if text is None and codec in _HALF_KNOWN:
+        raise Unknown(f"the message has invalid or rare {codec} text")
+    if text is None and not forgiving:
         return None
-    if len(undisputed) < len(data):
+    if len(undisputed) < len(data) or (text is None and runs and re.search(_DISPUTED[codec], data)):
         raise Unknown(f"the message has rare {codec} characters")
-    return text
+    return _decode(data, codec, "replace") if text is None else text
+
+
+def _decode(data: bytes, codec: str, errors: str) -> str | None:
+    """Half a character at the very end is dropped."""
+    name = _STAND_INS.get(codec, codec)
+    decoder = codecs.getincrementaldecoder(name)(errors)
+    try:
+        text = decoder.decode(data)
+        return text if _is_lead(decoder.getstate()[0], codec) else text + decoder.decode(b"", True)
+    except UnicodeError:
+        return None
+
+
+def _is_lead(byte: bytes, codec: str) -> bool:
+    if len(byte) != 1 or codec.startswith(("utf", "iso")):
+        return False
+    pairs = [byte + bytes([second]) for second in (0xA1, 0xB1, 0xFC)]
+    if codec in _DISPUTED and re.fullmatch(_DISPUTED[codec], pairs[0]):
+        return True
+    name = _STAND_INS.get(codec, codec)
+    return any("\ufffd" not in pair.decode(name, "replace") for pair in pairs)
+
+
+def _mend_sequence(sequence: re.Match[bytes]) -> bytes:
+    return sequence[0] if decode_utf8(sequence[0]) else "\ufffd".encode()

@@ -17,6 +17,7 @@ _FOLDED_LINE = re.compile(_LINE + _FOLDS)
 _FIELD = re.compile(rb"(?!--)([!-9;-~]++)[ \t]*+:(" + _LINE + _FOLDS + rb")")
 _BLANK_LINE = rb"(?:[ \t\r\f\v]*+\n|[ \t\r\f\v]++\Z)"
 _BLANK_RUN = re.compile(rb"\n(?:%s){%d,}+" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
+_BARE_LINE_FEED = re.compile(rb"\n(?<!\r\n)")
 _LINES = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
@@ -37,7 +38,10 @@ class Envelope:
             end = text.index(b"\n", end) + 1
         self.head, self.pristine_body = text[:end], text[end:]
         if is_crlf:
-            self.head = self.head.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+            self.head = _BARE_LINE_FEED.sub(b"\r\n", self.head)
+            if self.missing_head_body_separator:  # the first line of the body was tried as a field
+                line, feed, rest = self.pristine_body.partition(b"\n")
+                self.pristine_body = _BARE_LINE_FEED.sub(b"\r\n", line + feed) + rest
             fields = [(name, value.replace(b"\r\n", b"\n")) for name, value in fields]
         self.full = self.head + self.pristine_body
         self.fields = [(name[:MAX_NAME_BYTES], value[:MAX_VALUE_BYTES]) for name, value in fields]
@@ -67,7 +71,7 @@ def _read_fields(text: bytes, separators: tuple[bytes, ...]) -> tuple[list[Field
         assert line
         name, colon, value = line[0].partition(b":")
         if colon:
-            fields.append((name.strip(), value))
+            fields.append((name.rstrip(b" \t"), value))
         at = line.end()
 
 

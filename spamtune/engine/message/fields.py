@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from operator import itemgetter
 
-from spamtune.engine.message.charsets import to_utf8
+from spamtune.engine.message.charsets import header_to_utf8, word_to_utf8
 from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
 
 Field = tuple[bytes, bytes]  # the name as written; the raw value, folds and final newline included
@@ -53,7 +53,7 @@ def decode_value(name: bytes, raw: bytes) -> bytes:
     if b"\n" in value:
         value = _FOLD.sub(b" ", value).replace(b"\r\n", b"").replace(b"\n", b"")
     if not value.isascii():
-        value = to_utf8(value, None)
+        value = header_to_utf8(value)
     if b"=?" not in value or _NEVER_ENCODED.fullmatch(name):
         return value
     return _decode_words(value)
@@ -75,5 +75,5 @@ def _decode_words(value: bytes) -> bytes:
     for label, run in groupby(runs, itemgetter(0)):
         text = b"".join(piece for _, piece in run)
         charset = label.partition(b"*")[0]  # a language may follow, RFC 2231 section 5
-        decoded.append(to_utf8(text, charset) if charset else text)
+        decoded.append(word_to_utf8(text, charset) if charset else text)
     return b"".join(decoded)

@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 
+from spamtune.engine.message.characters import Text
 from spamtune.engine.message.charsets import to_text
 from spamtune.engine.message.content_type import parse_content_type
 from spamtune.engine.message.fields import Field, Fields
@@ -48,11 +49,8 @@ class Part(Fields):
         return Document(to_text(self.content, self.charset), len(self.content))
 
     @cached_property
-    def rendered(self) -> str | bytes | None:
-        """The text that a reader gets, if any.
-
-        Plain text comes as characters and HTML as UTF-8, which is how SpamAssassin measures each.
-        """
+    def rendered(self) -> Text | None:
+        """The text that a reader gets, if the part has any."""
         if self.type not in (b"text/plain", b"text/html"):
             return None
         return self.html.text if self.html else to_text(self.content, self.charset)

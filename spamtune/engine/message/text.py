@@ -4,41 +4,46 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import AnyStr
 
-from spamtune.engine.message.charsets import WHITESPACE
+from spamtune.engine.message.characters import WIDE_SPACES, Text, widen
 from spamtune.engine.message.part import Part
 
 LINE_BYTES = 2048
 CHUNK_BYTES = 2048
 OVERRUN = 1024  # how far past its size limit a part may run, to end at a line or a word
 
-_WIDE_SPACE = re.compile("[%s]" % re.escape(WHITESPACE.lstrip(" \t\n\r\f\v")))  # noqa: UP031
+_WIDE_SPACE = re.compile(f"[{WIDE_SPACES}]")
 _PARAGRAPH_BREAK = re.compile(rb"\n\s*\n")
 _TO_SPACES = bytes.maketrans(b"\t\n\r\f\v\0", b"     \n")
 _SPACES = re.compile(rb"  +")
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
-def body_lines(heading: bytes, texts: Iterable[str | bytes | None], limit: int) -> list[bytes]:
+def body_lines(texts: Iterable[Text | None], limit: int) -> list[bytes]:
     """A paragraph a line. `texts` has an entry for each leaf: None where it is no text."""
-    pieces = [heading] if heading else []
+    pieces: list[Text] = []
+    is_started = False
     for text in texts:
-        if pieces:
+        if is_started:
             pieces.append(b"\n")
         if isinstance(text, str):
-            text = _truncate(text, limit, ("\n", " ")).encode()
+            pieces.append(_truncate(text, limit, ("\n", " ")))
         elif text:
-            text = _truncate(text, limit, (b"\n", b" "))
-        if text:
-            pieces.append(text)
-    return split_paragraphs(b"".join(pieces))
+            pieces.append(_truncate(text, limit, (b"\n", b" ")))
+        is_started = is_started or bool(text)
+    body = _PARAGRAPH_BREAK.sub(b"\0", _join(pieces)).translate(_TO_SPACES)
+    return split_lines(_SPACES.sub(b" ", body))
 
 
-def split_paragraphs(text: bytes) -> list[bytes]:
-    if not text.isascii():
-        text = _WIDE_SPACE.sub(" ", text.decode(errors="surrogateescape")).encode(
-            errors="surrogateescape"
-        )
-    text = _SPACES.sub(b" ", _PARAGRAPH_BREAK.sub(b"\0", text).translate(_TO_SPACES))
-    lines = text.splitlines(keepends=True)
+def _join(pieces: list[Text]) -> bytes:
+    """One part in characters makes UTF-8 of them all; else `&copy;` stays a Latin-1 byte."""
+    octets = [piece for piece in pieces if isinstance(piece, bytes)]
+    if len(octets) == len(pieces):
+        return b"".join(octets)
+    return _WIDE_SPACE.sub(" ", "".join(map(widen, pieces))).encode()
+
+
+def split_lines(text: bytes) -> list[bytes]:
+    lines = _LINE.findall(text) if b"\r" in text else text.splitlines(keepends=True)
     if len(text) > LINE_BYTES and max(map(len, lines)) > LINE_BYTES:
         return [piece for line in lines for piece in _short_lines(line)]
     return lines

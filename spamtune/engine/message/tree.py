@@ -13,7 +13,7 @@ MAX_CHILDREN = 1000
 MAX_LINE_BYTES = 2048
 
 _ATTACHED_MESSAGES = (b"message/rfc822", b"message/global")
-_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:([^\n]*+\n(?:[ \t][^\n]*+\n)*+)")
+_FIELD = re.compile(rb"([!-9;-~]++[ \t]*+):([^\n]*+\n(?:[ \t][^\n]*+\n)*+)")
 _STRICT_FIELD = re.compile(rb"[!-9;-~]+:")
 _DELIMITER_END = re.compile(rb"(--)?[ \t\r\f\v]*+(?:\n|\Z)")
 _LONG_LINE = re.compile(rb"\n([^\n]{%d,}+)(?=(\n?))" % MAX_LINE_BYTES)
@@ -25,7 +25,7 @@ class Tree:
         self.missing_mime_head_body_separator = False
         self.mime_epilogue_exists = False
         self.boundary_state: dict[bytes, int] = {}  # 0 for a boundary that opened and closed
-        self.root = Part(envelope.fields, envelope.body)
+        self.root = _top_part(envelope)
         waiting = deque([(self.root, MAX_DEPTH)])
         while waiting:
             part, depth_left = waiting.popleft()
@@ -40,9 +40,8 @@ class Tree:
                 part.is_leaf = False
                 self._split(part, part.boundary)
         elif part.type in _ATTACHED_MESSAGES and may_nest and part.content:
-            attached = Envelope(part.content)
             part.is_leaf = False
-            part.children.append(Part(attached.fields, attached.body))
+            part.children.append(_top_part(Envelope(part.content)))
 
     def _split(self, parent: Part, boundary: bytes) -> None:
         body = parent.raw
@@ -67,8 +66,7 @@ class Tree:
     def _expect_field(self, body: bytes, at: int) -> None:
         self.missing_mime_headers |= at < len(body) and not _STRICT_FIELD.match(body, at)
 
-    def _add_child(self, parent: Part, text: bytes, last_line: bytes) -> None:
-        """`last_line` stands where the closing delimiter should be. It is always body."""
+    def _read_fields(self, text: bytes) -> tuple[list[Field], int]:
         fields: list[Field] = []
         at = 0
         while field := _FIELD.match(text, at):
@@ -80,6 +78,11 @@ class Tree:
             at = text.index(b"\n", at) + 1
         else:
             self.missing_mime_head_body_separator = True
+        return fields, at
+
+    def _add_child(self, parent: Part, text: bytes, last_line: bytes) -> None:
+        """`last_line` stands where the closing delimiter should be. It is always body."""
+        fields, at = self._read_fields(text)
         body = _LONG_LINE.sub(_break_line, b"\n" + text[at:] + last_line)[1:]
         child = Part(fields, body if last_line else body.removesuffix(b"\n"))
         if child.boundary in (None, b"0"):
@@ -93,6 +96,16 @@ def walk(part: Part) -> Iterator[Part]:
     yield part
     for child in part.children:
         yield from walk(child)
+
+
+def _top_part(envelope: Envelope) -> Part:
+    """A blank line is put before a preamble, lest it be taken for the header of a first part."""
+    part = Part(envelope.fields, envelope.body)
+    if part.type.startswith(b"multipart/"):
+        line, _, rest = part.raw.partition(b"\n")
+        if rest and line.strip() and not (part.boundary and line.startswith(b"--" + part.boundary)):
+            part.raw = b"\n" + part.raw
+    return part
 
 
 def _delimiters(body: bytes, boundary: bytes, at: int) -> Iterator[tuple[int, int, bool]]:

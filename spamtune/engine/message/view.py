@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
+from spamtune.engine.message.characters import Text
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.envelope import Envelope
 from spamtune.engine.message.fields import Fields
 from spamtune.engine.message.html import Document
 from spamtune.engine.message.part import Part
-from spamtune.engine.message.text import body_lines, rawbody_chunks
+from spamtune.engine.message.text import body_lines, rawbody_chunks, split_lines
 from spamtune.engine.message.tree import Tree, walk
 from spamtune.engine.message.uris import UriDetail, collect_details
 from spamtune.engine.settings import Settings
@@ -19,6 +20,8 @@ Derived = TypeVar("Derived")
 
 class Message(Envelope, Fields):
     """Any property may raise `Unknown`."""
+
+    subject_line_count = 1  # what `tflags nosubject` skips, however many lines the Subject makes
 
     def __init__(self, data: bytes, settings: Settings) -> None:
         Envelope.__init__(self, data)
@@ -55,25 +58,31 @@ class Message(Envelope, Fields):
         return [part.html for part in self.leaves if part.html]
 
     @cached_property
-    def body_lines(self) -> list[bytes]:
-        """What `body` rules see: the Subject, then a line for each paragraph."""
-        return self._lines(self._subject, [part.rendered for part in self.leaves])
+    def subject_lines(self) -> list[bytes]:
+        return split_lines(self.last_header(b"subject") + b"\n")
 
     @cached_property
-    def subject_line_count(self) -> int:
-        """How many of `body_lines` a rule with `tflags nosubject` skips."""
-        return 1
+    def rendered_lines(self) -> list[bytes]:
+        """The Subject, then a line for each paragraph."""
+        if not self.leaves:
+            return []
+        return self.subject_lines + self._lines([part.rendered for part in self.leaves])
+
+    @cached_property
+    def body_lines(self) -> list[bytes]:
+        """What `body` rules see. FreeMail's functions replace it with an edited copy."""
+        return self.rendered_lines
 
     @cached_property
     def visible_lines(self) -> list[bytes]:
         if not any(document.invisible for document in self.html):
-            return self.body_lines
+            return self.rendered_lines
         texts = [part.html.visible if part.html else part.rendered for part in self.leaves]
-        return self._lines(self._subject, texts)
+        return self.subject_lines + self._lines(texts)
 
     @cached_property
     def invisible_lines(self) -> list[bytes]:
-        return self._lines(b"", [part.html and part.html.invisible for part in self.leaves])
+        return self._lines([part.html.invisible if part.html else None for part in self.leaves])
 
     @cached_property
     def rawbody_chunks(self) -> list[bytes]:
@@ -81,18 +90,22 @@ class Message(Envelope, Fields):
         return rawbody_chunks(self.leaves, limit)
 
     @cached_property
-    def uri_details(self) -> dict[bytes, UriDetail]:
-        return collect_details(self.body_lines, self.html, self, self.settings)
+    def uri_details(self) -> dict[Text, UriDetail]:
+        return collect_details(self.rendered_lines, self.html, self, self.settings)
 
     @cached_property
     def uris(self) -> list[bytes]:
-        """What `uri` rules see."""
-        forms = (form for detail in self.uri_details.values() for form in detail.cleaned)
-        return list(dict.fromkeys(forms))
+        """What `uri` rules see, along with `wide_uris`."""
+        return [uri for uri in self._all_uris if isinstance(uri, bytes)]
 
-    @property
-    def _subject(self) -> bytes:
-        return self.last_header(b"subject") + b"\n"
+    @cached_property
+    def wide_uris(self) -> list[str]:
+        """Links with characters beyond Latin-1, which patterns match character by character."""
+        return [uri for uri in self._all_uris if isinstance(uri, str)]
 
-    def _lines(self, heading: bytes, texts: list[str | bytes | None]) -> list[bytes]:
-        return body_lines(heading, texts, int(self.settings.number("body_part_scan_size", 50_000)))
+    @cached_property
+    def _all_uris(self) -> dict[Text, None]:
+        return dict.fromkeys(uri for detail in self.uri_details.values() for uri in detail.cleaned)
+
+    def _lines(self, texts: list[Text | None]) -> list[bytes]:
+        return body_lines(texts, int(self.settings.number("body_part_scan_size", 50_000)))

@@ -7,11 +7,14 @@ from math import hypot
 from spamtune.engine.message.html.colour_names import NAMED
 
 INVALID = b"invalid"
+TRANSPARENT = b"transparent"
 LEAST_CONTRAST = 12
 
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _PLAUSIBLE = re.compile(rb"\A[#0-9a-f]*\Z|rgb\([\d%, ]*\)")
 _RGB = re.compile(rb"rgb\((\d{1,9})(%?),\s*(\d{1,9})\2,\s*(\d{1,9})\2\s*\)")
+_IMPORTANT = re.compile(rb"!\s*+important$")
+_BACKGROUND_PIECE = re.compile(rb"[(), ]|[^(), ]+")
 _HEX = re.compile(rb"[0-9a-f]{6}")
 
 
@@ -35,11 +38,28 @@ def attribute_colour(value: bytes) -> bytes:
 
 def style_colour(value: bytes) -> bytes | None:
     """None leaves the inherited colour in force."""
-    value = value.lower()
+    value = _IMPORTANT.sub(b"", value.lower()).rstrip()
+    if value == TRANSPARENT:
+        return value
     if b"rgb" in value:
         levels = [*re.sub(rb"[^\d,]", b"", value).split(b","), b"", b""][:3]
         return bytes(min(int(level.lstrip(b"0")[:4] or 0), 255) for level in levels).hex().encode()
     return None if value == b"inherit" else attribute_colour(value)
+
+
+def background_colour(value: bytes) -> bytes | None:
+    """The first colour in the bottom layer of the `background` shorthand."""
+    words, depth = [bytearray()], 0
+    for piece in _BACKGROUND_PIECE.findall(value):
+        depth += (piece == b"(") - (piece == b")")
+        if depth == 0 and piece == b",":
+            words = [bytearray()]
+        elif depth == 0 and piece == b" ":
+            words.append(bytearray())
+        else:
+            words[-1] += piece
+    colours = (attribute_colour(bytes(word)) for word in words)
+    return next((colour for colour in colours if colour != INVALID), None)
 
 
 @lru_cache(maxsize=1024)

@@ -3,22 +3,23 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
-from spamtune.engine.message.charsets import WHITESPACE
+from spamtune.engine.message.characters import SPACES, Text, from_utf8, widen
 from spamtune.engine.message.html.colours import INVALID, is_low_contrast
 from spamtune.engine.message.html.entities import decode_text
 from spamtune.engine.message.html.lexer import Lexer, is_comment
 from spamtune.engine.message.html.styles import Styles
 from spamtune.engine.message.html.tags import Notes, read_tag
+from spamtune.engine.message.html.targets import as_base, resolve
 
 MAX_URI_LENGTH = 8192
 
 _EMPTY_ELEMENT = re.compile(rb"<(\w++)\s*+/>")
-_BLANKS = re.compile(rb"\s+|\xc2\xa0")
+_BLANKS = re.compile(rb"\s+|\xc3\x82\xc2\xa0")  # a no-break space in UTF-8, misread as Latin-1
 _PIXELS = re.compile(rb"(\d{1,15})(%?)$")
 _SCREEN = (800, 600)
 _USUAL_SIDE = 200
-_CHARSET = re.compile(rb"\bcharset\s*=\s*[\"']?([^\"']+)", re.I)
 _WORD_BYTES = frozenset(range(256)) - frozenset(b" \t\n\r\f\v!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~")
 
 # What a piece of the text is.
@@ -28,48 +29,61 @@ _VISIBLE, _INVISIBLE, _SPACING = range(3)
 @dataclass
 class Link:
     types: set[bytes] = field(default_factory=set)  # the elements that name it
-    anchors: list[bytearray] = field(default_factory=list)
+    anchors: list[bytearray] = field(default_factory=list)  # in UTF-8, like all that is gathered
+
+    @property
+    def anchor_text(self) -> list[Text]:
+        return [from_utf8(bytes(anchor)) for anchor in self.anchors]
 
 
 class Document:
-    def __init__(self, source: str, encoded_length: int) -> None:
+    def __init__(self, source: Text, encoded_length: int) -> None:
         self.length = len(source)
         self.inside: dict[bytes, int] = {}  # how often each element seen is still open
         self.flags: set[str] = {"html"}
-        self.links: dict[bytes, Link] = {}
+        self.links: dict[Text, Link] = {}
         self.anchors: list[bytearray] = []
         self.titles: list[bytearray] = []
         self.comments: list[bytes] = []
         self.scripts: list[bytes] = []
-        self.charsets: list[bytes] = []
         self.image_area = 0
         self._encoded_length = encoded_length
         self._tags = self._elements = self._closed_extra = self._obfuscation = 0
         self._is_element: dict[bytes, bool] = {}
         self._styles = Styles()
+        self._base = b""
         self._pieces: list[bytes] = [b""]
         self._kinds: list[int] = [_INVISIBLE]
+        self._is_wide = isinstance(source, str)
         self._read(_tidy(source))
-        self.text = b"".join(self._pieces)
+        self.text = self._select(_VISIBLE, _INVISIBLE, _SPACING)
 
     @cached_property
-    def visible(self) -> bytes:
-        pieces = zip(self._pieces, self._kinds, strict=True)
-        return b"".join([piece for piece, kind in pieces if kind != _INVISIBLE])
+    def visible(self) -> Text:
+        return self._select(_VISIBLE, _SPACING)
 
     @cached_property
-    def invisible(self) -> bytes:
-        pieces = zip(self._pieces, self._kinds, strict=True)
-        return b"".join([piece for piece, kind in pieces if kind == _INVISIBLE])
+    def invisible(self) -> Text:
+        return self._select(_INVISIBLE)
+
+    def _select(self, *kinds: int) -> Text:
+        present = set(self._kinds[1:])
+        if present.issubset(kinds):
+            text = b"".join(self._pieces)
+        else:
+            text = b"".join(compress(self._pieces, map(kinds.__contains__, self._kinds)))
+        has_source_text = bool(present.intersection(kinds) - {_SPACING})
+        return text.decode() if self._is_wide and has_source_text else from_utf8(text)
 
     @cached_property
     def measures(self) -> dict[str, float]:
         """The numbers that rules test, by SpamAssassin's names. One that has no value is absent."""
-        text = self.text
+        text = widen(self.text)
         measures: dict[str, float] = dict.fromkeys(self.flags, 1) | {
             "length": self.length,
             "html_length": len(text),
-            "non_space_len": len(text.translate(None, b" \t\n\r\v")),
+            "non_space_len": len(text)
+            - sum(map(text.count, SPACES if isinstance(self.text, str) else " \n")),
             "ratio": (self._encoded_length - len(text)) / self._encoded_length,
             "image_area": self.image_area,
             "min_size": min(self._styles.sizes),
@@ -147,7 +161,7 @@ class Document:
         else:
             previous = self._pieces[-1]
             if text[0] in _WORD_BYTES and previous and previous[-1] in _WORD_BYTES:
-                self._obfuscation += 1
+                self._obfuscation += not self._is_wide_space_between(previous, text)
             text = _BLANKS.sub(b" ", text)
             if not text.isspace() and self._is_hidden():
                 kind = _INVISIBLE
@@ -155,6 +169,14 @@ class Document:
             text = text.removeprefix(b" ")
         self._pieces.append(text)
         self._kinds.append(kind)
+
+    def _is_wide_space_between(self, before: bytes, after: bytes) -> bool:
+        return any(
+            not edge.isascii()
+            and edge in SPACES
+            and (self._is_wide or isinstance(from_utf8(side), str))
+            for side, edge in ((before, before.decode()[-1]), (after, after.decode()[0]))
+        )
 
     def _is_hidden(self) -> bool:
         _, ink, paper, size, undisplayed, hidden = self._styles.stack[-1]
@@ -171,29 +193,37 @@ class Document:
         if flag:
             self.flags.add(flag)
         for uri in filter(None, map(self._trim_uri, uris)):
-            self.links.setdefault(uri, Link()).types.add(name)
+            if target := resolve(self._base, uri):
+                self._link(target).types.add(name)
+            if name == b"base":
+                self._base = as_base(uri) or self._base
         if name == b"a":
             self.anchors.append(bytearray())
-            uri = self._trim_uri(attributes.get(b"href", b""))
-            self.links.setdefault(uri, Link()).anchors.append(self.anchors[-1])
+            self._link(self._trim_uri(attributes.get(b"href", b""))).anchors.append(
+                self.anchors[-1]
+            )
         elif name == b"img":
             self.image_area += _image_area(attributes)
             if self.inside.get(b"a"):
                 self.anchors[-1] += b"<img>\n"
         elif name == b"title":
             self.titles.append(bytearray())
-        elif name == b"meta" and b"content-type" in attributes.get(b"http-equiv", b"").lower():
-            self.charsets += _CHARSET.findall(attributes.get(b"content", b""))[:1]
+
+    def _link(self, uri: bytes) -> Link:
+        key = uri.decode() if self._is_wide and not uri.isascii() else from_utf8(uri)
+        return self.links.get(key) or self.links.setdefault(key, Link())
 
     def _trim_uri(self, uri: bytes) -> bytes:
-        text = uri.decode().strip(WHITESPACE)
+        text = uri.decode().strip(SPACES if self._is_wide else " \t\n\r\f\v\xa0")
         if len(text) > MAX_URI_LENGTH:
             self.flags.add("uri_truncated")
         return text[:MAX_URI_LENGTH].encode()
 
 
-def _tidy(source: str) -> bytes:
-    html = source.replace("\u201c", '"').replace("\u201d", '"').encode().replace(b"&nbsp;", b" ")
+def _tidy(source: Text) -> bytes:
+    if isinstance(source, str):
+        source = source.replace("\u201c", '"').replace("\u201d", '"').encode()
+    html = source.replace(b"&nbsp;", b" ")
     return _EMPTY_ELEMENT.sub(rb"<\1>", html) if b"/>" in html else html
 
 

@@ -45,7 +45,7 @@ def _resolve(reference: bytes, in_text: bool) -> bytes:
 def _numbered(number: bytes) -> bytes:
     digits = number.lstrip(b"x0")
     code = int(digits, 16 if number.startswith(b"x") else 10) if 0 < len(digits) < 8 else 0
-    if not 0 < code <= 0x10FFFF:
+    if not 0 < code <= 0x10FFFF or code in (0xFFFE, 0xFFFF):
         return b""
     return chr(0xFFFD if is_noncharacter(code) else code).encode(errors="surrogatepass")
 

@@ -21,7 +21,7 @@ _REMARK = rb"\?[^>]*+>|%s(?:>|-(?!-)[^>]*+>)|(?!%s|%s|!--)![^>]*+>" % (
     _DECLARED,
     _SECTION,
 )
-_OPENS_MARKUP = rb"<[A-Za-z_:/!?]"
+_OPENS_MARKUP = rb"<(?:[A-Za-z_:/!?]|\Z)"
 _TEXT = rb"((?!%s).[^<]*+|)" % _OPENS_MARKUP
 _LITERAL = rb"(?i:script|style|xmp|iframe|plaintext|title|textarea)(?=[\s>])"
 # Once a comment has proved endless, the first `>` closes each one.
@@ -36,6 +36,7 @@ _LITERAL_START = re.compile(rb"<(?=(%s))%s" % (_LITERAL, _START_TAG))
 _SECTION_START = re.compile(rb"<" + _SECTION)
 _LAST_WORD = re.compile(rb"\S*+\s*+")  # of a reversed text
 _CDATA = re.compile(rb"<!\[\s*cdata\s*\[(.*?)\]\]>", re.S | re.I)
+_CODE = (b"script", b"style")
 _ESCAPED = (b"title", b"textarea")
 
 
@@ -96,13 +97,15 @@ class Lexer:
         closing = re.compile(rb"</%s\s*>" % name, re.I)
         is_endless = name == b"plaintext" or name in self._unclosed
         end = None if is_endless else closing.search(self._html, at)
-        if not end and name == b"title":
+        if not end and name == b"title" and at < len(self._html):
             self._unclosed.add(name)
             self._at, self._owed = at, b"</title>"
             return []
+        if not end and name in _CODE and (self._unclosed or self._pattern is _LENIENT):
+            raise Unknown("the message's HTML has an unclosed script or style after other faults")
         text = self._html[at : end.start() if end else None]
         self._at = end.end() if end else len(self._html)
-        end_tag = b"</%s>" % name if end or name in (b"script", b"style") else b""
+        end_tag = b"</%s>" % name if end or name in _CODE else b""
         return [(text if name in _ESCAPED else _verbatim(text), end_tag)]
 
 
@@ -121,5 +124,5 @@ def _split_last_word(text: bytes) -> list[Token]:
     """The parser holds the last word back, in case more input is to come."""
     last = _LAST_WORD.match(text[::-1])
     assert last
-    cut = len(text) - last.end()
+    cut = 0 if text[:-1] == b"<" else len(text) - last.end()
     return [(text[:cut], b""), (text[cut:], b"")]

@@ -4,17 +4,23 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from spamtune.engine.message.html.colours import attribute_colour, style_colour
+from spamtune.engine.message.html.colours import (
+    TRANSPARENT,
+    attribute_colour,
+    background_colour,
+    style_colour,
+)
 
 DEFAULT_SIZE = 3
 
 _CELL = (b"bgcolor", b"style")
 # The elements that carry a style, each with the attributes that count on it.
+# Most, even `bgcolor`, change nothing, but an element that has one reports its font size.
 STYLED: dict[bytes, tuple[bytes, ...]] = {
-    b"body": (b"text", b"bgcolor"),
-    b"font": (b"color", b"size"),
-    b"basefont": (b"color", b"size"),
-    b"marquee": (b"bgcolor",),
+    b"body": (b"text", b"bgcolor", b"background", b"link", b"alink", b"vlink"),
+    b"font": (b"color", b"size", b"face"),
+    b"basefont": (b"color", b"size", b"face"),
+    b"marquee": (b"bgcolor", b"background"),
     **dict.fromkeys((b"table", b"tr", b"td", b"th"), _CELL),
     **dict.fromkeys((b"span", b"p", b"div", b"a"), (b"style",)),
     **dict.fromkeys((b"big", b"small"), ()),
@@ -23,7 +29,7 @@ _IMPLIED_ENDS = {b"td": (b"font", b"td"), b"tr": (b"font", b"td", b"tr")}
 _STEPS = {b"big": 1, b"small": -1}
 _SIZE = re.compile(rb"\s*([+-]?)(\d{1,15})")
 _PROPERTY = re.compile(
-    rb"(?:\A|;)\s*+((?i:(?:background-)?color(?=:))|display|visibility)\s*+:([^;]*+)"
+    rb"(?:\A|;)\s*+((?i:(?:background-)?color(?=:))|background(?=:)|display|visibility)\s*+:([^;]*+)"
 )
 
 
@@ -46,12 +52,11 @@ def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change:
     values = {key: attributes[key] for key in STYLED[name] if key in attributes}
     if not values:
         return NO_CHANGE
-    ink, paper = values.get(b"color", values.get(b"text")), values.get(b"bgcolor")
+    ink = values.get(b"color", values.get(b"text"))
     size = _SIZE.match(values.get(b"size", b""))
     change = Change(
         None if ink is None else attribute_colour(ink),
-        None if paper is None else attribute_colour(paper),
-        (bool(size[1]), int(size[1] + size[2])) if size else None,
+        size=(bool(size[1]), int(size[1] + size[2])) if size else None,
     )
     for key, value in _PROPERTY.findall(values.get(b"style", b"")):
         change = _with_property(change, key.lower(), value.strip())
@@ -65,7 +70,8 @@ def _with_property(change: Change, key: bytes, value: bytes) -> Change:
         return change._replace(undisplayed=value.lower() == b"none")
     if key == b"visibility":
         return change._replace(hidden=value.lower() == b"hidden")
-    if (colour := style_colour(value)) is None:
+    colour = background_colour(value) if key == b"background" else style_colour(value)
+    if colour is None:
         return change
     return change._replace(ink=colour) if key == b"color" else change._replace(paper=colour)
 
@@ -90,8 +96,10 @@ class Styles:
             size += _STEPS.get(name, 0)
         else:
             new_ink, new_paper, new_size, now_undisplayed, now_hidden = change
-            ink = ink if new_ink is None else new_ink
-            paper = paper if new_paper is None else new_paper
+            if new_paper is not None and new_paper != TRANSPARENT:
+                paper = new_paper
+            if new_ink is not None:
+                ink = paper if new_ink == TRANSPARENT else new_ink
             undisplayed = undisplayed if now_undisplayed is None else now_undisplayed
             hidden = hidden if now_hidden is None else now_hidden
             if new_size:

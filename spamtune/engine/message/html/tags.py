@@ -38,7 +38,7 @@ _URI_ATTRIBUTES = {
     }.items()
     for name in names.split()
 }
-_NOTABLE = {b"a", b"img", b"title", b"meta"}
+_NOTABLE = {b"a", b"img", b"title"}
 _NAME = re.compile(rb"</?([^\s>]+)\s*")
 _ATTRIBUTE = re.compile(ATTRIBUTE)
 _REFRESH_TARGET = re.compile(rb".*\burl\s*=\s*([^;]*)", re.I)

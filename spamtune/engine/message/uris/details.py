@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from spamtune.engine.message.characters import Text, narrow, to_utf8
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.fields import Fields
 from spamtune.engine.message.html.document import MAX_URI_LENGTH, Document
@@ -18,18 +19,18 @@ _SIGNER = re.compile(rb"\bd\s*=\s*([^;]+)")
 
 
 class _Analysis(NamedTuple):
-    cleaned: tuple[bytes, ...]
+    cleaned: tuple[Text, ...]
     hosts: dict[bytes, bytes]
     is_truncated: bool
 
 
 @dataclass
 class UriDetail:
-    cleaned: tuple[bytes, ...]  # the forms that `uri` rules see
+    cleaned: tuple[Text, ...]  # the forms that `uri` rules see
     hosts: dict[bytes, bytes]  # each with its registered domain
     is_truncated: bool
     types: set[bytes] = field(default_factory=set)  # elements, `parsed`, `schemeless`...
-    anchor_text: list[bytes] = field(default_factory=list)
+    anchor_text: list[Text] = field(default_factory=list)
 
     @property
     def domains(self) -> set[bytes]:
@@ -44,20 +45,21 @@ class _Analyser:
         self._forms = Forms(settings)
         self.analyse = lru_cache(maxsize=2048)(self._analyse)
 
-    def _analyse(self, uri: bytes) -> _Analysis:
+    def _analyse(self, uri: Text) -> _Analysis:
         forms = self._forms.of(uri)
-        cleaned = tuple(dict.fromkeys(form[:MAX_URI_LENGTH] for form in forms))
-        hosts = {host: domain for domain, host in filter(None, map(self._domains.of_uri, cleaned))}
-        return _Analysis(cleaned, hosts, max(map(len, forms)) > MAX_URI_LENGTH)
+        cleaned = dict.fromkeys(form[:MAX_URI_LENGTH] for form in forms)
+        octets = map(to_utf8, cleaned)
+        hosts = {host: domain for domain, host in filter(None, map(self._domains.of_uri, octets))}
+        return _Analysis(tuple(map(narrow, cleaned)), hosts, max(map(len, forms)) > MAX_URI_LENGTH)
 
 
 def collect_details(
     lines: list[bytes], documents: list[Document], header: Fields, settings: Settings
-) -> dict[bytes, UriDetail]:
+) -> dict[Text, UriDetail]:
     analyse, domains = settings.derived(_Analyser).analyse, settings.derived(Domains)
-    details: dict[bytes, UriDetail] = {}
+    details: dict[Text, UriDetail] = {}
 
-    def add(uri: bytes, analysis: _Analysis, types: Collection[bytes]) -> UriDetail:
+    def add(uri: Text, analysis: _Analysis, types: Collection[bytes]) -> UriDetail:
         if uri not in details:
             details[uri] = UriDetail(*analysis)
         details[uri].types.update(types)
@@ -67,9 +69,9 @@ def collect_details(
         if (analysis := analyse(uri)).hosts:
             add(uri, analysis, types)
     for document in documents:
-        for uri, link in document.links.items():
-            detail = add(uri, analyse(uri), link.types or [b"parsed"])
-            detail.anchor_text += dict.fromkeys(map(bytes, link.anchors))
+        for target, link in document.links.items():
+            detail = add(narrow(target), analyse(target), link.types or [b"parsed"])
+            detail.anchor_text += dict.fromkeys(link.anchor_text)
     if settings.flag("parse_dkim_uris", True):
         signatures = [value for name in _SIGNATURES for value in header.header(name)]
         for signer in (signer for value in signatures for signer in _SIGNER.findall(value)):

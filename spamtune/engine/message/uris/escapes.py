@@ -1,10 +1,27 @@
 """Percent escapes."""
 
 import re
-from urllib.parse import unquote_to_bytes
 
 _ESCAPE = re.compile(rb"%[0-9a-fA-F]{2}")
 
+_UNSAFE = rb'%[0-9a-fA-F]{2}|[\x00-\x20\x7f"%<>]|'
+_IN_BYTES = re.compile(_UNSAFE + rb"[\x80-\xff]")
+_IN_CHARACTERS = re.compile(_UNSAFE + rb"[\xc2\xc3].")
 
-def unescape(uri: bytes) -> bytes:
-    return unquote_to_bytes(uri)
+
+def normalise_escapes(uri: bytes, *, is_wide: bool) -> bytes:
+    """If there is an escape, undo those of printable ASCII and escape what is unsafe.
+
+    A wide URI is held as UTF-8; its characters beyond Latin-1 stay as they are.
+    """
+    if not _ESCAPE.search(uri):
+        return uri
+    return (_IN_CHARACTERS if is_wide else _IN_BYTES).sub(_normalise, uri)
+
+
+def _normalise(match: re.Match[bytes]) -> bytes:
+    text = match[0]
+    if len(text) < 3:
+        return b"%%%02x" % ord(text.decode() if len(text) == 2 else text)
+    code = int(text[1:], 16)
+    return bytes([code]) if 0x20 < code < 0x7F else text

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
+from spamtune.engine.message.characters import Text, widen
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.idn import to_ascii
-from spamtune.engine.message.uris.escapes import unescape
+from spamtune.engine.message.uris.escapes import normalise_escapes
 from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.settings import Settings
 from spamtune.engine.unknown import Unknown
@@ -18,16 +19,17 @@ _MAIL = re.compile(rb"mailto:|[^:@]*+@", re.I)
 _MAIL_FORMS = [
     (b"", re.compile(rb"([^@]++@[^?]++)\?")),
     (b"", re.compile(rb"([^@]++@[^?&]++)&")),
-    (b"mailto:", re.compile(rb"(?=.*[%20])(?:mailto:)?(?:%20)*([^@]++@[^?&%]+)")),
+    (b"mailto:", re.compile(rb"(?=.*%20)(?:mailto:)?(?:%20)*([^@]++@[^?&%]+)")),
     (b"mailto:", re.compile(rb"[^?&]*<([^@>]++@[^>]++)>")),
 ]
 _WEB_SCHEME = re.compile(rb"(https?:)/{0,2}", re.I)
 _SCHEME = re.compile(rb"[\w-]+:")
-_QUERY_WITHOUT_PATH = re.compile(rb"https?://[^/?]++(?=\?)", re.I)
-_REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*([2-7][0-9a-fA-F]));")
+_QUERY_WITHOUT_PATH = re.compile(rb"https?://[^/?#]++(?=[?#])", re.I)
+_REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*(2\d|[3-7][0-9a-fA-F]));")
 _DOT_REFERENCE = re.compile(rb"&#(?:x2e|12290|x3002|65294|xff0e|65377|xff61);", re.I)
 _WEB = re.compile(rb"(https?://)([^@/?#]*+@)?([^/?#:]++)((?::(\d*))?.*)$", re.I)
 _EMBEDDED = re.compile(rb"https?:/{0,2}[^&#]+", re.I)
+_USER = re.compile(rb"\A[^@]++@")
 _CONTROLS = bytes(range(33))
 _NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 _NUMBER = rb"(?:0x[0-9a-f]+|\d+)"
@@ -40,25 +42,30 @@ class Forms:
         self._domains = settings.derived(Domains)
         self._redirectors = [compile_pattern(p) for p in settings.values("redirector_pattern")]
 
-    def of(self, uri: bytes) -> list[bytes]:
+    def of(self, uri: Text) -> list[Text]:
         """Every form, the URI itself first."""
+        if isinstance(uri, bytes):
+            return list(self._follow(uri, is_wide=False))
+        return [form.decode() for form in self._follow(uri.encode(), is_wide=True)]
+
+    def _follow(self, uri: bytes, *, is_wide: bool) -> list[bytes]:
         forms: list[bytes] = []
         target: bytes | None = uri
         for _ in range(MAX_REDIRECTS):
             if target is None:
                 return list(dict.fromkeys(forms))
             forms.append(target.translate(None, b"\r\n").strip())
-            target = self._extend(forms, forms[-1])
+            target = self._extend(forms, forms[-1], is_wide)
         raise Unknown("the message has a URI with too many redirects")
 
-    def _extend(self, forms: list[bytes], uri: bytes) -> bytes | None:
+    def _extend(self, forms: list[bytes], uri: bytes, is_wide: bool) -> bytes | None:
         """Adds the forms of one URI, and returns the URI that it redirects to."""
-        if _RELATIVE.match(uri):
+        if _RELATIVE.match(uri) or (is_wide and len(uri.decode()) == 1):
             return None
         if _MAIL.match(uri):
             forms += [prefix + m[1] for prefix, form in _MAIL_FORMS if (m := form.match(uri))]
             return None
-        plain = _undisguised(uri)
+        plain = _undisguised(uri, is_wide)
         forms.append(plain)
         if not (web := _WEB.match(plain)):
             return None
@@ -68,18 +75,20 @@ class Forms:
         if port == usual_port and not rest[len(port) + 1 :][:1].isalpha():
             rests.append(rest[len(port) + 1 :])
             forms.append(scheme + written_host + rests[1])
-        host = ascii_host = to_ascii(written_host)
+        ascii_host = to_ascii(written_host)
+        host = ascii_host = widen(ascii_host).encode() if is_wide else ascii_host
         if host == written_host.lower():
             host = written_host
         else:
             forms += [scheme + host + ending for ending in rests if ending or ending is rest]
         hosts = [host, host.translate(None, _CONTROLS)]
+        hosts.append(_USER.sub(b"", hosts[-1]))
         hosts.append(hosts[-1].rstrip(_NOT_ALPHANUMERIC))
         if address := _dotted_address(hosts[-1]):
             forms.append(scheme + address + rest)
         elif scheme == b"http://" and not user and port in (b"", b"80"):
             forms += [scheme + guess + rest for guess in self._guesses(ascii_host)]
-        forms += [scheme + other + rest for other in hosts[1:] if other != host or user]
+        forms += [scheme + other + rest for other in hosts[1:] if other != host]
         return self._target(scheme + hosts[1], rest)
 
     def _guesses(self, host: bytes) -> Iterator[bytes]:
@@ -99,11 +108,11 @@ class Forms:
         return embedded[0] if embedded and b"." in embedded[0] else None
 
 
-def _undisguised(uri: bytes) -> bytes:
+def _undisguised(uri: bytes, is_wide: bool) -> bytes:
     uri = uri.replace(b"\\", b"/")
     if web := _WEB_SCHEME.match(uri):
         uri = web[1] + b"//" + uri[web.end() :]
-    uri = unescape(uri)
+    uri = normalise_escapes(uri, is_wide=is_wide)
     if not _SCHEME.match(uri):
         uri = (b"ftp://" if uri.startswith(b"ftp.") else b"http://") + uri
     if site := _QUERY_WITHOUT_PATH.match(uri):

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote_to_bytes
 
 from spamtune.engine.message.domains import Domains, is_well_formed
-from spamtune.engine.message.uris.escapes import unescape
 
 Found = tuple[bytes, tuple[bytes, ...]]  # a URI with its scheme, and how it was found
 
@@ -16,10 +16,10 @@ _CLUE = re.compile(rb"[.:@][^ ]++")
 _START = rb"""[<>"'`,{\[(|\s\x1b\xa0]"""
 _CANDIDATE = re.compile(
     rb"""(?:\b|(?<=\x1b\(.)|(?<=%(start)s))(?:
-        (?P<link>(?:(?:https?|ftp):(?://)?|(?:www\d{0,2}|ftp)\.)[^%(end)s]{1,2048}+)\Z
+        (?P<link>(?:(?:https?|ftp)://|(?:www\d{0,2}|ftp)\.)[^%(end)s]{1,2048}+)\Z
       | (?P<address>mailto:[^%(stop)s]{1,2048}+|[^%(stop)s@]{1,251}+@[^%(stop)s]{1,251}+)
         (?![^%(stop)s])
-      | (?:\A|(?<=%(start)s))(?P<host>[a-z\d][a-z\d._-]{0,251}\.(?P<tld>[a-z\d-]++))
+      | (?<![^\s\x1b\xa0!-$&-,/:-@\[-^`{-~])(?P<host>[a-z\d][a-z\d._-]{0,251}\.(?P<tld>[a-z\d-]++))
         \.?(?::\d{1,5})?(?:/[^%(end)s]{1,2048}+)?\Z
     )"""
     % {b"start": _START, b"end": _END, b"stop": _ADDRESS_END},
@@ -67,7 +67,7 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
     if lower.startswith((b"http:", b"https:", b"ftp:")):
         return uri, (b"parsed",)
     if lower.startswith(b"mailto:"):
-        uri = unescape(uri)
+        uri = unquote_to_bytes(uri)
         host = _MAIL_HOST.search(uri)
         return (uri, (b"parsed",)) if host and domains.is_valid(host[1]) else None
     types = (b"parsed", b"schemeless")
@@ -76,8 +76,8 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
     if _WEB_HOST.match(lower) or b"@" in uri.partition(b"/")[2][1:]:
         return b"http://" + uri, types
     if b"@" not in uri:
-        return b"http://" + uri, (*types, b"unlinked")
+        return (b"http://" + uri, (*types, b"unlinked")) if b"." in uri else None
     has_parameters = b"?" in uri or b"&" in uri
     if b"&nbsp;" in uri or not (has_parameters or domains.is_valid(uri.partition(b"@")[2])):
         return None
-    return b"mailto:" + unescape(_LABEL_BEFORE_ADDRESS.sub(b"", uri)), types
+    return b"mailto:" + unquote_to_bytes(_LABEL_BEFORE_ADDRESS.sub(b"", uri)), types

@@ -1,0 +1,54 @@
+"""Where a link leads, given the document's base (RFC 3986 section 5)."""
+
+import re
+
+_PARTS = re.compile(rb"([^:/?#]+:)?(//[^/?#]*)?([^?#]*)(\?[^#]*)?(#.*)?")
+_USABLE_BASE = re.compile(rb"(?:https?|ftp):", re.I)
+_DIRECTORY = re.compile(rb"[a-z]+:/{0,2}[^/]++/(?:.*[/.])?(?=[^/.]++\.[^/.]{2,4}$)", re.I)
+_LEADING_DOTS = re.compile(rb"\A\.\.?/")
+_GUESSED_SCHEMES = [
+    (re.compile(rb"//www\d*\.", re.I), b"http:"),
+    (re.compile(rb"//ftp\d*\.", re.I), b"ftp:"),
+]
+
+
+def as_base(uri: bytes) -> bytes | None:
+    """The folder that a `base` element names, or None if browsers would ignore it."""
+    if not _USABLE_BASE.match(uri):
+        return None
+    directory = _DIRECTORY.match(uri)
+    return (directory[0] if directory else uri).removesuffix(b"/") + b"/"
+
+
+def resolve(base: bytes, uri: bytes) -> bytes:
+    if uri.startswith((b"http:", b"https:")) and b"/." not in uri and b"\n" not in uri:
+        return uri
+    scheme, site, path, query, fragment = _split(uri)
+    if not scheme:
+        scheme, base_site, base_path, base_query, _ = _split(base)
+        if not site:
+            site = base_site
+            if not path:
+                path, query = base_path, query or base_query
+            elif not path.startswith(b"/"):
+                folder = base_path[: base_path.rfind(b"/") + 1]
+                path = (folder or (b"/" if site else b"")) + path
+    scheme = scheme or next((name for host, name in _GUESSED_SCHEMES if host.match(site)), b"")
+    return scheme + site + _without_dot_segments(path) + query + fragment
+
+
+def _split(uri: bytes) -> tuple[bytes, ...]:
+    parts = _PARTS.match(uri)
+    assert parts
+    return parts.groups(b"")
+
+
+def _without_dot_segments(path: bytes) -> bytes:
+    first, *segments = _LEADING_DOTS.sub(b"/", b"" if path == b"0" else path).split(b"/")
+    kept = [first]
+    for segment in segments:
+        if segment == b"..":
+            del kept[-1:]
+        elif segment != b".":
+            kept.append(b"/" + segment)
+    return b"".join(kept) + (b"/" if segments and segments[-1] in (b".", b"..") else b"")
