@@ -45,5 +45,9 @@ def with_old_names(*names: str) -> list[str]:
     return list(dict.fromkeys([*names, *old]))
 
 
+def is_mail_link(uri: bytes | str) -> bool:
+    return uri[:7].lower() in (b"mailto:", "mailto:")
+
+
 def count_bytes(text: bytes, kind: bytes) -> int:
     return len(text) - len(text.translate(None, kind))

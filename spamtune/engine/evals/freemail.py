@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from spamtune.engine.evals._common import header, never
+from spamtune.engine.evals._common import header, is_mail_link, never
 from spamtune.engine.evals.lists import senders
 from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
@@ -101,9 +101,9 @@ class _Body:
 
 def _linked_addresses(message: Message) -> set[bytes]:
     links = (
-        uri
+        uri if isinstance(uri, bytes) else uri.encode(errors="replace")
         for uri, detail in message.uri_details.items()
-        if uri[:7].lower() == b"mailto:" and b"a" in detail.types and b"parsed" not in detail.types
+        if is_mail_link(uri) and b"a" in detail.types and b"parsed" not in detail.types
     )
     found = (next(_addresses(_ANY_ADDRESS, uri, message), None) for uri in links)
     return {match["address"].lower() for match in found if match and match.start() == 7}

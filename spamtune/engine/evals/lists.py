@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from spamtune.engine.evals._common import header, never, simple, with_old_names
+from spamtune.engine.evals._common import header, is_mail_link, never, simple, with_old_names
 from spamtune.engine.evals.globs import Globs, address_list, named_list
 from spamtune.engine.headers import Headers, Relay
 from spamtune.engine.headers.hosts import is_host_name
@@ -179,7 +179,7 @@ def _host_lists(settings: Settings) -> dict[bytes, dict[bytes, bool]]:
 
 def _linked_hosts(message: Message) -> list[list[bytes]]:
     """For each host, the names under which it may be listed, the narrowest first."""
-    details = (d for uri, d in message.uri_details.items() if uri[:7].lower() != b"mailto:")
+    details = (d for uri, d in message.uri_details.items() if not is_mail_link(uri))
     return [_listing_names(host) for host in {host for d in details for host in d.hosts}]
 
 

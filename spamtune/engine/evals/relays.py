@@ -54,9 +54,9 @@ def helo_ip_mismatch(message: Message) -> bool:
 
 @simple("RelayEval")
 def check_for_numeric_helo(message: Message) -> bool:
-    """Only the latest numeric greeting is judged."""
+    """A private address counts too, though SpamAssassin means to except it."""
     greetings = (re.split(rb"[,;]", r.helo)[0] for r in message.derived(relays_of).untrusted)
-    return _is_public_ipv4(next(filter(is_ipv4, greetings), b""))
+    return any(map(is_ipv4, greetings))
 
 
 @simple("RelayEval")

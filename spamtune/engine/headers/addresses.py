@@ -54,6 +54,7 @@ def mailboxes(value: bytes) -> list[Mailbox]:
     strict, rest = _strict(value)
     if not rest:
         return strict if len(strict) > len(found) else found
+    rest = rest.rstrip().removesuffix(b",")
     if b"(" not in rest and b"[" not in rest:
         rest = _ANY_QUOTED.sub(b"", rest)
     if len(strict) + rest.count(b",") < len(found):

@@ -1,0 +1,1 @@
+"""Network rules: DNS lists, SPF and DKIM. Nothing imports this unless `network.enabled` is set."""
