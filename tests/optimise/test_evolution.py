@@ -114,12 +114,25 @@ def test_crossover_spreads_children_as_debs_formula_does():
         spread = inner ** (1 / (index + 1)) * (high - low)
         return (low + high + (spread if upwards else -spread)) / 2
 
-    vary = CrossAndMutate(crossover_index=2, mutations=0)
+    vary = CrossAndMutate(crossover_index=2, mutations=0, twins=False)
     ours = vary(np.full((2000, 10), 0.1), np.full((2000, 10), 0.6), box(10, 0, 1), rng())
     crossed = ours[ours != 0.1]
     expected = [child(0.1, 0.6, draw, n % 2) for n, draw in enumerate(rng(1).random(9000))]
     assert len(crossed) / ours.size == pytest.approx(0.9 * 0.5, abs=0.02)
     assert ks_2samp(crossed, expected).pvalue > 0.01
+
+
+def test_twins_lie_on_opposite_sides_of_their_parents():
+    mothers, fathers = rng().uniform(-1, 1, (2, 40, 10))
+    children = CrossAndMutate(mutations=0)(mothers, fathers, box(10, -99, 99), rng())
+    assert children[:20] + children[20:] == pytest.approx(mothers[:20] + fathers[:20])
+    assert (children[:20] != mothers[:20]).mean() == pytest.approx(0.45, abs=0.15)
+
+
+def test_nsga2_drops_repeats_before_any_distinct_point():
+    points = trade_off(60, 0, whole=True)
+    distinct = set(map(tuple, points))
+    assert set(map(tuple, points[nsga2.survive(points, len(distinct))[0]])) == distinct
 
 
 def test_mutation_moves_one_gene_as_debs_formula_does():

@@ -29,12 +29,22 @@ class Population:
 
     def draw(self, children: int, rng: np.random.Generator) -> Ints:
         """The places that compete to be each child's parents, as contestants x 2 x children."""
-        return rng.integers(len(self.genes), size=(self._method.tournament, 2, children))
+        size, needed = len(self.genes), children * 2 * self._method.tournament
+        if self._method.takes_turns:
+            rounds = np.broadcast_to(np.arange(size), (-(-needed // size), size))
+            places = rng.permuted(rounds, axis=1).ravel()[:needed]
+        else:
+            places = rng.integers(size, size=needed)
+        return places.reshape(children, 2, -1).T
 
     def winners(self, contestants: Ints) -> Ints:
+        """A contestant that dominates the other wins, and otherwise the fitter."""
         best: Ints = contestants[0]
         for rival in contestants[1:]:
-            best = np.where(self.fitness[rival] < self.fitness[best], rival, best)
+            lead = self.objectives[best] - self.objectives[rival]
+            gains, loses = (lead > 0).any(axis=-1), (lead < 0).any(axis=-1)
+            wins = np.where(gains == loses, self.fitness[rival] < self.fitness[best], gains)
+            best = np.where(wins, rival, best)
         return best
 
     def admit(self, genes: Floats, objectives: Floats) -> None:

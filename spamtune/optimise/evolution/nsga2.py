@@ -1,7 +1,5 @@
 """NSGA-II (Deb et al. 2002) and its steady-state form (Nebro and Durillo 2009)."""
 
-from dataclasses import replace
-
 import moocore
 import numpy as np
 
@@ -13,8 +11,18 @@ from spamtune.optimise.evolution.variation import CrossAndMutate
 def survive(objectives: Floats, size: int) -> tuple[Ints, Floats]:
     """The best fronts, and the least crowded of the front that does not fit."""
     ranks = moocore.pareto_rank(objectives)
-    fitness = ranks + 1 / (2 + crowding(objectives, ranks))
-    return fitness.argsort(kind="stable")[:size], fitness
+    distinct = _distinct(objectives)
+    room = np.zeros(len(ranks))  # a repeat has none, and takes none from its original
+    room[distinct] = crowding(objectives[distinct], ranks[distinct])
+    return np.lexsort((-room, ranks))[:size], -room
+
+
+def _distinct(objectives: Floats) -> Ints:
+    order = np.lexsort(objectives.T)
+    is_first = np.ones(len(order), dtype=bool)
+    in_order = objectives[order]
+    is_first[1:] = (in_order[1:] != in_order[:-1]).any(axis=1)
+    return order[is_first]
 
 
 def crowding(objectives: Floats, ranks: Ints) -> Floats:
@@ -35,5 +43,5 @@ def crowding(objectives: Floats, ranks: Ints) -> Floats:
     return distances
 
 
-NSGA2 = Method(survive, CrossAndMutate(), population=100, brood=100)
-STEADY_NSGA2 = replace(NSGA2, brood=1)
+NSGA2 = Method(survive, CrossAndMutate(), population=100, brood=100, takes_turns=True)
+STEADY_NSGA2 = Method(survive, CrossAndMutate(twins=False), population=100, brood=1)

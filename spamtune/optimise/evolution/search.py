@@ -24,7 +24,7 @@ class Search:
         return rng.uniform(self.lower, self.upper, (count, len(self.lower)))
 
 
-# (mothers, fathers, search, rng) -> a child for each pair, within the bounds
+# (mothers, fathers, search, rng) -> as many children as pairs, within the bounds
 Variation = Callable[[Floats, Floats, Search, np.random.Generator], Floats]
 # (objectives, size) -> the rows that live, and every row's fitness for mating (lowest is best).
 # The rows come youngest first, so a stable sort lets the search drift across level ground.
@@ -40,5 +40,6 @@ class Method:
     population: int  # how many live on
     brood: int  # children in a generation; 1 is steady state
     tournament: int = 2  # contestants for each parent; 1 picks parents at random
+    takes_turns: bool = False  # everyone competes equally often, not by chance
     founders: int | None = None  # the first generation, if it is larger than `population`
     spread: Variation | None = None  # makes founders out of the starts, if `vary` does not

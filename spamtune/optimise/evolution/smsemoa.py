@@ -27,4 +27,4 @@ def _least_contributor(front: Floats) -> int:
     return int(order[1:-1][areas == areas.min()].max())
 
 
-SMS_EMOA = Method(survive, CrossAndMutate(), population=100, brood=1, tournament=1)
+SMS_EMOA = Method(survive, CrossAndMutate(twins=False), population=100, brood=1, tournament=1)

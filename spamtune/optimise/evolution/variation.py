@@ -17,38 +17,44 @@ class CrossAndMutate:
     crossover_index: float = 20.0
     mutations: float = 1.0  # genes for each child, on average
     mutation_index: float = 20.0
+    twins: bool = True  # both children of half of the pairs, or else one child of each
 
     def __call__(
         self, mothers: Floats, fathers: Floats, search: Search, rng: np.random.Generator
     ) -> Floats:
-        children = mothers.copy()
-        self._cross(children, fathers, search, rng)
+        count = len(mothers)
+        pairs = (count + 1) // 2 if self.twins else count
+        children = np.ascontiguousarray(np.concatenate([mothers[:pairs], fathers[:pairs]]))
+        self._cross(children[:pairs], children[pairs:], search, rng)
+        children = children[:count]
         self._mutate(children, search, rng)
         np.maximum(children, search.lower, out=children)  # against rounding
         return np.minimum(children, search.upper, out=children)
 
     def _cross(
-        self, children: Floats, fathers: Floats, search: Search, rng: np.random.Generator
+        self, firsts: Floats, seconds: Floats, search: Search, rng: np.random.Generator
     ) -> None:
-        crossing = _coins(children.size, rng).reshape(children.shape)
-        crossing[rng.random(len(children)) >= self.crossover_probability] = False
-        places = np.flatnonzero(crossing & (children != fathers))
-        mine, theirs = children.take(places), fathers.take(places)
-        middle = (mine + theirs) * 0.5
-        bound, side = _either_bound(places, search, rng)
-        half_gap = np.abs(mine - theirs) * 0.5
-        room = np.maximum(np.abs(bound - middle), half_gap)
-        # The spread's distribution is cut off where the child would pass the bound.
+        crossing = _coins(firsts.size, rng).reshape(firsts.shape)
+        crossing[rng.random(len(firsts)) >= self.crossover_probability] = False
+        places = np.flatnonzero(crossing & (firsts != seconds))
+        one, other = firsts.take(places), seconds.take(places)
+        middle, half_gap = (one + other) * 0.5, np.abs(one - other) * 0.5
+        upwards = _coins(len(places), rng)
+        draws = rng.random(len(places))
         power = self.crossover_index + 1
-        draw = rng.random(len(places)) * (2 - (half_gap / room) ** power)
-        spread = (np.minimum(draw, 1) / np.minimum(2 - draw, 1)) ** (1 / power)
-        children.ravel()[places] = middle + side * spread * half_gap
+        for children, goes_up in (firsts, upwards), (seconds, ~upwards):
+            bound, side = _towards(places, goes_up, search)
+            # The spread's distribution is cut off where the child would pass the bound.
+            room = np.maximum(np.abs(bound - middle), half_gap)
+            draw = draws * (2 - (half_gap / room) ** power)
+            spread = (np.minimum(draw, 1) / np.minimum(2 - draw, 1)) ** (1 / power)
+            children.ravel()[places] = middle + side * spread * half_gap
 
     def _mutate(self, children: Floats, search: Search, rng: np.random.Generator) -> None:
         genes = children.shape[1]
         places = chosen_places(children.size, self.mutations / genes, rng)
         values = children.take(places)
-        bound, side = _either_bound(places, search, rng)
+        bound, side = _towards(places, _coins(len(places), rng), search)
         width = (search.upper - search.lower)[places % genes]
         room = np.abs(bound - values)
         power = self.mutation_index + 1
@@ -68,10 +74,9 @@ def _coins(count: int, rng: np.random.Generator) -> Mask:
     return np.unpackbits(octets, count=count).view(bool)
 
 
-def _either_bound(places: Ints, search: Search, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """For each place, the bound to move towards and that direction's sign, by a coin."""
+def _towards(places: Ints, upwards: Mask, search: Search) -> tuple[Floats, Floats]:
+    """For each place, the bound to move towards and that direction's sign."""
     genes = len(search.lower)
-    upwards = _coins(len(places), rng)
     columns = places - places // genes * genes  # numpy's % is several times slower
     bounds = np.concatenate([search.lower, search.upper]).take(columns + genes * upwards)
     return bounds, upwards * 2.0 - 1
