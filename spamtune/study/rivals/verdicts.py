@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -87,7 +88,7 @@ def _read_rows(path: Path) -> Rows:
     if len(data) > LARGEST_FILE:
         raise UsageError(f"{path} is over {LARGEST_FILE // 10**6} MB; check the path")
     if b"\0" in data:
-        raise UsageError(f"{path} is a workbook or UTF-16 text; save it as CSV UTF-8")
+        raise UsageError(f"{path} has NUL bytes, as workbooks and UTF-16 do; save it as CSV UTF-8")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -141,4 +142,5 @@ def _holds_verdicts(words: list[str]) -> bool:
 
 
 def _word(cells: list[str], column: int) -> str:
-    return " ".join(cells[column].lower().split()) if column < len(cells) else ""
+    cell = unicodedata.normalize("NFKC", cells[column]) if column < len(cells) else ""
+    return " ".join(cell.lower().removesuffix(".").split())
