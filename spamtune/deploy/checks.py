@@ -1,13 +1,11 @@
 """Ask SpamAssassin what it makes of a new file, before and after it is in place."""
 
-import codecs
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from spamtune.config.schema import Config
 from spamtune.deploy.plan import Plan
-from spamtune.deploy.target import Target
 from spamtune.errors import SpamtuneError
 from spamtune.model.rules import RuleSet
 from spamtune.spamassassin.site import lint, read_rules
@@ -27,7 +25,7 @@ def require_clean_lint(config: Config, plan: Plan) -> None:
     if failure is None:
         return
     if own_failure := lint_failure(config, {}):
-        raise SpamtuneError(f"nothing changed: {_encoding_advice(plan.target) or own_failure}")
+        raise SpamtuneError(f"nothing changed: {own_failure}")
     raise SpamtuneError(f"nothing changed, as the new scores would not load: {failure}")
 
 
@@ -46,16 +44,6 @@ def require_in_force(config: Config, plan: Plan) -> None:
         if not _agree(in_force.rules[name].scores, scores):
             source = in_force.rules[name].scored_in or "its default"
             raise SpamtuneError(f"the score of {name} is not the proposed one, but from {source}")
-
-
-def _encoding_advice(target: Target) -> str | None:
-    marks = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    if target.data and target.data.startswith(marks):
-        return (
-            f"{target.path} starts with a byte-order mark, which fails `spamassassin --lint`; "
-            "save it as plain UTF-8"
-        )
-    return None
 
 
 def _definitions(rule_set: RuleSet, but: Sequence[str] = ()) -> dict[str, str]:

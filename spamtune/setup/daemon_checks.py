@@ -10,6 +10,7 @@ from spamtune.config.live import LOG_DIRECTORY
 from spamtune.config.schema import Config
 from spamtune.daemon.lock import is_running
 from spamtune.deploy import sources
+from spamtune.evidence.native import coverage
 from spamtune.evidence.records import Record, parse_record
 from spamtune.evidence.spool import take_in_scans
 from spamtune.mail.folders import Source, Walk
@@ -18,6 +19,7 @@ from spamtune.model.policy import is_blocked_notice
 from spamtune.model.rules import BAYES_BIT
 from spamtune.setup.contents import PLUGIN_FILES
 from spamtune.setup.finding import Finding, some
+from spamtune.spamassassin.site import resolve
 from spamtune.store import live
 from spamtune.store.database import open_database
 from spamtune.text import counted
@@ -96,6 +98,22 @@ def live_scans(config: Config) -> Iterator[Finding]:
             f"If the database of {config.bayes.user} is trained, the scanner reads another: "
             "mend bayes.user.",
         )
+
+
+def engine(config: Config) -> Iterator[Finding]:
+    found = coverage(config, resolve(config, fresh=True))
+    total = counted(found.native + len(found.not_native), "local rule")
+    if found.doubts:
+        text = "SpamAssassin runs every rule in a rescan, which is right but slower:"
+        yield Finding("note", text, details=tuple(found.doubts))
+    if found.not_native:
+        yield Finding(
+            "note",
+            f"The native engine can run {found.native:,} of {total}. SpamAssassin runs these:",
+            details=tuple(f"{name}: {reason}" for name, reason in found.not_native.items()),
+        )
+    elif not found.doubts:
+        yield Finding("ok", f"The native engine runs all {total}.")
 
 
 def _plugin(config: Config, records: list[Record]) -> Finding:

@@ -31,6 +31,7 @@ CHECKS: dict[str, Check] = {
     "daemon": _as_daemon(daemon_checks.state),
     "mail": _as_daemon(daemon_checks.folders),
     "plug-in": _as_daemon(daemon_checks.live_scans),
+    "engine": _as_daemon(daemon_checks.engine),
 }
 
 

@@ -97,6 +97,17 @@ def test_teaching_without_knowing_the_database(site):
     assert "Set bayes.user" in problems(site, "bayes")
 
 
+def test_a_rule_that_is_not_native_is_named_with_the_reason(site):
+    (site.site / "Own.pm").write_text(
+        "package Own; use parent 'Mail::SpamAssassin::Plugin'; sub own_test { 0 }\n"
+        "sub new { my $s = shift->SUPER::new(@_); $s->register_eval_rule('own_test'); $s } 1;\n"
+    )
+    site.append("loadplugin Own Own.pm\nheader OWN eval:own_test()\n")
+    found = [f for f in site.json("doctor")["findings"] if f["topic"] == "engine"]
+    details = [detail for finding in found for detail in finding["details"]]
+    assert any(detail.startswith("OWN: ") and "own_test" in detail for detail in details)
+
+
 def test_the_wrong_bayes_account(root):
     (root / "etc/amavisd.conf").write_text("$daemon_user = 'amavis';\n")
     host = detect(Tree(root))
