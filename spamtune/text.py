@@ -1,5 +1,7 @@
 """Make other people's text safe to show."""
 
+import time
+
 
 def plain(text: str) -> str:
     """One printable line: no terminal escapes, line breaks, direction marks or stray bytes."""
@@ -18,3 +20,7 @@ def spreadsheet_cell(value: object) -> object:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))

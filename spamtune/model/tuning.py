@@ -40,7 +40,25 @@ class Conjunction:
         return f"{stem[: _LONGEST_NAME - 5]}_{digest}"
 
 
-GeneratedRule = BayesBand | Conjunction
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Hits once where the weights of the terms that hit add up to `least`.
+
+    A few tallies over the same terms score many signs of good mail, yet cap what all of them
+    can earn together. Weights are positive, so a term that is gone only makes it hit less.
+    """
+
+    terms: tuple[str, ...]
+    weights: tuple[int, ...]
+    least: int
+
+    @property
+    def name(self) -> str:
+        digest = hashlib.sha256(repr((self.terms, self.weights)).encode()).hexdigest()[:6].upper()
+        return f"{GENERATED_PREFIX}GOOD_SIGNS_{self.least}_{digest}"
+
+
+GeneratedRule = BayesBand | Conjunction | Tally
 
 
 @dataclass(frozen=True)

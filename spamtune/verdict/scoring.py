@@ -1,14 +1,13 @@
 """The totals that SpamAssassin gives a hit matrix under a configuration."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array, dok_array
 
 from spamtune.model.evidence import Floats, HitMatrix
 from spamtune.model.rules import DYNAMIC_RULES, RuleSet
-from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, Conjunction, GeneratedRule, Tuning
+from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, GeneratedRule, Tally, Tuning
 from spamtune.verdict.bayes import in_band
 
 
@@ -25,20 +24,24 @@ def column_scores(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = 
 
 def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_array:
     """Messages x rules, 1 where the rule hits."""
-    hits_by_rule = [np.zeros(0, dtype=np.int64)] * len(rules)
-    terms = {term for rule in rules if isinstance(rule, Conjunction) for term in rule.terms}
-    known = sorted(terms & matrix.columns.keys())
-    by_term = matrix.hits[:, [matrix.columns[term] for term in known]].tocsc()
-    by_term.eliminate_zeros()
-    rows_of = dict(zip(known, np.split(by_term.indices, by_term.indptr[1:-1]), strict=False))
+    # Every meta is a weighted count of its terms that must reach some least value.
+    weights = dok_array((len(matrix.names), len(rules)), dtype=np.int32)
+    least = np.ones(len(rules), dtype=np.int32)
+    in_bands = csr_array((len(matrix), len(rules)), dtype=bool)
     for at, rule in enumerate(rules):
         if isinstance(rule, BayesBand):
-            hits_by_rule[at] = np.flatnonzero(in_band(rule, matrix.bayes))
-        elif all(term in rows_of for term in rule.terms):
-            hits_by_rule[at] = reduce(np.intersect1d, (rows_of[term] for term in rule.terms))
-    starts = np.cumsum([0, *map(len, hits_by_rule)])
-    rows = np.concatenate([np.zeros(0, dtype=np.int64), *hits_by_rule])
-    return csc_array((np.ones(len(rows)), rows, starts), shape=(len(matrix), len(rules))).tocsr()
+            rows = np.flatnonzero(in_band(rule, matrix.bayes))
+            places = (rows, np.full(len(rows), at))
+            in_bands += csr_array((np.ones(len(rows), dtype=bool), places), shape=in_bands.shape)
+            continue
+        is_tally = isinstance(rule, Tally)
+        least[at] = rule.least if is_tally else len(rule.terms)
+        for number, term in enumerate(rule.terms):
+            if term in matrix.columns:
+                weights[matrix.columns[term], at] = rule.weights[number] if is_tally else 1
+    counts = (matrix.hits > 0) @ weights.tocsr()
+    counts.data = counts.data >= least[counts.indices]
+    return (counts + in_bands).astype(np.float64)
 
 
 def totals(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = None) -> Floats:
