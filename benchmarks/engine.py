@@ -19,7 +19,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from spamtune.engine.prefilter.cache import CACHE_NAME
+from spamtune.engine.cache import LITERALS_FILE, OUTLINES_FILE
 
 LABELS = ("ham", "spam")
 NEW_MESSAGES = 100
@@ -59,8 +59,9 @@ def scan(work: Path, engine: str, state: str, options: list[str]) -> Run:
 
 def with_cached_patterns(work: Path, state: str) -> str:
     (work / state).mkdir(mode=0o700)
-    if (work / "cold" / CACHE_NAME).exists():
-        shutil.copy(work / "cold" / CACHE_NAME, work / state)
+    for cache in (work / "cold" / LITERALS_FILE, work / "cold" / OUTLINES_FILE):
+        if cache.exists():
+            shutil.copy(cache, work / state)
     return state
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spamtune.engine.config import describe
 from spamtune.engine.config.reader import Reader
-from spamtune.engine.prefilter import analyse
+from spamtune.engine.prefilter import Filters, compile_outlines, find_literals, pattern_key
 from spamtune.engine.program import Program
 from spamtune.engine.release import DEFAULT_PLUGINS, PLUGIN_PREFIX
 from spamtune.engine.scanner import Scanner
@@ -46,7 +46,10 @@ def check(data: bytes) -> None:
         resolved = describe(reader)
         settings = Settings.of(resolved.directives, resolved.plugins)
         program = Program(resolved.rules, settings, resolved.rules.rules)
-        table = analyse(test.rule.pattern for test in program.patterns.values())
-        scanners = Scanner(program, table), Scanner(program, {})
-        filtered, plain = (one.conclude([one.examine(_MESSAGE)])[0] for one in scanners)
-        assert filtered == plain or plain.unknown
+        patterns = [test.rule.pattern for test in program.patterns.values()]
+        literals = find_literals(patterns)
+        outlines = compile_outlines(one for one in patterns if pattern_key(one) in literals)
+        choices = Filters(), Filters(literals), Filters(literals, outlines)
+        scanners = [Scanner(program, filters) for filters in choices]
+        plain, *filtered = (one.conclude([one.examine(_MESSAGE)])[0] for one in scanners)
+        assert filtered == [plain, plain] or plain.unknown

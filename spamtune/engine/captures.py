@@ -11,7 +11,7 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.matching import PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.patterns import Pattern
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.steps import Findings
 from spamtune.engine.text_rules import Texts
 from spamtune.engine.unknown import Unknown
@@ -79,14 +79,14 @@ class TemplateRules:
         texts: Texts,
         tag: Tag,
         rules: Sequence[tuple[PatternRule, Pattern]],
-        table: LiteralTable,
+        filters: Filters,
     ) -> None:
         self.names = [rule.name for rule, _ in rules]
         self._texts = texts
         self._tag = tag
         self._templates = dict(rules)
         self._negated = [rule for rule in self._templates if rule.is_negated]
-        self._patterns = PatternSet([*self._templates], table)
+        self._patterns = PatternSet([*self._templates], filters)
         self._fixed: bytes | None = None
 
     def fix_value(self, messages: Iterable[Message]) -> None:

@@ -1,7 +1,7 @@
 """Rewrite a Perl pattern so that PCRE2 reads it as Perl does."""
 
 import re
-from functools import partial
+from functools import lru_cache
 
 from spamtune.engine.unknown import Unknown
 
@@ -28,7 +28,7 @@ def translate(source: bytes, *, is_wide: bool = False) -> bytes:
     """For bytes, or if `is_wide` for characters, once `as_characters` has been applied."""
     if _SIMPLE.fullmatch(source):
         return source
-    return _TOKEN.sub(partial(_translate_token, is_wide=is_wide), source)
+    return _TOKEN.sub(lambda token: _translate_token(token[0], is_wide), source)
 
 
 def as_characters(expression: bytes) -> str:
@@ -36,8 +36,8 @@ def as_characters(expression: bytes) -> str:
     return _WIDE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
 
 
-def _translate_token(token: re.Match[bytes], is_wide: bool) -> bytes:
-    text = token[0]
+@lru_cache(maxsize=4096)
+def _translate_token(text: bytes, is_wide: bool) -> bytes:
     if text == b"{":
         raise Unknown("its pattern has an unescaped {")
     if text.startswith(b"["):

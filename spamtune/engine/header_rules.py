@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from spamtune.engine.headers import Headers, is_pseudo
-from spamtune.engine.matching import PatternRule, PatternSet
+from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.steps import Findings
-from spamtune.engine.text_rules import LONGEST_REMEMBERED, REMEMBERED_TEXTS
 
 _ALWAYS = b":"  # no field has this name
 
@@ -32,13 +30,13 @@ class HeaderRules:
         self,
         patterns: Mapping[str, Sequence[PatternRule]],
         existence: Mapping[str, Sequence[str]],
-        table: LiteralTable,
+        filters: Filters,
     ) -> None:
         self.names: list[str] = []
         self._when_unset: dict[str, int] = {}
         self._by_field: dict[bytes, list[_Header]] = defaultdict(list)
         for spec in {*patterns, *existence}:
-            header = _Header(spec, patterns.get(spec, ()), existence.get(spec, ()), table)
+            header = _Header(spec, patterns.get(spec, ()), existence.get(spec, ()), filters)
             self.names += header.names
             self._when_unset |= header.when_unset
             name = spec.partition(":")[0]
@@ -54,8 +52,7 @@ class HeaderRules:
                     if (value := value_of(header.spec)) is not None:
                         for name in header.when_unset:
                             del values[name]
-                        short = len(value) <= LONGEST_REMEMBERED
-                        found = header.remembered(value) if short else header.findings(value)
+                        found = header.findings[value]
                         values.update(found.values)
                         findings.unknown.update(found.unknown)
                 except Exception as error:
@@ -64,22 +61,22 @@ class HeaderRules:
 
 class _Header:
     def __init__(
-        self, spec: str, rules: Sequence[PatternRule], existence: Sequence[str], table: LiteralTable
+        self, spec: str, rules: Sequence[PatternRule], existence: Sequence[str], filters: Filters
     ) -> None:
         self.spec = spec
         self.names = [*existence, *(rule.name for rule in rules)]
-        self._patterns = PatternSet(rules, table)
+        self._patterns = PatternSet(rules, filters)
         self._without_a_match = dict.fromkeys(
             [*existence, *(r.name for r in rules if r.is_negated)], 1
         )
-        self.remembered = lru_cache(REMEMBERED_TEXTS // 8)(self.findings)
+        self.findings = Memory(self._examine)
         self.when_unset = {
             rule.name: count
             for rule in rules
-            if (count := self.remembered(rule.if_unset).values.get(rule.name))
+            if (count := self.findings[rule.if_unset].values.get(rule.name))
         }
 
-    def findings(self, value: bytes) -> Findings:
+    def _examine(self, value: bytes | str) -> Findings:
         found = Findings(self._without_a_match.copy())
         for rule, count in self._patterns.matches(value):
             if count is None:

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
-from spamtune.engine.matching import PatternRule, PatternSet
+from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message, Part
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.rules import HeaderTest, tflag_value
 from spamtune.engine.steps import Findings
-from spamtune.engine.text_rules import LONGEST_REMEMBERED, REMEMBERED_TEXTS
 from spamtune.model.rules import Rule
 
 MOST_PARTS = MOST_HITS = 1000  # SpamAssassin's own limits
@@ -59,21 +57,20 @@ class MimeRules:
     """A rule's hits are those in the first part that has any."""
 
     def __init__(
-        self, selection: Selection, rules: Sequence[PatternRule], table: LiteralTable
+        self, selection: Selection, rules: Sequence[PatternRule], filters: Filters
     ) -> None:
         self.names = [rule.name for rule in rules]
         self._selection = selection
         # SpamAssassin 4.0.1 has a `!~` rule hit every message, whether or not it matches.
         self._always = {rule.name: 1 for rule in rules if rule.is_negated}
-        self._matches = PatternSet([rule for rule in rules if not rule.is_negated], table).matches
-        self._remembered = lru_cache(REMEMBERED_TEXTS // 8)(self._matches)
+        others = [rule for rule in rules if not rule.is_negated]
+        self._matches = Memory(PatternSet(others, filters).matches)
 
     def run(self, message: Message, findings: Findings) -> None:
         values = findings.values
         values.update(self._always)
         for text in self._selection.texts(message):
-            matches = self._remembered if len(text) <= LONGEST_REMEMBERED else self._matches
-            for rule, count in matches(text):
+            for rule, count in self._matches[text]:
                 if rule.name in values:
                     continue
                 if count is None:

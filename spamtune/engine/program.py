@@ -12,7 +12,7 @@ from spamtune.engine.header_rules import header_key, header_texts
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.mime_rules import MOST_HITS, Selection
 from spamtune.engine.patterns import Pattern, split_delimited
-from spamtune.engine.prefilter import LiteralTable, pattern_key
+from spamtune.engine.prefilter import Filters, pattern_key
 from spamtune.engine.registry import Check
 from spamtune.engine.replace import Replacer
 from spamtune.engine.rules import PATTERN_KINDS, definition_of, header_test, hit_limit, is_pattern
@@ -67,10 +67,10 @@ class Program:
             except Unknown as reason:
                 self.not_native[name] = str(reason)
 
-    def drop_broken_patterns(self, sound: LiteralTable) -> None:
+    def drop_broken_patterns(self, filters: Filters) -> None:
         for name, test in list(self.patterns.items()):
             try:
-                if pattern_key(test.rule.pattern) not in sound:
+                if pattern_key(test.rule.pattern) not in filters.literals:
                     test.rule.pattern.check()
             except Unknown as reason:
                 del self.patterns[name]

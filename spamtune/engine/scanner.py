@@ -8,7 +8,7 @@ import numpy as np
 from spamtune.engine.captures import TemplateRules
 from spamtune.engine.message import Message
 from spamtune.engine.metas import Metas
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.schedule import schedule
 from spamtune.engine.steps import Findings
@@ -39,10 +39,10 @@ _TOKENS = _Tokens()
 
 
 class Scanner:
-    def __init__(self, program: Program, table: LiteralTable) -> None:
-        program.drop_broken_patterns(table)
+    def __init__(self, program: Program, filters: Filters) -> None:
+        program.drop_broken_patterns(filters)
         self._program = program
-        self._steps = schedule(program, table)
+        self._steps = schedule(program, filters)
         self._metas = Metas(program.rules, 0, program.metas, program.not_native)
         self._opened_types = tuple(
             start

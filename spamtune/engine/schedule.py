@@ -14,7 +14,7 @@ from spamtune.engine.evals.freemail import body_editor
 from spamtune.engine.header_rules import HeaderRules
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.mime_rules import MimeRules, Selection
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Field, PatternTest, Program, Target, texts_of
 from spamtune.engine.rules import definition_of, eval_call, is_pattern
 from spamtune.engine.settings import Settings, is_number
@@ -38,7 +38,7 @@ def body_edits(rules: RuleSet, settings: Settings) -> dict[str, Edit]:
     return edits
 
 
-def schedule(program: Program, table: LiteralTable) -> list[Step]:
+def schedule(program: Program, filters: Filters) -> list[Step]:
     rules, priorities = program.rules.rules, _priorities(program.settings)
 
     def position(rule: Rule) -> tuple[float, bool, bool]:
@@ -54,10 +54,13 @@ def schedule(program: Program, table: LiteralTable) -> list[Step]:
         reads_body = rules[name].kind == "body" or name in program.checks
         phases[bisect_left(positions, position(rules[name])) if reads_body else 0].add(name)
 
-    steps = [*_header_steps(program, table), *_other_steps(program, phases[0], table)]
+    steps = [*_header_steps(program, filters), *_other_steps(program, phases[0], filters)]
     for number, editor in enumerate(editors, 1):
         if later := sorted(name for phase in phases[number:] for name in phase):
-            steps += [BodyEdit(edits[editor], later), *_other_steps(program, phases[number], table)]
+            steps += [
+                BodyEdit(edits[editor], later),
+                *_other_steps(program, phases[number], filters),
+            ]
     return steps
 
 
@@ -67,7 +70,7 @@ def _priorities(settings: Settings) -> dict[str, float]:
     return {name.decode("latin-1"): float(priority) for name, priority in valid}
 
 
-def _header_steps(program: Program, table: LiteralTable) -> Iterator[Step]:
+def _header_steps(program: Program, filters: Filters) -> Iterator[Step]:
     patterns: dict[str, list[PatternRule]] = defaultdict(list)
     existence: dict[str, list[str]] = defaultdict(list)
     for test in program.patterns.values():
@@ -76,10 +79,10 @@ def _header_steps(program: Program, table: LiteralTable) -> Iterator[Step]:
     for name, spec in program.existence.items():
         existence[spec].append(name)
     if patterns or existence:
-        yield HeaderRules(patterns, existence, table)
+        yield HeaderRules(patterns, existence, filters)
 
 
-def _other_steps(program: Program, names: set[str], table: LiteralTable) -> Iterator[Step]:
+def _other_steps(program: Program, names: set[str], filters: Filters) -> Iterator[Step]:
     groups: dict[tuple[Target, Tag | None], list[PatternTest]] = defaultdict(list)
     for name, test in program.patterns.items():
         if name in names:
@@ -87,10 +90,10 @@ def _other_steps(program: Program, names: set[str], table: LiteralTable) -> Iter
     for (target, tag), tests in groups.items():
         if tag:
             templates = [(test.rule, test.template) for test in tests if test.template]
-            yield TemplateRules(texts_of(target), tag, templates, table)
+            yield TemplateRules(texts_of(target), tag, templates, filters)
         elif isinstance(target, Selection):
-            yield MimeRules(target, [test.rule for test in tests], table)
+            yield MimeRules(target, [test.rule for test in tests], filters)
         elif isinstance(target, str):
-            yield TextRules(texts_of(target), [test.rule for test in tests], table)
+            yield TextRules(target, [test.rule for test in tests], filters)
     if checks := {name: check for name, check in program.checks.items() if name in names}:
         yield EvalRules(checks)

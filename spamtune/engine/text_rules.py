@@ -1,12 +1,13 @@
 """`body`, `rawbody`, `full` and `uri` rules: patterns over each of a message's texts."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
 
-from spamtune.engine.matching import PatternRule, PatternSet
+from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters, pattern_key, reported
+from spamtune.engine.prefilter.outline import load_outline
 from spamtune.engine.steps import Findings
+from spamtune.engine.unknown import Unknown
 
 Texts = Callable[[Message], Sequence[bytes | str]]
 
@@ -17,24 +18,26 @@ TEXTS: dict[str, Texts] = {
     "full": lambda message: [message.full],
     "uri": lambda message: [*message.uris, *message.wide_uris],
 }
-
-# Footers, links and most header values come again and again.
-REMEMBERED_TEXTS = 2048
-LONGEST_REMEMBERED = 512
+LONG_TEXTS = TEXTS.keys() - {"uri"}  # worth an outline, and always bytes
 
 
 class TextRules:
-    def __init__(self, texts: Texts, rules: Sequence[PatternRule], table: LiteralTable) -> None:
+    def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
         self.names = [rule.name for rule in rules]
-        self._texts = texts
-        self._matches = PatternSet(rules, table).matches
-        self._remembered = lru_cache(REMEMBERED_TEXTS)(self._matches)
+        self._texts = TEXTS[kind]
+        compiled = filters.outlines if kind in LONG_TEXTS else {}
+        self._outlines = {
+            rule: outline
+            for rule in rules
+            if (outline := load_outline(compiled.get(pattern_key(rule.pattern), ""))) is not None
+        }
+        others = [rule for rule in rules if rule not in self._outlines]
+        self._matches = Memory(PatternSet(others, filters).matches)
 
     def run(self, message: Message, findings: Findings) -> None:
-        values, ran_away = findings.values, []
-        for text in self._texts(message):
-            matches = self._remembered if len(text) <= LONGEST_REMEMBERED else self._matches
-            for rule, count in matches(text):
+        texts, values, ran_away = self._texts(message), findings.values, []
+        for matches in [*map(self._matches.__getitem__, texts), *self._outlined_matches(texts)]:
+            for rule, count in matches:
                 if count is None:
                     ran_away.append(rule)
                 elif rule.limit == 1:
@@ -44,3 +47,24 @@ class TextRules:
                     values[rule.name] = min(total, rule.limit or total)
         # A rule that reached its limit on other texts is settled.
         findings.unknown.update(r.name for r in ran_away if values.get(r.name, 0) != r.limit)
+
+    def _outlined_matches(self, texts: Sequence[bytes | str]) -> Iterator[Matches]:
+        if self._outlines:
+            whole = b"".join(texts)  # type: ignore[arg-type]
+            for rule, outline in self._outlines.items():
+                if reported(outline, whole):
+                    yield _matches_of(rule, texts)
+
+
+def _matches_of(rule: PatternRule, texts: Sequence[bytes | str]) -> Matches:
+    found: Matches = []
+    total = 0
+    for text in texts:
+        try:
+            if rule.pattern.matches(text):
+                total += 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
+        except Unknown:
+            found = [(rule, None)]
+        if rule.limit and total >= rule.limit:
+            break
+    return [*found, (rule, total)] if total else found

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from spamtune.engine import config
-from spamtune.engine.prefilter import analyse
+from spamtune.engine.cache import filters_for
 from spamtune.engine.program import Program
 from spamtune.engine.scanner import Scanner
 from spamtune.engine.settings import Settings
@@ -85,8 +85,9 @@ def native_hits_in(site_dir, rules_dir, messages):
     rules, settings = resolved.rules, Settings.of(resolved.directives, resolved.plugins)
     names = [name for name, rule in rules.rules.items() if rule.scores[0]]
     program = Program(rules, settings, names)
-    table = analyse(test.rule.pattern for test in program.patterns.values())
-    scanner = Scanner(program, table)
+    with tempfile.TemporaryDirectory() as state_dir:
+        filters = filters_for(program, Path(state_dir), 10**6 if len(names) < 500 else 1)
+    scanner = Scanner(program, filters)
     scanner.begin_with([*map(_octets, messages)])
     findings = [scanner.examine(_octets(message)) for message in messages]
     return [{**one.hits, **dict.fromkeys(one.unknown)} for one in scanner.conclude(findings)]

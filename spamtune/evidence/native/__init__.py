@@ -40,6 +40,7 @@ def signatures(config: Config, resolved: Resolved) -> tuple[dict[str, str], str]
 def coverage(config: Config, resolved: Resolved) -> Coverage:
     from spamtune.engine import metas
     from spamtune.engine.doubts import doubts
+    from spamtune.engine.prefilter import Filters
     from spamtune.evidence.native.worker import program_for
     from spamtune.evidence.plan import Plan
 
@@ -47,7 +48,7 @@ def coverage(config: Config, resolved: Resolved) -> Coverage:
     job = Job(config, plan.rules, plan.names, False, resolved)
     distrusted = demoted(config.state_dir, resolved)
     program = program_for(job, distrusted)
-    program.drop_broken_patterns({})
+    program.drop_broken_patterns(Filters())
     broken = {name: why for name, why in metas.problems(plan.rules).items() if name in plan.names}
     reasons = dict(sorted((program.not_native | broken).items()))
     return Coverage(len(plan.names) - len(reasons), reasons, doubts(resolved))

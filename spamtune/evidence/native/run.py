@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import partial
 from itertools import chain
 
+from spamtune.engine.cache import filters_for
 from spamtune.engine.doubts import doubts
-from spamtune.engine.prefilter.cache import literal_table
 from spamtune.evidence import reference
 from spamtune.evidence.job import Job, Read, Results
 from spamtune.evidence.native import sample
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _MESSAGES_IN_A_BATCH = 256
 _BYTES_IN_A_BATCH = 4 << 20
-_FIRST_MESSAGES = 16  # looked through for the tags that SpamAssassin would fix
 _FEW_MESSAGES = 12  # SpamAssassin, which must start anyway, is then as quick alone
 
 
@@ -67,10 +66,9 @@ def _checked_scan(
 
 def _setup(job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool) -> Setup:
     distrusted = demoted(job.config.state_dir, job.resolved)
-    tests = program_for(job, distrusted).patterns.values()
-    table = literal_table(job.config.state_dir, (test.rule.pattern for test in tests), len(keys))
-    first = next(_batches(keys[:_FIRST_MESSAGES], read)).messages
-    return Setup(job, distrusted, table, first, has_spamassassin)
+    filters = filters_for(program_for(job, distrusted), job.config.state_dir, len(keys))
+    first = [*map(read, keys[: reference.FIRST_MESSAGES])]
+    return Setup(job, distrusted, filters, first, has_spamassassin)
 
 
 def _batches(keys: Sequence[str], read: Read, *, is_sample: bool = False) -> Iterator[Batch]:

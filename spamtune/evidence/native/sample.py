@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from spamtune.engine.captures import used_tag
 from spamtune.engine.release import FOLLOWED_VERSION
-from spamtune.engine.rules import definition_of
 from spamtune.evidence.job import Job
 from spamtune.evidence.native.demotions import TOKENS
+from spamtune.evidence.plan import uses_a_tag
 from spamtune.model.scans import TOKEN_BYTES, BayesTokens, Scanned
 
 SMALLEST_SAMPLE = 3
@@ -26,7 +25,7 @@ class Comparison:
     def __init__(self, job: Job) -> None:
         self._rules = job.rules.rules
         # Their hits depend on what the process has scanned before; see `Scanner.begin_with`.
-        templates = (name for name in job.names if used_tag(definition_of(self._rules[name])))
+        templates = (name for name in job.names if uses_a_tag(self._rules[name]))
         self._compared = job.names - job.rules.with_dependents(templates)
 
     def disagreements(self, ours: Scanned, theirs: Scanned) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from spamtune.engine.prefilter import LiteralTable
+from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.scanner import Scanner
 from spamtune.engine.settings import Settings
@@ -26,7 +26,7 @@ MOST_UNKNOWN_RULES = 50
 class Setup:
     job: Job
     distrusted: frozenset[str]
-    table: LiteralTable
+    filters: Filters
     first_messages: Sequence[bytes]
     has_spamassassin: bool
 
@@ -62,7 +62,7 @@ class _Worker:
         self._setup = setup
         self._handover = handover
         self._program = program_for(setup.job, setup.distrusted)
-        self._scanner = Scanner(self._program, setup.table)
+        self._scanner = Scanner(self._program, setup.filters)
         self._wants_tokens = setup.job.tokens and TOKENS not in setup.distrusted
         with self._time_limit():
             self._scanner.begin_with(setup.first_messages)

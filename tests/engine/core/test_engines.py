@@ -10,12 +10,14 @@ import pytest
 
 from spamtune.config.scan import Scan
 from spamtune.config.schema import Config
+from spamtune.engine import cache
 from spamtune.engine import config as native_config
-from spamtune.engine.patterns import Pattern
-from spamtune.engine.prefilter import cache
+from spamtune.engine.program import Program
+from spamtune.engine.settings import Settings
 from spamtune.evidence import native
 from spamtune.evidence.job import Job
 from spamtune.evidence.native import demotions, sample
+from spamtune.model.rules import Rule, RuleSet
 from spamtune.model.scans import Failed
 from spamtune.spamassassin import site
 from tests.support.differential import configured
@@ -219,17 +221,24 @@ def test_a_demoted_meta_is_unknown_and_so_are_those_above_it(here):
 
 
 def analysed(monkeypatch, state_dir, sources, messages=1000):
-    seen, analyse = [], cache.analyse
+    rules = {
+        f"R{n}": Rule(f"R{n}", "body", f"/{one.decode()}/", (1,) * 4)
+        for n, one in enumerate(sources)
+    }
+    program = Program(RuleSet(rules, 5, ""), Settings(), rules)
+    seen, find = [], cache.find_literals
     with monkeypatch.context() as patch:
-        patch.setattr(cache, "analyse", lambda patterns: seen.extend(patterns) or analyse(patterns))
-        cache.literal_table(state_dir, map(Pattern, sources), messages)
-    return [pattern.source for pattern in seen]
+        patch.setattr(
+            cache, "find_literals", lambda patterns: seen.extend(patterns) or find(patterns)
+        )
+        cache.filters_for(program, state_dir, messages)
+    return sorted(pattern.source for pattern in seen)
 
 
 def test_only_new_patterns_are_analysed_and_only_when_it_pays(tmp_path, monkeypatch):
     sources = [b"phrase number %d" % number for number in range(150)]
     assert analysed(monkeypatch, tmp_path, sources, messages=5) == []
-    assert analysed(monkeypatch, tmp_path, sources) == sources
+    assert analysed(monkeypatch, tmp_path, sources) == sorted(sources)
     assert analysed(monkeypatch, tmp_path, [*sources, b"one more"], messages=5) == [b"one more"]
 
 
@@ -242,5 +251,5 @@ def test_only_new_patterns_are_analysed_and_only_when_it_pays(tmp_path, monkeypa
 )
 def test_a_cache_that_may_have_been_altered_is_not_believed(tmp_path, monkeypatch, spoil):
     analysed(monkeypatch, tmp_path, [b"phrase"])
-    spoil(tmp_path / cache.CACHE_NAME)
+    spoil(tmp_path / cache.LITERALS_FILE)
     assert analysed(monkeypatch, tmp_path, [b"phrase"]) == [b"phrase"]

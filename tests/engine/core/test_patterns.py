@@ -5,15 +5,15 @@ from hypothesis import strategies as st
 from spamtune.engine.dialect import with_subroutines
 from spamtune.engine.matching import PatternRule, PatternSet
 from spamtune.engine.patterns import Pattern, compile_bare, compile_pattern
-from spamtune.engine.prefilter import analyse
+from spamtune.engine.prefilter import Filters, find_literals, reported
 from spamtune.engine.prefilter.literals import required_literals
+from spamtune.engine.prefilter.outline import compile_outline, load_outline
 from spamtune.engine.unknown import Unknown
 from tests.support.differential import assert_same_hits, native_hits, spamassassin_hits
 
 TEXT = b"Subject: x\n\n1\xe9 a\xa0b c\x85d 2ss 3\xdf xy \ttab x{y} a/b #hash abab\n"
 
-ACCEPTED = (
-    rb"""
+ACCEPTED = rb"""
 /1\xc9/i /1[\xc0-\xcf]/i /1[^\xc9]/i /1\xc9/ia /2\xdf/i /3ss/i /a\sb/ /c\sd/ /a\hb/ /c\vd/ /c\Rd/
 /1\w/ /1\w/u /1\b/ /1\xc9\b/i /1\p{Lu}/i /1\p{IsLower}/ /1\p{Latin}/ /1[[:lower:]]/
 /1[[:^ascii:]]/ /x[[:upper:]]/i /1\x{e9}/ /1\351/ /1\o{351}/ /1\N{U+E9}/ /\x{20ac}|xy/
@@ -24,8 +24,7 @@ m!a/b! qr/xy/ /\#hash/ /XY/ii /xy/p /(x)y/n /(?i)XY/ /(?i:X)Y/ /(?^i:XY)/ /(?-i:
 /(?\#c)xy/ /(?P<n>x)y/ /(?|(x)|(z))y/ /x(?:)y/ /(?>ab)+\n/ /(?:ab)++ab/ /(?<=c|xx?)y/
 /(?<!x)y/ /x(?!y)/ /x{,2}y/ /xq{0}y/ /(?:ab){2}/ /(?:ab){3,}/ /(a)?(?(1)b|c)/ /\N{2}ss/ //
 """.split()
-    + [rb"/x y/x", rb"/x\ y|x[ ]y/x", rb"/x y \# z/x", rb"/[x ]y/xx", rb"/(?:ab){ 2 }/"]
-)
+ACCEPTED += [rb"/x y/x", rb"/x\ y|x[ ]y/x", rb"/x y \# z/x", rb"/[x ]y/xx", rb"/(?:ab){ 2 }/"]
 
 REFUSED = rb"""
 /\Qxy\E/ /\u0078y/ /\x9tab/ /x{y/ /\yxy/ /xy/g /xy/e /xy/o ,xy, (xy) xy /(xy/ /(?{1})xy/
@@ -128,16 +127,27 @@ TEXTS = st.lists(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(SOURCES, min_size=8, max_size=8), st.sampled_from([b"", b"i", b"x"]), st.data())
 def test_the_prefilter_loses_no_match(sources, flags, data):
     patterns = [Pattern(end + source + end, flags) for source in sources for end in (b"", b"qz")]
-    table = analyse(patterns)
+    table = Filters(find_literals(patterns))
     rules = [PatternRule(str(n), one) for n, one in enumerate(patterns) if compiles(one)]
-    filtered, plain = PatternSet(rules, table), PatternSet(rules, {})
+    filtered, plain = PatternSet(rules, table), PatternSet(rules, Filters())
+    outlines = {rule: load_outline(compile_outline(rule.pattern)) for rule in rules}
     for pieces in data.draw(st.lists(TEXTS, min_size=10, max_size=10)):
         for text in (b"".join(pieces), b"qz%sqz" % b"".join(pieces)):
             assert set(filtered.matches(text)) == set(plain.matches(text))
+            for rule, _ in plain.matches(text):
+                assert not outlines[rule] or reported(outlines[rule], b"a%sb" % text)
+
+
+def test_an_outline_follows_look_alike_letters():
+    letters = (rb"(?:[%c@]|\xc3[\xa0-\xa5]|\xe1\xba\xa1)\W?" % byte for byte in b"word")
+    outline = load_outline(compile_outline(Pattern(rb"(?:^|\s)%s\b" % b"".join(letters))))
+    assert reported(outline, b"w\xe1\xba\xa1.r \xc3\xa1")
+    assert not reported(outline, b"ward")
+    assert load_outline(compile_outline(Pattern(b"a*"))) is None
 
 
 def compiles(pattern):

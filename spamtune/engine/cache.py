@@ -1,0 +1,59 @@
+"""Keep each pattern's filters between runs, so that a new rule costs only its own."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from spamtune.engine.identity import engine_digest
+from spamtune.engine.patterns import Pattern
+from spamtune.engine.prefilter import (
+    Filters,
+    compile_outlines,
+    find_literals,
+    pattern_key,
+)
+from spamtune.engine.program import Program
+from spamtune.engine.text_rules import LONG_TEXTS
+from spamtune.spamassassin.memo import recall, remember
+
+Entry = TypeVar("Entry")
+
+LITERALS_FILE = "literals.memo"
+OUTLINES_FILE = "outlines.memo"
+MOST_PATTERNS = 50_000  # the oldest go first
+
+# A smaller scan is quicker without the filters that it would have to make first.
+_MESSAGES_THAT_REPAY_LITERALS = 200
+_MESSAGES_THAT_REPAY_OUTLINES = 1000
+_FEW_PATTERNS = 20
+
+
+def filters_for(program: Program, state_dir: Path, messages: int) -> Filters:
+    """The filters that are cached, and those that a scan of this many messages repays."""
+    tests = program.patterns.values()
+    patterns = [test.rule.pattern for test in tests]
+    on_long_texts = (test.rule.pattern for test in tests if test.target in LONG_TEXTS)
+    repays = messages >= _MESSAGES_THAT_REPAY_LITERALS
+    literals = _cached(state_dir / LITERALS_FILE, patterns, find_literals, repays)
+    outlined = [pattern for pattern in on_long_texts if literals.get(pattern_key(pattern)) == []]
+    repays = messages >= _MESSAGES_THAT_REPAY_OUTLINES
+    return Filters(literals, _cached(state_dir / OUTLINES_FILE, outlined, compile_outlines, repays))
+
+
+def _cached(
+    memo: Path,
+    patterns: Sequence[Pattern],
+    make: Callable[[list[Pattern]], dict[str, Entry]],
+    repays: bool,
+) -> dict[str, Entry]:
+    if not patterns:
+        return {}
+    entries: dict[str, Entry] = dict(json.loads(recall(memo, engine_digest()) or "[]"))
+    missing = [pattern for pattern in patterns if pattern_key(pattern) not in entries]
+    if (repays or len(missing) <= _FEW_PATTERNS) and (fresh := make(missing)):
+        entries |= fresh
+        kept = json.dumps(list(entries.items())[-MOST_PATTERNS:])
+        remember(memo, engine_digest(), kept.encode(), [], time.time())
+    return entries
