@@ -14,13 +14,12 @@ from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import SCORE_DECIMALS, Tuning
 from spamtune.optimise.problem import Problem
 from spamtune.optimise.svm import ITERATIONS, svm
-from spamtune.verdict.bayes import probabilities, with_bayes
+from spamtune.verdict.bayes import least_messages, probabilities, with_bayes
 from spamtune.verdict.scoring import totals
 
 ProblemOf = Callable[[HitMatrix], Problem]
 
 _FREE_CYCLES = 3
-_SMALLEST_DATABASE = 200  # of each class, unless the site says otherwise
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,7 @@ def _first_lesson(
         ("ham", ~is_spam, counts.other_ham_messages),
         ("spam", is_spam, counts.other_spam_messages),
     ):
-        least = int(float(baseline.settings.get(f"bayes_min_{label}_num", _SMALLEST_DATABASE)))
-        lacking = max(least - others - int((taught & members).sum()), 0)
+        lacking = max(least_messages(baseline, label) - others - int((taught & members).sum()), 0)
         taught[rng.permutation(np.flatnonzero(members & counts.learned & ~taught))[:lacking]] = True
     return taught
 

@@ -76,7 +76,8 @@ def _spambayes(round: Round, _: np.random.Generator) -> Result:
 def _program(run: programs.Program, round: Round, rng: np.random.Generator) -> Result:
     corpus, split = round.corpus, round.split
     train = rng.permutation(split.train)
-    return round.result_of_margins(run(corpus.messages, corpus.matrix.is_spam, train, split.test))
+    with programs.mail_folder(corpus.messages, corpus.scratch) as folder:
+        return round.result_of_margins(run(folder, corpus.matrix.is_spam, train, split.test))
 
 
 def _outside(name: str, round: Round, _: np.random.Generator) -> Result:

@@ -32,3 +32,4 @@ class Corpus:
     outside: Mapping[str, Floats] = field(default_factory=dict)  # each outside filter's margins
     messages: Sequence[bytes] = ()  # only for the rivals that read mail
     words: csr_array | None = None  # only for SpamBayes
+    scratch: Path | None = None  # for their files; removed even if a worker is killed

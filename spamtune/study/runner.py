@@ -4,13 +4,15 @@ import hashlib
 import logging
 import os
 import sqlite3
+import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache, partial
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -51,11 +53,13 @@ def play(database: sqlite3.Connection, plan: Plan, corpus: Corpus) -> dict[str, 
     every_task = [task for runs in tasks.values() for run in runs for task in run]
     keys = _keys(every_task, splits, corpus)
     saved.drop_old_runs(database)
-    pending = [t for t in every_task if plan.restart or not saved.load_run(database, keys[t])]
-    if done := len(every_task) - len(pending):
-        log.info("%s of %s done earlier", f"{done:,}", counted(len(every_task), "fit"))
-    for task, result in _results(database, pending, splits, corpus):
-        saved.save_run(database, keys[task], result)
+    pending = {
+        t: key for t, key in keys.items() if plan.restart or not saved.load_run(database, key)
+    }
+    if done := len(keys) - len(pending):
+        log.info("%s of %s done earlier", f"{done:,}", counted(len(keys), "fit"))
+    if pending:
+        _work_through(database, pending, splits, corpus)
 
     weights = Weights(corpus.config.ham_cost)
 
@@ -80,17 +84,17 @@ def _tasks(name: str, runs: list[list[Split]], splits: list[Split]) -> list[list
     return [[_Task(splits.index(s), name, number) for s in run] for number, run in enumerate(runs)]
 
 
-def _results(
-    database: sqlite3.Connection, tasks: list[_Task], splits: list[Split], corpus: Corpus
-) -> Iterator[tuple[_Task, bytes]]:
-    if not tasks:
-        return
-    corpus = with_mail(database, corpus, {task.name for task in tasks})
-    tasks = sorted(tasks, key=lambda task: task.split)  # so that a worker prepares each split once
+def _work_through(
+    database: sqlite3.Connection, keys: dict[_Task, str], splits: list[Split], corpus: Corpus
+) -> None:
+    corpus = with_mail(database, corpus, {task.name for task in keys})
+    tasks = sorted(keys, key=lambda task: task.split)  # so that a worker prepares each split once
     scan = corpus.config.scan
-    start = partial(_worker, corpus, splits)
-    results = map_with_workers(start, tasks, jobs=scan.jobs, cluster=scan.cluster)
-    yield from zip(tasks, track(results, "Comparing", len(tasks)), strict=True)
+    with tempfile.TemporaryDirectory(prefix="spamtune-", ignore_cleanup_errors=True) as scratch:
+        start = partial(_worker, replace(corpus, scratch=Path(scratch)), splits)
+        with closing(map_with_workers(start, tasks, jobs=scan.jobs, cluster=scan.cluster)) as done:
+            for task, result in zip(tasks, track(done, "Comparing", len(tasks)), strict=True):
+                saved.save_run(database, keys[task], result)
 
 
 @contextmanager

@@ -132,6 +132,11 @@ def _strongest(row: Ints, token_p: Floats, size: int) -> tuple[Ints, Floats]:
     return row[kept], np.where(packed & 1, 1 - distance, distance)
 
 
+def least_messages(baseline: RuleSet, label: str) -> int:
+    """How much ham, or spam, Bayes must have learned before SpamAssassin uses it."""
+    return int(float(baseline.settings.get(f"bayes_min_{label}_num", 200)))
+
+
 def bands(baseline: RuleSet, score_set: int) -> dict[str, BayesBand]:
     """The Bayes rules that are switched on in a score set."""
     found = {}

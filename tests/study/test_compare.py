@@ -2,8 +2,12 @@
 
 import csv
 import json
+import os
 import sqlite3
+import subprocess
+import time
 from contextlib import closing
+from glob import glob
 
 import pytest
 from distributed import LocalCluster
@@ -44,6 +48,19 @@ def test_the_rivals_learn_from_the_mail(site):
         rivals, True
     )
     assert any("reimplementation" in note for note in result["notes"])
+
+
+@pytest.mark.needs("crm")
+def test_an_interrupted_rival_leaves_no_mail_behind(site, tmp_path):
+    line = site.line("compare", *site.mail, "--algorithms=", "--rivals=crm114", "--runs=1000")
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([*line, "--jobs=2"], env=environment, stderr=subprocess.PIPE) as process:
+        while not glob(f"{tmp_path}/*/*/spam.css"):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.terminate()
+        assert b"Traceback" not in process.communicate()[1]
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_stock_scores_do_what_evaluate_says(site):

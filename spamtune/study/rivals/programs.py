@@ -12,8 +12,8 @@ from spamtune.errors import SpamtuneError
 from spamtune.model.evidence import Floats, Ints, Mask
 from spamtune.optimise.satrain import is_finished
 
-# (messages, is_spam, train, test) -> the margins of `test`
-Program = Callable[[Sequence[bytes], Mask, Ints, Ints], Floats]
+# (mail folder, is_spam, train, test) -> the margins of `test`
+Program = Callable[[Path, Mask, Ints, Ints], Floats]
 
 BOGOFILTER_CUTOFF = 0.99  # as shipped
 LARGEST_MESSAGE = 1_000_000  # Seewald cut mail off here for CRM114
@@ -45,37 +45,37 @@ _CRM_PROGRAM = r"""-{
 }"""
 
 
-def crm114(messages: Sequence[bytes], is_spam: Mask, train: Ints, test: Ints) -> Floats:
+def crm114(folder: Path, is_spam: Mask, train: Ints, test: Ints) -> Floats:
     """Train on errors, in the order given, until there are none (Seewald, section 4.2)."""
-    with _mail_folder(messages, np.union1d(train, test)) as folder:
 
-        def odds(lines: Iterable[str]) -> Floats:
-            return np.array(_run(["crm", _CRM_PROGRAM], lines, folder), dtype=float)
+    def odds(lines: Iterable[str]) -> Floats:
+        return np.array(_run(["crm", _CRM_PROGRAM], lines, folder), dtype=float)
 
-        errors: list[int] = []
-        while not is_finished(errors):
-            judged = odds(f"{'spam' if is_spam[row] else 'ham'} {row}" for row in train)
-            errors.append(int((np.signbit(judged) == is_spam[train]).sum()))
-        margins = odds(f"test {row}" for row in test)
+    errors: list[int] = []
+    while not is_finished(errors):
+        judged = odds(f"{'spam' if is_spam[row] else 'ham'} {row}" for row in train)
+        errors.append(int((np.signbit(judged) == is_spam[train]).sum()))
+    margins = odds(f"test {row}" for row in test)
     return np.where(np.signbit(margins), np.minimum(margins, -1e-9), margins)  # "-0.0000" is ham
 
 
-def bogofilter(messages: Sequence[bytes], is_spam: Mask, train: Ints, test: Ints) -> Floats:
+def bogofilter(folder: Path, is_spam: Mask, train: Ints, test: Ints) -> Floats:
     """Train on everything once, with the settings that it ships with."""
     command = ["bogofilter", "--no-config-file", "--bogofilter-dir=.", "-b"]
-    with _mail_folder(messages, np.union1d(train, test)) as folder:
-        _run([*command, "-s"], map(str, train[is_spam[train]]), folder)
-        _run([*command, "-n"], map(str, train[~is_spam[train]]), folder)
-        lines = _run([*command, "-TT"], map(str, test), folder, last_good_status=2)
+    _run([*command, "-s"], map(str, train[is_spam[train]]), folder)
+    _run([*command, "-n"], map(str, train[~is_spam[train]]), folder)
+    lines = _run([*command, "-TT"], map(str, test), folder, last_good_status=2)
     spamicity = dict(line.split() for line in reversed(lines))
     return np.array([float(spamicity.get(str(row), 0)) - BOGOFILTER_CUTOFF for row in test])
 
 
 @contextmanager
-def _mail_folder(messages: Sequence[bytes], rows: Ints) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="spamtune-") as name:
-        for row in rows:
-            Path(name, str(row)).write_bytes(messages[row])
+def mail_folder(messages: Sequence[bytes], scratch: Path | None) -> Iterator[Path]:
+    """A private directory with a file for each row, where a program also keeps its database."""
+    parent = scratch if scratch and scratch.is_dir() else None  # not so on a cluster
+    with tempfile.TemporaryDirectory(prefix="spamtune-", dir=parent) as name:
+        for row, message in enumerate(messages):
+            Path(name, str(row)).write_bytes(message)
         yield Path(name)
 
 
