@@ -1,6 +1,5 @@
 """Token counts from which to say what production's Bayes makes of mail that it has not seen."""
 
-import binascii
 from collections.abc import Sequence
 
 import numpy as np
@@ -94,12 +93,11 @@ def _first_of_each_id(messages: Sequence[BayesTokens], is_spam: Mask) -> Mask:
 
 def _token_counts(production: Backup, vocabulary: Hashes) -> tuple[Ints, Ints]:
     ham, spam = np.zeros((2, len(vocabulary)), np.int64)
-    if production.tokens:
-        spam_counts, ham_counts, names = zip(*production.tokens, strict=True)
-        hashes = _numbers(binascii.a2b_hex(b"".join(names)))
+    hashes = _numbers(production.hashes)
+    if len(hashes):
         _, ours, theirs = np.intersect1d(vocabulary, hashes, return_indices=True)
-        ham[ours] = np.fromiter(map(int, ham_counts), np.int64)[theirs]
-        spam[ours] = np.fromiter(map(int, spam_counts), np.int64)[theirs]
+        ham[ours] = np.asarray(production.ham_counts)[theirs]
+        spam[ours] = np.asarray(production.spam_counts)[theirs]
     return ham, spam
 
 

@@ -38,10 +38,6 @@ def with_modelled_bayes(
 
     `may_assume_database` allows a stand-in even where nothing says which database would be taught.
     """
-    if not all(key in tokens for key in matrix.keys):
-        raise NoBayesError(
-            "the native engine cannot make Bayes tokens for all of this mail; use --engine auto"
-        )
     is_known = is_installed() and learning.is_known(config)
     production = learning.read_backup(config) if is_known else None
     teach = config.bayes.teach and (is_known or may_assume_database)

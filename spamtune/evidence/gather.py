@@ -1,15 +1,17 @@
 """The one way from mail or logs to hit matrices."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from spamtune.config.schema import Config
 from spamtune.deploy.site import read_site
 from spamtune.errors import NoProposalError
-from spamtune.evidence import production, score_sets
+from spamtune.evidence import lookups, production, score_sets
 from spamtune.evidence.bayes_source import NoBayesError, with_modelled_bayes
 from spamtune.evidence.intake import resolve_inputs, take_in
 from spamtune.evidence.masscheck import read_logs
@@ -25,11 +27,11 @@ from spamtune.text import counted
 
 _NO_NETWORK_HITS = (
     "this site runs network tests (score set 1 or 3), and their hits cannot be had from a later "
-    "rescan. Install the plug-in with `spamtune init` and label mail that arrives afterwards, or "
-    "name this host in live.trusted_hosts to use its X-Spam-Status headers. If SpamAssassin runs "
-    "with -L, use --score-set 0 or 2"
+    "rescan. Install the plug-in with `spamtune init` and label mail that arrives afterwards; or "
+    "name this host in live.trusted_hosts to use its X-Spam-Status headers; or set "
+    "network.enabled to look up fresh mail. If SpamAssassin runs with -L, use --score-set 0 or 2"
 )
-# With Bayes recorded for this share of each class, the rest is dropped rather than modelled.
+# A source of Bayes hits that covers this share of each class is used, and the rest is left out.
 _NEARLY_ALL = 0.9
 
 
@@ -66,8 +68,11 @@ def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) ->
     lint_site(config)
     wanted = _wanted_set(database, config, site.baseline)
     intake = take_in(database, config, inputs)
+    notes = [*intake.notes]
+    if wanted & NETWORK_BIT:
+        notes += lookups.look_up_fresh(database, config, intake.mail)
     scan = scan_mail(database, config, site, intake.mail, tokens=bool(wanted & BAYES_BIT))
-    notes = [*intake.notes, *_failure_notes(scan.failed)]
+    notes += _failure_notes(scan.failed)
 
     deliveries = _deliveries(database, config, scan, notes) if wanted & NETWORK_BIT else {}
     missing = _NO_NETWORK_HITS if wanted & NETWORK_BIT and not deliveries else None
@@ -133,17 +138,27 @@ def _with_bayes(
     rows: Rows, score_set: int, config: Config, notes: list[str], *, is_trial: bool
 ) -> HitMatrix:
     """`is_trial`: the result only shows what tuning could gain, and will not go live."""
-    baseline = rows.scan.site.baseline
-    matrix = rows.matrix(score_set)
-    recorded = ~np.isnan(matrix.bayes)
-    classes = (recorded[matrix.is_spam], recorded[~matrix.is_spam])
-    if recorded.any() and all(some.sum() >= _NEARLY_ALL * len(some) for some in classes):
-        if lacking := int((~recorded).sum()):
-            notes.append(f"Left out {counted(lacking, 'message')} delivered with no Bayes result.")
-            rows.keep(recorded.tolist())
-            matrix = matrix.take(np.flatnonzero(recorded))
+    baseline, tokens = rows.scan.site.baseline, rows.scan.hits.tokens
+    deliveries = [rows.deliveries.get(message.key) for message in rows.mail]
+    recorded = [delivery is not None and delivery.bayes is not None for delivery in deliveries]
+    if _keep_if_nearly_all(rows, recorded, notes, "delivered with no Bayes result"):
+        matrix = rows.matrix(score_set)
         return score_sets.with_bayes_and_metas(matrix, baseline, matrix.bayes)
+    tokenized = [message.key in tokens for message in rows.mail]
+    if not (all(tokenized) or _keep_if_nearly_all(rows, tokenized, notes, "with no Bayes tokens")):
+        raise NoBayesError("the native engine cannot make Bayes tokens here; use --engine auto")
     may_assume = is_trial or config.score_set != "auto"
     return with_modelled_bayes(
-        matrix, baseline, config, rows.scan.hits.tokens, notes, may_assume_database=may_assume
+        rows.matrix(score_set), baseline, config, tokens, notes, may_assume_database=may_assume
     )
+
+
+def _keep_if_nearly_all(rows: Rows, wanted: list[bool], notes: list[str], others: str) -> bool:
+    labels = Counter(message.label for message in rows.mail)
+    kept = Counter(message.label for message in compress(rows.mail, wanted))
+    if not kept or any(kept[label] < _NEARLY_ALL * total for label, total in labels.items()):
+        return False
+    if lacking := wanted.count(False):
+        notes.append(f"Left out {counted(lacking, 'message')} {others}.")
+        rows.keep(wanted)
+    return True

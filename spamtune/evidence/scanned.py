@@ -39,7 +39,9 @@ def scan_mail(
     keys = [message.key for message in mail]
     for _ in range(_ATTEMPTS):
         try:
-            hits = rescan(database, config, site.baseline, _resolved(config), keys, tokens=tokens)
+            hits = rescan(
+                database, config, site.baseline, resolved_site(config), keys, tokens=tokens
+            )
         except RulesChangedError:
             if (latest := read_site(config)) == site:
                 raise
@@ -58,7 +60,7 @@ def lint_site(config: Config) -> None:
         lint(config)
 
 
-def _resolved(config: Config) -> Resolved:
+def resolved_site(config: Config) -> Resolved:
     if config.scan.rules_dir and not is_installed():
         return native_config.resolve(config.site_dir, config.scan.rules_dir)
     return resolve(config)

@@ -13,7 +13,7 @@ from spamtune.evidence.columns import Columns, redo_metas
 from spamtune.evidence.recorded import Delivery
 from spamtune.model.evidence import Floats, HitMatrix
 from spamtune.model.policy import is_bayes_band
-from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, NETWORK_BIT, RuleSet
+from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, NETWORK_BIT, Rule, RuleSet
 from spamtune.verdict.bayes import bands, with_bayes
 
 
@@ -32,7 +32,7 @@ def from_deliveries(
     delivered = {
         rule.name
         for rule in rules
-        if ("net" in rule.tflags or rule.name not in rescanned.positions)
+        if (_needs_network(rule) or rule.name not in rescanned.positions)
         and not is_bayes_band(rule)
     }
     changed = delivered | (set(rescanned.names) - on)
@@ -67,6 +67,11 @@ def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
 
 def switched_on(baseline: RuleSet, score_set: int) -> set[str]:
     return {name for name, rule in baseline.rules.items() if rule.scores[score_set]}
+
+
+def _needs_network(rule: Rule) -> bool:
+    # Some DKIM rules carry no `net` flag, and yet are always false in a local scan.
+    return "net" in rule.tflags or rule.definition.startswith("eval:check_dkim_")
 
 
 def _with_metas_redone(matrix: HitMatrix, baseline: RuleSet, changed: set[str]) -> HitMatrix:

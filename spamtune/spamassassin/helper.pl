@@ -44,6 +44,10 @@ open(STDOUT, '>&', \*STDERR)      or die "cannot redirect standard output: $!";
 binmode $_ for \*STDIN, $replies;
 $replies->autoflush(1);
 
+# However spamtune ends, a database that is open for writing must be closed and unlocked.
+$SIG{PIPE} = 'IGNORE';
+END { $main->finish_learner if $main && $main->{bayes_scanner} }
+
 # SIGALRM keeps its default action: a handler would not interrupt a runaway pattern.
 alarm IDLE_SECONDS;
 while (my ($name, $seconds, @arguments) = receive()) {

@@ -21,12 +21,9 @@ SECONDS_TO_START = 300
 SCRIPT = Path(__file__).with_name("helper.pl")
 _READ_SIZE = 1 << 16
 
+NO_GLOBAL_STATE = {"skip_prng_reseeding": "1"}  # which also skips making ~/.spamassassin
 # No user's preferences or state are read or made, and no Bayes database is opened.
-ISOLATED = {
-    "skip_prng_reseeding": "1",  # also skips making ~/.spamassassin
-    "userstate_dir": os.devnull,
-    "post_config_text": "use_bayes 0",
-}
+ISOLATED = NO_GLOBAL_STATE | {"userstate_dir": os.devnull, "post_config_text": "use_bayes 0"}
 
 
 class HelperError(SpamtuneError):
@@ -53,9 +50,18 @@ def rule_directories(config: Config, site_dir: Path | None = None) -> dict[str, 
 
 class Helper:
     def __init__(
-        self, options: Mapping[str, str], *, user: str | None = None, taint: bool = False
+        self,
+        options: Mapping[str, str],
+        *,
+        user: str | None = None,
+        taint: bool = False,
+        seconds_to_end: float = 0,
     ) -> None:
-        """Start Perl as `user` and pass `options` to `Mail::SpamAssassin->new`."""
+        """Start Perl as `user` and pass `options` to `Mail::SpamAssassin->new`.
+
+        When closed it is killed, after `seconds_to_end` in which to close a database.
+        """
+        self._seconds_to_end = seconds_to_end
         installation = find_installation()
         identity = _identity(user)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -87,7 +93,11 @@ class Helper:
         if self._errors.closed:
             return
         with self._errors, self._process:
-            if self._process.returncode is None:
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                pipe.close()
+            try:
+                self._process.wait(self._seconds_to_end)
+            except subprocess.TimeoutExpired:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def ask(

@@ -5,6 +5,7 @@
 """
 
 import codecs
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -22,8 +23,11 @@ from spamtune.spamassassin.memo import recall, remember
 from spamtune.spamassassin.resolved import Description, Resolved, digest
 from spamtune.text import counted
 
+log = logging.getLogger(__name__)
+
 Edits = Mapping[Path, bytes]
 _NO_EDITS: Edits = MappingProxyType({})
+_UNREADABLE = re.compile(r'config: cannot open "(.*)"')  # lint lets this pass
 _FIRST_LINE = re.compile(r" in (/.*?) \(line 1\)")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -55,23 +59,21 @@ def lint(
 ) -> None:
     """Raise LintError unless the configuration passes lint, run as `user` with no preferences."""
 
-    def check() -> None:
+    def check() -> bytes:
         with _start(config, site_dir, edited, user=user, taint=True) as helper:
             problems = int(helper.ask("lint")[0])
             complaints = helper.complaints()
-        # Lint itself lets an unreadable file pass, though all of its rules are then missing.
-        unreadable = [line for line in complaints if "config: cannot open" in line]
-        if problems or unreadable:
-            raise LintError(_lint_failure(problems, unreadable or complaints))
+        if problems:
+            errors = [line for line in complaints if not _UNREADABLE.search(line)]
+            raise LintError(_lint_failure(problems, errors))
+        return "\n".join(_UNREADABLE.findall("\n".join(complaints))).encode()
 
     def ask() -> tuple[bytes, list[str]]:
-        check()
-        return b"", Description(unpack(_describe(config, None, edited, fresh=False))).sources
+        return check(), Description(unpack(_describe(config, None, edited, fresh=False))).sources
 
-    if fresh or site_dir or user:
-        check()
-    else:
-        _remembered("lint", config, edited, ask)
+    unreadable = check() if fresh or site_dir or user else _remembered("lint", config, edited, ask)
+    for path in unreadable.decode().splitlines():
+        log.warning("%s cannot read %s, and so misses what it sets", user or "spamtune", path)
 
 
 def _lint_failure(problems: int, complaints: list[str]) -> str:

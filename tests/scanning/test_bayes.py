@@ -174,12 +174,24 @@ def test_learning_gives_the_database_that_sa_learn_gives(site, tmp_path):
     assert ours == theirs
 
 
-def test_a_private_database_never_reaches_the_sites_store(site, tmp_path):
-    site.add_lines("bayes_store_module Mail::SpamAssassin::BayesStore::NoSuchStore")
-    private = tmp_path / "private"
-    assert learning.learn_privately(site.config, private, taught(3)) == 3
-    assert (private / "bayes_toks").exists()
-    assert not list(site.bayes.iterdir())
+def test_interrupted_learning_leaves_the_database_whole_and_unlocked(site):
+    def interrupted():
+        yield from taught(6)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        learning.learn(site.config, interrupted())
+    assert not list(site.bayes.glob("*lock*"))
+    assert learning.learn(site.config, taught(8)) == 2
+
+
+def test_reading_the_database_leaves_even_a_long_journal_alone(site):
+    site.add_lines("bayes_journal_max_size 1")
+    teach(site, [*site.ham.iterdir(), *site.spam.iterdir()])
+    (site.bayes / "bayes_journal").write_text("n 1 0\n")
+    before = {path: path.read_bytes() for path in site.bayes.iterdir()}
+    assert learning.read_backup(site.config).ham_messages == 12
+    assert {path: path.read_bytes() for path in site.bayes.iterdir()} == before
 
 
 def test_a_database_that_cannot_be_written_is_an_error(site):
@@ -197,6 +209,12 @@ def test_root_teaches_as_productions_user_and_never_its_own_database():
         assert {path.stat().st_uid for path in open_site.bayes.iterdir()} == {NOBODY}
         backup = learning.read_backup(config)
         assert (backup.ham_messages, backup.spam_messages) == (2, 1)
+
+        for path in open_site.bayes.iterdir():
+            path.unlink()
+        os.chown(open_site.bayes, NOBODY, NOBODY)
+        assert learning.learn(open_site.config, taught(3)) == 3
+        assert {path.stat().st_uid for path in open_site.bayes.iterdir()} == {NOBODY}
 
         open_site.local_cf.write_text("")
         with pytest.raises(UsageError, match=r"set bayes\.user"):

@@ -197,12 +197,13 @@ def test_root_neither_reads_nor_writes_memos_in_the_daemons_directory(site, star
 
 
 @as_root
-def test_lint_as_the_scanning_user_fails_on_a_file_that_it_cannot_read():
+def test_lint_as_the_scanning_user_warns_of_a_file_that_it_cannot_read(caplog):
     with small_site() as open_site:
         lint(open_site.config, user="nobody")
+        assert not caplog.messages
         open_site.local_cf.chmod(0o600)
-        with pytest.raises(LintError, match=r"cannot open.*local\.cf"):
-            lint(open_site.config, user="nobody")
+        lint(open_site.config, user="nobody")
+        assert f"nobody cannot read {open_site.local_cf}" in caplog.text
 
 
 def test_missing_directories_are_named(site):
