@@ -26,7 +26,7 @@ HTML = """\
 |&copyright|&euro;|&euro|&#160;|&#x41;|&#65|&#0;|&#150;|&#xD83D;&#xDE00;|&#xD83D;|&#x110000;|&apos;\
 |&Tab;|&zwnj;|&#8195;|&|&#|&#xFFFE;|&shy;|&#32;"""
 URIS = """\
-http://|https://|HTTP://|http:|http:/|http:\\\\|ftp://|mailto:|www.|www2.|ftp.|//|cid:|javascript:\
+http://|https://|HTTP://|http:|http:/|http:\\\\|ftp://|mailto:|www.|www2.|ftp.|//|cid:|data:|file:|tel:|/../|/./|javascript:\
 |example.com|example.com|a.example.co.uk|Example.ORG|example|example.invalid|a_b.example.com|-a.com\
 |ci.town.ak.us|localhost|192.0.2.1|0xC0.0.02.001|3221225985|0xC0000201|[2001:db8::1]|bücher.de\
 |пример.ru|例え。com|faß.de|ＥＸ.com|user@|user:pw@|a.b+c@|@|:80|:443|:8080|:|/|/|/path|/a.html|?|?q=1\
@@ -43,11 +43,12 @@ MIME = """\
 |Content-Disposition: attachment; filename="=?utf-8?q?=C3=A9.txt?="\n|X-Empty:\n|\tfolded\n\
 |Content-Transfer-Encoding: base64\n|Content-Transfer-Encoding: Quoted-Printable \n|From me\n\
 |Content-Transfer-Encoding: x-uuencode\n|Subject: inner\n|dGV4dA==\n|dGV4\n|YQ=|Y|=41=\n|=\n|=4|=0D=0A|a \n|=e9\
+|Content-Type: a/b; name=a.HTM\n|Content-Disposition: inline; filename="a.shtml"\n\
 |no field: here\n|<b>x</b>\n"""
 WORDS = """\
 =?utf-8?q?caf=C3?=|=?UTF-8?Q?=A9_x?=|=?utf-8?b?w6k=?=|=?utf-8?B?w6?=|=?iso-8859-1?q?=E9=80?=| | |\n |\n\t\
 |=?koi8-r?b?8NLJ18XU?=|=?utf-8*en?q?a?=|=?unknown?q?=E9?=|=?utf-8?q??=|=?utf-8?q?a b =?=|=?utf-8?x?a?=\
-|=?gb2312?b?1tDOxA==?=|=?iso-2022-jp?b?GyRCRnxLXBsoQg==?=|=?us-ascii?q?=0A=00?=|=?utf-16?b?AGEAIABi?=\
+|=?gb2312?b?1tDOxA==?=|=?iso-2022-jp?b?GyRCRnxLXBsoQg==?=|=?us-ascii?q?=0A=00?=\
 |=?|?=|=|word|é|\udce9|\udc81|\xa0|\r|"|0|=?utf-8?q?=e9?=|=?utf-8?b?YQ==YQ==?=|=?utf-8?b?Y Q?=|=?utf-8?q?é?="""
 SAMPLES = {
     "Grüße, € 5 – “so”": "utf-8 cp1252 iso-8859-15 utf-16 utf-16-le utf-16-be utf-7 mac-roman",

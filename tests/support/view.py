@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from spamtune.engine.message.characters import from_utf8, narrow
+from spamtune.engine.message.tokens import bayes_tokens, token_hashes
 
 DUMPER = Path(__file__).with_name("view_dump.pl")
 FLAGS = ("missing_mime_headers", "missing_mime_head_body_separator", "mime_epilogue_exists")
@@ -28,7 +29,7 @@ def ask_spamassassin(messages, site_dir, rules_dir, scratch):
 def read_dump(path):
     with open(path, "rb") as dump:
         while dump.peek(1):
-            yield narrowed(marshal.load(dump) | marshal.load(dump))
+            yield narrowed(marshal.load(dump))
 
 
 def narrowed(value):
@@ -51,7 +52,7 @@ def structure(message, real):
     yield "boundaries", message.tree.boundary_state, state
     yield "types", [part.type for part in message.parts], [p[b"type"] for p in real[b"parts"]]
     for part, theirs in zip(message.parts, real[b"parts"], strict=False):
-        yield "field names", [name for name, _ in part.fields], theirs[b"names"]
+        yield "field names", [name for name, _ in part.fields], theirs[b"names"] or []
         for name, values in theirs[b"decoded"].items():
             yield "raw field", part.raw_header(name), theirs[b"raw"][name]
             yield "decoded field", part.header(name), [value + b"\n" for value in values]
@@ -95,7 +96,7 @@ def gathered(texts):
 
 
 def numbers(values):
-    return {name: float(f"{float(value):.12g}") for name, value in values.items()}
+    return {name: float(f"{float(value):.15g}") for name, value in values.items()}
 
 
 def text(message, real):
@@ -110,8 +111,17 @@ def uris(message, real):
     yield "found", set(message.uri_details), set(real[b"details"])
     for uri, theirs in real[b"details"].items():
         ours = message.uri_details[uri]
-        yield "cleaned", {uri: set(ours.cleaned)}, {uri: set(theirs.get(b"cleaned", ()))}
+        yield "cleaned", {uri: set(map(narrow, ours.cleaned))}, {uri: set(theirs.get(b"cleaned", ()))}
         yield "hosts", {uri: ours.hosts}, {uri: theirs.get(b"hosts", {})}
         yield "uri types", {uri: ours.types}, {uri: set(theirs.get(b"types", ()))}
         yield "anchor text", ours.anchor_text, theirs.get(b"anchor_text", [])
     yield "uris", Counter(message.uris + message.wide_uris), Counter(real[b"uris"])
+
+
+def tokens(message, real):
+    ours = {digest.hex().encode() for digest in token_hashes(message)}
+    words = real[b"tokens"]
+    yield "tokens", {words.get(digest, digest) for digest in ours}, set(words.values())
+    found = bayes_tokens(message)
+    yield "generated id", found.learned_as, real[b"generated_id"]
+    yield "message id", found.message_id, real[b"message_id"] or b""

@@ -1,4 +1,4 @@
-# Prints SpamAssassin's view of each message named on standard input, as two values in
+# Prints SpamAssassin's view of each message named on standard input, as a value in
 # Python's marshal format. Strings of characters arrive as str, all other scalars as bytes.
 # usage: view_dump.pl SITE_DIR [RULES_DIR]
 use strict;
@@ -47,25 +47,21 @@ while (my $path = <STDIN>) {
   chomp $path;
   open my $file, '<:raw', $path or die "$path: $!";
   my $message = $scanner->parse(do { local $/; scalar <$file> });
-  my %view = (path => $path, parts => [map { part($_) } $message->find_parts(qr/./)]);
-  $view{$_} = $message->{$_} for qw(missing_head_body_separator truncated_header
-    mime_boundary_state mime_epilogue_exists missing_mime_head_body_separator missing_mime_headers);
-  $view{head} = $message->get_pristine_header;
-  $view{full} = $message->get_pristine;
-  print marshal(\%view);  # now, for the scan goes on to delete headers
-
+  $message->delete_header('X-Spam-.*');  # as a scan does
   my $status = Mail::SpamAssassin::PerMsgStatus->new($scanner, $message);
   $status->extract_message_metadata;
-  %view = (
+  my %view = (
+    path => $path, parts => [map { part($_) } $message->find_parts(qr/./)],
+    head => $message->get_pristine_header, full => $message->get_pristine,
     body => $status->get_decoded_stripped_body_text_array,
     rawbody => $status->get_decoded_body_text_array,
     uris => [$status->get_uri_list], details => $status->get_uri_detail_list,
-    metadata => $message->get_all_metadata,
+    generated_id => $message->generate_msgid, message_id => scalar $message->get_msgid,
   );
-  if ($bayes) {
-    my $tokens = $bayes->tokenize($message, $bayes->_get_msgdata_from_permsgstatus($status));
-    $view{tokens} = { map { unpack('H*', $_) => $tokens->{$_} } keys %$tokens };
-  }
+  $view{$_} = $message->{$_} for qw(missing_head_body_separator truncated_header
+    mime_boundary_state mime_epilogue_exists missing_mime_head_body_separator missing_mime_headers);
+  my $tokens = $bayes->tokenize($message, $bayes->get_body_from_msg($message));
+  $view{tokens} = { map { unpack('H*', $_) => $tokens->{$_} } keys %$tokens };
   print marshal(\%view);
   $status->finish;
   $message->finish;

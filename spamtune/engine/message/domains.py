@@ -1,6 +1,7 @@
 """Host names: whether they are valid, and where the registered domain starts."""
 
 import re
+from ipaddress import IPv6Address
 
 from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.settings import Settings
@@ -59,7 +60,7 @@ class Domains:
         if not host or _NEEDLESS_ESCAPE.search(host):
             return None
         host = to_ascii(host)
-        if _IPV4.fullmatch(host):
+        if is_ip_address(host):
             return host, host
         return (self.trim(host), host) if is_well_formed(host) and self.is_valid(host) else None
 
@@ -68,6 +69,15 @@ def is_well_formed(host: bytes) -> bool:
     """Two labels or more, in lower-case ASCII; underscores only before the last two."""
     host = host.rstrip(b".")
     return len(host) <= MAX_HOST_BYTES and bool(_HOST.fullmatch(host))
+
+
+def is_ip_address(host: bytes) -> bool:
+    if b":" not in host:
+        return bool(_IPV4.fullmatch(host))
+    try:
+        return not IPv6Address(host.decode()).scope_id
+    except ValueError:
+        return False
 
 
 def _host_of(uri: bytes) -> bytes:

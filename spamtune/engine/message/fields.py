@@ -10,6 +10,7 @@ from spamtune.engine.message.transfer import decode_base64, decode_quoted_printa
 Field = tuple[bytes, bytes]  # the name as written; the raw value, folds and final newline included
 
 _FOLD = re.compile(rb"\n[ \t]+")
+_RAW_FOLD = re.compile(rb"\r?\n\s+")
 _ENCODED_WORD = re.compile(rb"=\?([\w*-]+)\?([BbQq])\?([^?]*+)\?=")
 _NEVER_ENCODED = re.compile(
     rb"received|references|in-reply-to|mime-version|list-.*|(?:resent-)?(?:date|message-id)", re.S
@@ -36,11 +37,15 @@ class Fields:
             self._decoded[name] = [decode_value(name, value) + b"\n" for value in values]
         return self._decoded[name]
 
+    def decoded_fields(self) -> list[Field]:
+        values = {name: iter(self.header(name)) for name in self._raw}
+        return [(name, next(values[name.lower()])) for name, _ in self.fields]
+
     def all_headers(self, raw: bool) -> bytes:
-        """Every field in order, as `name: value` or, if raw, as written."""
-        look_up, colon = (self.raw_header, b":") if raw else (self.header, b": ")
-        values = {name: iter(look_up(name)) for name in self._raw}
-        return b"".join(name + colon + next(values[name.lower()]) for name, _ in self.fields)
+        """Every field as `name: value`. Even raw values are unfolded."""
+        if raw:
+            return b"".join(b"%s: %s" % (n, _RAW_FOLD.sub(b" ", v)) for n, v in self.fields)
+        return b"".join(b"%s: %s" % field for field in self.decoded_fields())
 
     def last_header(self, name: bytes) -> bytes:
         """The bottom value, without the newline: the one that steers MIME parsing."""

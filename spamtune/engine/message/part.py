@@ -11,6 +11,7 @@ from spamtune.engine.message.html import Document
 from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
 
 _DISPOSITION_NAME = re.compile(rb'name=\s*"?([^";]+)', re.I)
+_WEB_PAGE = re.compile(rb"\.s?html?$", re.I)
 
 
 class Part(Fields):
@@ -31,12 +32,20 @@ class Part(Fields):
         return disposition[1] if disposition else self.content_type.name
 
     @cached_property
+    def shown_as(self) -> bytes:
+        """The type, except that a file named like a web page is HTML: it opens in a browser."""
+        return b"text/html" if _WEB_PAGE.search(self.name or b"") else self.type
+
+    @property
+    def transfer_encoding(self) -> bytes:
+        return self.last_header(b"content-transfer-encoding").lower()
+
+    @cached_property
     def content(self) -> bytes:
         """The body without its transfer encoding."""
-        encoding = self.last_header(b"content-transfer-encoding").lower()
-        if encoding == b"quoted-printable":
+        if self.transfer_encoding == b"quoted-printable":
             return decode_quoted_printable(self.raw).replace(b"\r\n", b"\n")
-        if encoding == b"base64":
+        if self.transfer_encoding == b"base64":
             content = decode_base64(self.raw)
             is_text = self.type.startswith((b"text/", b"message/"))
             return content.replace(b"\r\n", b"\n") if is_text else content
@@ -44,13 +53,13 @@ class Part(Fields):
 
     @cached_property
     def html(self) -> Document | None:
-        if self.type != b"text/html" or not self.content:
+        if self.shown_as != b"text/html" or not self.content:
             return None
         return Document(to_text(self.content, self.charset), len(self.content))
 
     @cached_property
     def rendered(self) -> Text | None:
         """The text that a reader gets, if the part has any."""
-        if self.type not in (b"text/plain", b"text/html"):
+        if self.shown_as not in (b"text/plain", b"text/html"):
             return None
         return self.html.text if self.html else to_text(self.content, self.charset)

@@ -59,14 +59,14 @@ def _short_lines(line: bytes) -> Iterator[bytes]:
 
 
 def rawbody_chunks(leaves: list[Part], limit: int) -> list[bytes]:
-    chunks: list[bytes] = []
+    found: list[bytes] = []
     for part in leaves:
-        if part.type.startswith((b"text/", b"message/")) and part.type != b"text/calendar":
-            chunks += _chunks(_truncate(part.content, limit, (b"\n", b">", b" ")))
-    return chunks
+        if part.shown_as.startswith((b"text/", b"message/")) and part.type != b"text/calendar":
+            found += chunks(_truncate(part.content, limit, (b"\n", b">", b" ")))
+    return found
 
 
-def _chunks(text: bytes) -> Iterator[bytes]:
+def chunks(text: bytes) -> Iterator[bytes]:
     at = 0
     while len(text) - at > 2 * CHUNK_BYTES:
         least = at + CHUNK_BYTES

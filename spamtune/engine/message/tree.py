@@ -25,7 +25,8 @@ class Tree:
         self.missing_mime_head_body_separator = False
         self.mime_epilogue_exists = False
         self.boundary_state: dict[bytes, int] = {}  # 0 for a boundary that opened and closed
-        self.root = _top_part(envelope)
+        fields = [field for field in envelope.fields if not field[0].lower().startswith(b"x-spam-")]
+        self.root = _top_part(fields, envelope.body)  # a scan begins by dropping old verdicts
         waiting = deque([(self.root, MAX_DEPTH)])
         while waiting:
             part, depth_left = waiting.popleft()
@@ -41,7 +42,8 @@ class Tree:
                 self._split(part, part.boundary)
         elif part.type in _ATTACHED_MESSAGES and may_nest and part.content:
             part.is_leaf = False
-            part.children.append(_top_part(Envelope(part.content)))
+            attached = Envelope(part.content)
+            part.children.append(_top_part(attached.fields, attached.body))
 
     def _split(self, parent: Part, boundary: bytes) -> None:
         body = parent.raw
@@ -98,9 +100,9 @@ def walk(part: Part) -> Iterator[Part]:
         yield from walk(child)
 
 
-def _top_part(envelope: Envelope) -> Part:
+def _top_part(fields: list[Field], body: bytes) -> Part:
     """A blank line is put before a preamble, lest it be taken for the header of a first part."""
-    part = Part(envelope.fields, envelope.body)
+    part = Part(fields, body)
     if part.type.startswith(b"multipart/"):
         line, _, rest = part.raw.partition(b"\n")
         if rest and line.strip() and not (part.boundary and line.startswith(b"--" + part.boundary)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from spamtune.engine.message.characters import Text
+from spamtune.engine.message.characters import Text, narrow
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.envelope import Envelope
 from spamtune.engine.message.fields import Fields
@@ -94,18 +94,23 @@ class Message(Envelope, Fields):
         return collect_details(self.rendered_lines, self.html, self, self.settings)
 
     @cached_property
+    def all_uris(self) -> list[Text]:
+        forms = (form for detail in self.uri_details.values() for form in detail.cleaned)
+        return list({narrow(form): form for form in forms}.values())
+
+    @cached_property
     def uris(self) -> list[bytes]:
         """What `uri` rules see, along with `wide_uris`."""
-        return [uri for uri in self._all_uris if isinstance(uri, bytes)]
+        return [uri for uri in map(narrow, self.all_uris) if isinstance(uri, bytes)]
 
     @cached_property
     def wide_uris(self) -> list[str]:
         """Links with characters beyond Latin-1, which patterns match character by character."""
-        return [uri for uri in self._all_uris if isinstance(uri, str)]
+        return [uri for uri in map(narrow, self.all_uris) if isinstance(uri, str)]
 
-    @cached_property
-    def _all_uris(self) -> dict[Text, None]:
-        return dict.fromkeys(uri for detail in self.uri_details.values() for uri in detail.cleaned)
+    def text_for(self, rule_kind: str) -> list[bytes]:
+        """What an eval function is handed to read."""
+        return self.rawbody_chunks if rule_kind == "rawbody" else self.body_lines
 
     def _lines(self, texts: list[Text | None]) -> list[bytes]:
         return body_lines(texts, int(self.settings.number("body_part_scan_size", 50_000)))

@@ -14,6 +14,11 @@ from spamtune.engine.message.html.tags import Notes, read_tag
 from spamtune.engine.message.html.targets import as_base, resolve
 
 MAX_URI_LENGTH = 8192
+MEASURES = frozenset(
+    """html embeds font_face_bad font_invalid_color font_low_contrast form_action_mailto length
+    html_length non_space_len ratio image_area min_size max_size closed_extra_ratio bad_tag_ratio
+    non_element_ratio obfuscation_ratio""".split()  # noqa: SIM905
+)
 
 _EMPTY_ELEMENT = re.compile(rb"<(\w++)\s*+/>")
 _BLANKS = re.compile(rb"\s+|\xc3\x82\xc2\xa0")  # a no-break space in UTF-8, misread as Latin-1

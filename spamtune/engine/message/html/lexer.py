@@ -85,7 +85,7 @@ class Lexer:
             if not (section := _CDATA.match(html, at)):
                 raise Unknown("the message's HTML has an unusual marked section")
             self._at = section.end()
-            return [(_verbatim(section[1]), b"")]
+            return self._settle([(b"", b"<?>"), (_verbatim(section[1]), b"")])
         if self._pattern is _STRICT:
             self._pattern = _LENIENT
             return []

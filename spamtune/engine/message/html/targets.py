@@ -3,6 +3,7 @@
 import re
 
 _PARTS = re.compile(rb"([^:/?#]+:)?(//[^/?#]*)?([^?#]*)(\?[^#]*)?(#.*)?")
+_OPAQUE = re.compile(rb"(?:cid|data|mailto|file|tel):", re.I)
 _USABLE_BASE = re.compile(rb"(?:https?|ftp):", re.I)
 _DIRECTORY = re.compile(rb"[a-z]+:/{0,2}[^/]++/(?:.*[/.])?(?=[^/.]++\.[^/.]{2,4}$)", re.I)
 _LEADING_DOTS = re.compile(rb"\A\.\.?/")
@@ -21,7 +22,8 @@ def as_base(uri: bytes) -> bytes | None:
 
 
 def resolve(base: bytes, uri: bytes) -> bytes:
-    if uri.startswith((b"http:", b"https:")) and b"/." not in uri and b"\n" not in uri:
+    is_plain = uri.startswith((b"http:", b"https:")) and b"/." not in uri and b"\n" not in uri
+    if is_plain or _OPAQUE.match(uri):
         return uri
     scheme, site, path, query, fragment = _split(uri)
     if not scheme:

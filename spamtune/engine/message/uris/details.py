@@ -50,7 +50,7 @@ class _Analyser:
         cleaned = dict.fromkeys(form[:MAX_URI_LENGTH] for form in forms)
         octets = map(to_utf8, cleaned)
         hosts = {host: domain for domain, host in filter(None, map(self._domains.of_uri, octets))}
-        return _Analysis(tuple(map(narrow, cleaned)), hosts, max(map(len, forms)) > MAX_URI_LENGTH)
+        return _Analysis(tuple(cleaned), hosts, max(map(len, forms)) > MAX_URI_LENGTH)
 
 
 def collect_details(

@@ -9,7 +9,7 @@ _IN_BYTES = re.compile(_UNSAFE + rb"[\x80-\xff]")
 _IN_CHARACTERS = re.compile(_UNSAFE + rb"[\xc2\xc3].")
 
 
-def normalise_escapes(uri: bytes, *, is_wide: bool) -> bytes:
+def normalise_escapes(uri: bytes, *, is_wide: bool = False) -> bytes:
     """If there is an escape, undo those of printable ASCII and escape what is unsafe.
 
     A wide URI is held as UTF-8; its characters beyond Latin-1 stay as they are.

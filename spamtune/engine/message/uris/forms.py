@@ -72,7 +72,7 @@ class Forms:
         scheme, user, written_host, rest, port = web.groups(b"")
         usual_port = b"80" if scheme == b"http://" else b"443"
         rests = [rest]
-        if port == usual_port and not rest[len(port) + 1 :][:1].isalpha():
+        if port == usual_port and not _starts_word(rest[len(port) + 1 :], is_wide):
             rests.append(rest[len(port) + 1 :])
             forms.append(scheme + written_host + rests[1])
         ascii_host = to_ascii(written_host)
@@ -106,6 +106,11 @@ class Forms:
                     return bytes(match[1])
         embedded = _EMBEDDED.search(rest)
         return embedded[0] if embedded and b"." in embedded[0] else None
+
+
+def _starts_word(text: bytes, is_wide: bool) -> bool:
+    first = text.decode()[:1] if is_wide else text[:1]
+    return first.isalnum() or text.startswith(b"_")
 
 
 def _undisguised(uri: bytes, is_wide: bool) -> bytes:

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote_to_bytes
 
 from spamtune.engine.message.domains import Domains, is_well_formed
+from spamtune.engine.message.uris.escapes import normalise_escapes
 
 Found = tuple[bytes, tuple[bytes, ...]]  # a URI with its scheme, and how it was found
 
@@ -13,7 +13,7 @@ _END = re.escape(_ENDS)
 _ADDRESS_END = _END + rb",('\x80-\xff"
 _TO_SPACES = bytes.maketrans(_ENDS, b" " * len(_ENDS))
 _CLUE = re.compile(rb"[.:@][^ ]++")
-_START = rb"""[<>"'`,{\[(|\s\x1b\xa0]"""
+_START = rb"""[<>"'`,{\[(| \t\r\f\v\x1b\xa0]"""  # not the newline: each line is searched on its own
 _CANDIDATE = re.compile(
     rb"""(?:\b|(?<=\x1b\(.)|(?<=%(start)s))(?:
         (?P<link>(?:(?:https?|ftp)://|(?:www\d{0,2}|ftp)\.)[^%(end)s]{1,2048}+)\Z
@@ -67,7 +67,7 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
     if lower.startswith((b"http:", b"https:", b"ftp:")):
         return uri, (b"parsed",)
     if lower.startswith(b"mailto:"):
-        uri = unquote_to_bytes(uri)
+        uri = normalise_escapes(uri)
         host = _MAIL_HOST.search(uri)
         return (uri, (b"parsed",)) if host and domains.is_valid(host[1]) else None
     types = (b"parsed", b"schemeless")
@@ -80,4 +80,4 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
     has_parameters = b"?" in uri or b"&" in uri
     if b"&nbsp;" in uri or not (has_parameters or domains.is_valid(uri.partition(b"@")[2])):
         return None
-    return b"mailto:" + unquote_to_bytes(_LABEL_BEFORE_ADDRESS.sub(b"", uri)), types
+    return b"mailto:" + normalise_escapes(_LABEL_BEFORE_ADDRESS.sub(b"", uri)), types

@@ -1,0 +1,184 @@
+"""Header fields made ready for tokenizing: noise dropped, identifiers and addresses cut up."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from spamtune.engine.headers import Headers
+from spamtune.engine.headers.addresses import mailboxes
+from spamtune.engine.message import Message
+from spamtune.engine.message.tokens.words import address_tokens
+from spamtune.engine.settings import Settings
+
+_SKIPPED_NAMES = frozenset(
+    b"""subject date delivered-to delivery-date lines content-length content-class replied forwarded
+    xref spam thread-index thread-topic mail-followup-to x-list x-unsub x-unsubscribe x-loop
+    x-mailman-version x-beenthere x-egroups-return x-egroups-from x-mdmailing-list x-xemacs-list
+    x-mime-autoconverted x-converted-to-plain-text x-mailscanner x-mailscanner-spamcheck x-spam
+    x-antispam x-rbl-warning x-mdaemon-deliver-to x-virus-scanned x-mass-check-id x-pyzor
+    x-filtered-by x-scanned-by x-scanner x-ap-spam-score x-ap-spam-status x-ripe-spam-status x-smtpd
+    x-perlmx-spam x-bogosity x-originalarrivaltime x-flags x-keywords x-uid x-uidl x-imapbase
+    x-gnus-mail-source x-vm-bookmark x-vm-pop-retrieved x-vm-imap-retrieved x-vm-labels
+    x-vm-last-modified x-vm-summary-format x-vm-vheader x-vm-message-order""".split()  # noqa: SIM905
+)
+_SKIPPED_WITH_OR_WITHOUT_X = frozenset(
+    b"""sender status envelope-to mailing-list spam-apparently-to resent-from resent-to resent-date
+    original-from original-to original-date list-admin list-archive list-comment list-help list-host
+    list-id list-manager list-name list-owner list-post list-subscribe list-unsubscribe
+    list-url""".split()  # noqa: SIM905
+)
+_SKIPPED_FAMILIES = re.compile(
+    rb"x-(?:spam-.*|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
+)
+_SHORT_NAMES = {
+    b"Content-Disposition": b"*cd",
+    b"Content-Transfer-Encoding": b"*ce",
+    b"Content-Type": b"*ct",
+    b"From": b"*F",
+    b"In-Reply-To": b"*i",
+    b"Message-ID": b"*M",
+    b"Message-Id": b"*m",
+    b"Organisation": b"*o",
+    b"Organization": b"*o",
+    b"Received": b"*r",
+    b"References": b"*f",
+    b"Reply-To": b"*R",
+    b"Return-Path": b"*p",
+    b"Return-path": b"*rp",
+    b"User-Agent": b"*u",
+    b"X-Authentication-Warning": b"*a",
+    b"X-Mailer": b"*x",
+    b"x-spam-relays-trusted": b"*RT",
+    b"x-spam-relays-untrusted": b"*RU",
+}
+_FAMILIES = {
+    **dict.fromkeys((b"message-id", b"references", b"in-reply-to"), b"*MI"),
+    **dict.fromkeys((b"from", b"to", b"cc"), b"*Ad"),
+    **dict.fromkeys((b"x-mailer", b"user-agent"), b"*UA"),
+}
+_RELAY_LISTS = [
+    f"X-Spam-Relays-{kind}" for kind in ("External", "Internal", "Trusted", "Untrusted")
+]
+_RELAY_KEY = re.compile(rb" [a-z]+=")
+_ADDRESS_FIELDS = b"return-path from to cc reply-to errors-to mail-followup-to sender".split()
+_PRESENCE_ONLY = re.compile(
+    rb"x-face|dkim-signature|domainkey-signature|x-(?:gnu-?pg|pgp|gpg)(?:-key)?-fingerprint"
+)
+
+_EXIM_ID = rb"[A-Za-z0-9]{7}-[A-Za-z0-9]{6}-0[A-Za-z0-9]"
+_OUTLOOK_ID = re.compile(rb"<(H{4})H{8}\$(H{4})H{4}\$(H{8})@(\S+)>".replace(b"H", b"[0-9a-f]"))
+_SERVER_ID = re.compile(
+    rb"<(?:%s|20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d\.[A-F\d]{10,12})@" % _EXIM_ID
+)
+_NOT_WORD = re.compile(rb"\W")
+
+_QUEUE_ID = re.compile(
+    rb"\swith\s(?:SMTP\sid\sg[\dA-Z]{10,12}|ESMTP\sid\s[\dA-F]{10,12})\s"
+    rb"|\bid\s(?:[A-Za-z0-9]{7,20}\b|%s)" % _EXIM_ID
+)
+_DATE = re.compile(
+    rb"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),\s)?[0-3\s]?\d\s"
+    rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\s(?:19|20)?\d\d\s"
+    rb"[0-2]\d(?::[0-5]\d){1,2}\s(?:\)|\s*+(?:\(|[+-]\d{4}|UT|[A-Z]{2,3}T))*"
+)
+_IP = re.compile(rb"\b(\d{1,3}\.\d{1,3}\.\d{1,3})\.\d{1,3}\b")
+_RECEIVED_FILLER = re.compile(rb"\b(?:with|from|for|E?SMTP)\b")
+
+_BOUNDARY = re.compile(rb"""boundary=["']([^"'\n]*)["']""", re.I)
+_TO_H = bytes.maketrans(b"0123456789abcdefABCDEF", b"H" * 22)
+_SEPARATORS = re.compile(rb"[-_.=]+")
+_TYPE_FILLER = re.compile(rb"\b(?:text|charset)\b")
+
+
+def header_texts(message: Message) -> dict[bytes, bytes]:
+    """The text to tokenize under each name that tokens are prefixed with."""
+    ignored = message.settings.derived(_ignored_names)
+    texts: dict[bytes, list[bytes]] = defaultdict(list)
+    for name, value in _fields(message):
+        key = name.lower()
+        if key not in ignored:
+            value = _preparer(name)(value)
+            texts[_SHORT_NAMES.get(name, name)].append(value)
+            if key in _FAMILIES:
+                texts[_FAMILIES[key]].append(value)
+    return {name: b" ".join(values) for name, values in texts.items()}
+
+
+def _ignored_names(settings: Settings) -> frozenset[bytes]:
+    return frozenset(name.lower() for name in settings.words("bayes_ignore_header"))
+
+
+def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
+    """Of the Received fields only the oldest two count."""
+    received = []
+    for name, value in message.decoded_fields():
+        if name.lower() == b"received":
+            received.append((name, b" " + value[:-1]))
+        elif not _is_skipped(name):
+            yield name, b" " + value[:-1]
+    headers = message.derived(Headers)
+    for name in _RELAY_LISTS:
+        yield name.lower().encode(), _RELAY_KEY.sub(b" ", b" " + (headers.get(name) or b""))
+    for name in ("X-AuthorDomain", "X-SenderDomain"):
+        if (domains := headers.get(name)) is not None:
+            yield name.lower().encode(), domains
+    yield from received[:-3:-1]
+
+
+@lru_cache(maxsize=1024)
+def _is_skipped(name: bytes) -> bool:
+    key = name.lower()
+    return (
+        key in _SKIPPED_NAMES
+        or key.removeprefix(b"x-") in _SKIPPED_WITH_OR_WITHOUT_X
+        or bool(_SKIPPED_FAMILIES.fullmatch(key))
+    )
+
+
+@lru_cache(maxsize=1024)
+def _preparer(name: bytes) -> Callable[[bytes], bytes]:
+    key = re.sub(rb"^(?:x|resent)-", b"", name.lower())
+    if key == b"message-id":
+        return _message_id
+    if key in _ADDRESS_FIELDS:
+        return _addresses
+    if _PRESENCE_ONLY.fullmatch(name.lower()):
+        return lambda value: b""
+    by_spelling = {
+        b"Received": _received,
+        b"Content-Type": _content_type,
+        b"MIME-Version": _version,
+    }
+    return by_spelling.get(name, lambda value: value)
+
+
+def _message_id(value: bytes) -> bytes:
+    value = _OUTLOOK_ID.sub(rb" OEA\1 OEB\2 OEC\3 \4 ", value) if b"$" in value else value
+    return _NOT_WORD.sub(b" ", _SERVER_ID.sub(b"", value, count=1))
+
+
+def _addresses(value: bytes) -> bytes:
+    words = []
+    for address, name in mailboxes(value):
+        words += [b"N*" + word for word in (name or b"").split()]
+        words += address_tokens(address or b"")
+    return b" ".join(words)
+
+
+def _received(value: bytes) -> bytes:
+    """An address counts both whole and as its /24."""
+    value = _DATE.sub(b"", _QUEUE_ID.sub(b" ", value))
+    return _RECEIVED_FILLER.sub(b" ", _IP.sub(lambda ip: b"%s ip*%s " % (ip[1], ip[0]), value))
+
+
+def _content_type(value: bytes) -> bytes:
+    """Of a boundary only the shape counts."""
+    if boundaries := _BOUNDARY.findall(value):
+        shape = _SEPARATORS.sub(rb" \g<0> ", boundaries[-1].translate(_TO_H))
+        value = _BOUNDARY.sub(b" ", value) + shape
+    return _TYPE_FILLER.sub(b" ", value)
+
+
+def _version(value: bytes) -> bytes:
+    return value.replace(b"1.0", b"", 1)
