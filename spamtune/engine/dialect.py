@@ -10,14 +10,18 @@ CLASS = rb"\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^]])*+\]"
 QUANTIFIER = rb"\{ *(?:\d+ *(?:, *\d* *)?|, *\d+ *)\}"
 
 _NEVER = b"(?:(?!))"
-_TOKEN = re.compile(rb"%s|%s|\(\?\^?[a-z]*|%s|(?<=[\w%%])\{" % (ESCAPE, CLASS, QUANTIFIER), re.S)
+_OPTIONAL_ANCHOR = re.compile(rb"([$^]|\\[AbBzZ])(\?|\{0?,1\})")  # PCRE2 wants a group
+_TOKEN = re.compile(
+    rb"%s|%s|%s|\(\?\^?[a-z]*|%s|(?<=[\w%%])\{"
+    % (_OPTIONAL_ANCHOR.pattern, ESCAPE, CLASS, QUANTIFIER),
+    re.S,
+)
 _CLASS_ITEM = re.compile(rb"(%s|[^\\])(?:-(%s|[^\\]))?" % (ESCAPE, ESCAPE), re.S)
 _NUMBERED = re.compile(rb"\\(?:x\{ *([0-9a-fA-F]+) *\}|N\{U\+([0-9a-fA-F]+)\}|o\{([0-7]+)\})")
 # PCRE2 would accept these with another meaning than Perl's, or where Perl warns.
 _FOREIGN = re.compile(rb"\\(?:[QEuUlLCX]|[bB]\{\D.*|x[0-9a-fA-F]?)|\(\?\^?[a-z]*[adlur][a-z]*")
-_SIMPLE = re.compile(
-    rb"(?:[^\\({]++|\\[^A-Za-z]|\\[bBdDnrsStwW](?!\{)|\((?!\?[\^a-z])|\{\d+,?\d*\})*+"
-)
+# Perl and PCRE2 give different answers for these.
+_ATOMIC_LOOKBEHIND = re.compile(rb"\(\?<[=!][^)]*(?:\(\?>|[?}]\+)")
 _WIDE = re.compile(r"\\x\{([0-9a-f]{3,6})\}|\\.", re.S)
 
 _STRUCTURE = re.compile(rb"%s|%s|\(\?:|\(\?<?[=!]|\(\?[-^a-z]|[()]" % (ESCAPE, CLASS), re.S)
@@ -26,8 +30,8 @@ _SHORTEST_SUBROUTINE = 40
 
 def translate(source: bytes, *, is_wide: bool = False) -> bytes:
     """For bytes, or if `is_wide` for characters, once `as_characters` has been applied."""
-    if _SIMPLE.fullmatch(source):
-        return source
+    if _ATOMIC_LOOKBEHIND.search(source):
+        raise Unknown("its pattern has a look-behind that does not backtrack")
     return _TOKEN.sub(lambda token: _translate_token(token[0], is_wide), source)
 
 
@@ -41,7 +45,9 @@ def _translate_token(text: bytes, is_wide: bool) -> bytes:
     if text == b"{":
         raise Unknown("its pattern has an unescaped {")
     if text.startswith(b"["):
-        return _translate_class(text, is_wide) if b"\\" in text else text
+        return _translate_class(text, is_wide)
+    if anchor := _OPTIONAL_ANCHOR.fullmatch(text):
+        return b"(?:%s)%s" % anchor.groups()
     return _translate_item(text, is_wide) or _NEVER
 
 
@@ -56,7 +62,9 @@ def _translate_class(text: bytes, is_wide: bool) -> bytes:
     items = _CLASS_ITEM.sub(translate_range, text[len(opening) : -1])
     if not items:
         return rb"[\x00-\xff]" if opening == b"[^" else _NEVER
-    return opening + (b"\\" if items.startswith(b"^") else b"") + items + b"]"
+    # PCRE2 would take `[.,.]` for POSIX syntax.
+    is_ambiguous = items[:1] in b"^.=:" and not re.fullmatch(rb":\w+:", items)
+    return opening + b"\\" * is_ambiguous + items + b"]"
 
 
 def _translate_item(text: bytes, is_wide: bool) -> bytes:

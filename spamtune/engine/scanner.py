@@ -7,6 +7,7 @@ import numpy as np
 
 from spamtune.engine.captures import TemplateRules
 from spamtune.engine.message import Message
+from spamtune.engine.message.tokens import bayes_tokens
 from spamtune.engine.metas import Metas
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
@@ -30,8 +31,6 @@ class _Tokens:
     names = ()
 
     def run(self, message: Message, findings: Findings) -> None:
-        from spamtune.engine.message.tokens import bayes_tokens
-
         findings.tokens = bayes_tokens(message)
 
 

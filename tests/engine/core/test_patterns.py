@@ -23,12 +23,13 @@ ACCEPTED = rb"""
 m!a/b! qr/xy/ /\#hash/ /XY/ii /xy/p /(x)y/n /(?i)XY/ /(?i:X)Y/ /(?^i:XY)/ /(?-i:X)y/i
 /(?\#c)xy/ /(?P<n>x)y/ /(?|(x)|(z))y/ /x(?:)y/ /(?>ab)+\n/ /(?:ab)++ab/ /(?<=c|xx?)y/
 /(?<!x)y/ /x(?!y)/ /x{,2}y/ /xq{0}y/ /(?:ab){2}/ /(?:ab){3,}/ /(a)?(?(1)b|c)/ /\N{2}ss/ //
+/x$?y/ /\b?xy/ /x[.y.]/ /x[=y=]/ /x[:-y:]/
 """.split()
 ACCEPTED += [rb"/x y/x", rb"/x\ y|x[ ]y/x", rb"/x y \# z/x", rb"/[x ]y/xx", rb"/(?:ab){ 2 }/"]
 
 REFUSED = rb"""
 /\Qxy\E/ /\u0078y/ /\x9tab/ /x{y/ /\yxy/ /xy/g /xy/e /xy/o ,xy, (xy) xy /(xy/ /(?{1})xy/
-/(?<=a.*)y/ /[\w-.]y/ /\b{wb}xy/
+/(?<=a.*)y/ /[\w-.]y/ /\b{wb}xy/ /\b+xy/ /[:alpha:]/
 """.split()
 
 
