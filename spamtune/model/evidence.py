@@ -22,6 +22,7 @@ class Origin(IntEnum):
     LOG = 1
     PLUGIN = 2
     HEADER = 3
+    LOOKUP = 4
 
 
 @dataclass(frozen=True, eq=False)
