@@ -179,19 +179,27 @@ def body_editor(
 
     For a rule that may do so, return what gives those lines, or None if it leaves them unread.
     """
-    if function not in ("check_freemail_body", "check_freemail_replyto"):
-        return None
     mode = arguments[0] if arguments else b"replyto"
+    if function == "check_freemail_body":
+        return _edited_lines
+    if function != "check_freemail_replyto" or mode not in (b"reply", b"replyto"):
+        return None
 
     def edited(message: Message) -> list[bytes] | None:
-        reads = function == "check_freemail_body" or (
-            mode in (b"reply", b"replyto") and not isinstance(_reply_addresses(message, mode), bool)
-        )
-        if reads and settings.derived(_Providers).domains:
-            return message.derived(_read_body).lines
-        return None
+        try:
+            reads = not isinstance(_reply_addresses(message, mode), bool)
+        except Unknown:
+            if _edited_lines(message) not in (None, message.body_lines):
+                raise
+            return None  # read or not, the lines are the same
+        return _edited_lines(message) if reads else None
 
     return edited
+
+
+def _edited_lines(message: Message) -> list[bytes] | None:
+    has_providers = message.settings.derived(_Providers).domains
+    return message.derived(_read_body).lines if has_providers else None
 
 
 def _patterns_in_use(settings: Settings) -> dict[str, set[bytes]]:

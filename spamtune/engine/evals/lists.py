@@ -39,7 +39,7 @@ def senders(message: Message) -> list[bytes]:
     ]
 
 
-def _recipients(message: Message) -> list[bytes]:
+def recipients(message: Message) -> list[bytes]:
     headers = message.derived(Headers)
     if resent := headers.values("Resent-To:first:addr") + headers.values("Resent-Cc:first:addr"):
         return resent
@@ -76,12 +76,12 @@ def _register_named_list(function: str, addresses: Addresses) -> None:
 
 
 _register_fixed_list("check_from_in_blocklist", "blocklist_from", senders)
-_register_fixed_list("check_to_in_blocklist", "blocklist_to", _recipients)
-_register_fixed_list("check_to_in_welcomelist", "welcomelist_to", _recipients)
-_register_fixed_list("check_to_in_more_spam", "more_spam_to", _recipients)
-_register_fixed_list("check_to_in_all_spam", "all_spam_to", _recipients)
+_register_fixed_list("check_to_in_blocklist", "blocklist_to", recipients)
+_register_fixed_list("check_to_in_welcomelist", "welcomelist_to", recipients)
+_register_fixed_list("check_to_in_more_spam", "more_spam_to", recipients)
+_register_fixed_list("check_to_in_all_spam", "all_spam_to", recipients)
 _register_named_list("check_from_in_list", senders)
-_register_named_list("check_to_in_list", _recipients)
+_register_named_list("check_to_in_list", recipients)
 _register_named_list("check_replyto_in_list", _reply_to)
 
 

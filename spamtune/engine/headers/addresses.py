@@ -1,8 +1,8 @@
 """Address fields, read as forgivingly as SpamAssassin reads them.
 
 It has a forgiving reader of its own. When that finds fewer entries than the commas suggest, it
-also tries a strict one (Email::Address::XS) and takes the longer answer. The strict reading is
-reproduced for well-formed lists only; where it might win on a malformed one, the result is unknown.
+takes a strict reader's answer if that is longer. The strict one is an optional module
+(Email::Address::XS), so a field on which it might win is unknown.
 """
 
 import re
@@ -49,17 +49,9 @@ def mailboxes(value: bytes) -> list[Mailbox]:
     if not value.strip():
         return []
     found = _forgiving(value.rstrip())
-    if len(found) > value.count(b","):
-        return found
-    strict, rest = _strict(value)
-    if not rest:
-        return strict if len(strict) > len(found) else found
-    rest = rest.rstrip().removesuffix(b",")
-    if b"(" not in rest and b"[" not in rest:
-        rest = _ANY_QUOTED.sub(b"", rest)
-    if len(strict) + rest.count(b",") < len(found):
-        return found  # however the strict reader takes the rest, it finds no more
-    raise Unknown("an address field is malformed")
+    if len(found) <= value.count(b",") and len(found) < _most_strict_entries(value):
+        raise Unknown("the reading of an address field depends on an optional Perl module")
+    return found
 
 
 def _forgiving(value: bytes) -> list[Mailbox]:
@@ -136,22 +128,21 @@ _ATOM = rb"[-\w!#$%&'*+/=?^`{|}~\x80-\xff]++"
 _DOTTED = rb"%s(?:\.%s)*+" % (_ATOM, _ATOM)
 _WORDS = rb"(?:%s|%s)(?:%s|%s|[.\s])*+" % (_ATOM, _QUOTED, _ATOM, _QUOTED)
 _WELL_FORMED = re.compile(
-    rb"\s*+(?:(?P<display>%s)?<(?P<enclosed>%s@%s)>|(?P<bare>%s@%s))"
-    rb"\s*+(?:\((?P<comment>[^()\\]++)\)\s*+)?(?:,\s*+|\Z)"
-    % (_WORDS, _DOTTED, _DOTTED, _DOTTED, _DOTTED)
+    rb"\s*+(?:(?:%s)?<%s@%s>|%s@%s)\s*+(?:%s\s*+)?(?:,|\Z)" % (_WORDS, *[_DOTTED] * 4, _COMMENT)
 )
 _EMPTY_GROUP = re.compile(rb"\s*+%s:\s*+;?\s*+" % _WORDS)
-_WORD = re.compile(rb'%s|[^"\s]++' % _QUOTED)
 
 
-def _strict(value: bytes) -> tuple[list[Mailbox], bytes]:
-    """The leading entries that follow RFC 5322, and what is left after them."""
+def _most_strict_entries(value: bytes) -> int:
+    """The leading entries that follow RFC 5322, and as many as the commas after them allow."""
     if _EMPTY_GROUP.fullmatch(value):
-        return [], b""
-    found, at = [], 0
+        return 0
+    count = at = 0
     while entry := _WELL_FORMED.match(value, at):
-        words = map(_display_text, _WORD.findall(entry["display"] or b""))
-        name = b" ".join(words) or entry["comment"]
-        found.append(Mailbox(entry["enclosed"] or entry["bare"], name))
-        at = entry.end()
-    return found, value[at:]
+        count, at = count + 1, entry.end()
+    if not (rest := value[at:].strip()):
+        return count
+    rest = rest.removesuffix(b",")
+    if b"(" not in rest and b"[" not in rest:  # in which a quote would be no quote
+        rest = _ANY_QUOTED.sub(b"", rest)
+    return count + rest.count(b",") + 1

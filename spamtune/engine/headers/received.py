@@ -141,7 +141,7 @@ _QMAIL_SCANNER = re.compile(rb"\(.{0,100}\) with qmail-scanner")
 _HERE = rb"(?i:localhost(?:\.localdomain)?|127\.0\.0\.1|(?:IPv6:)?(?:::1|::ffff:127\.0\.0\.1))"
 # Hand-overs within one machine or one provider: what follows the first word, whatever comes next.
 _LOCAL_NOTES = re.compile(
-    rb"\((?:[^ ]+@)?HERE\) |\([^ ]+@[^ ]+ \[HERE\]\) ".replace(b"HERE", _HERE)
+    rb"\((?:[^ ]+@)?HERE\) |\([^ ][^ @]*+@[^ ]++ \[HERE\]\) ".replace(b"HERE", _HERE)
     + rb"|(?:\(unverified\)|(?:with|via|for) [^ ]+) \Z"
 )
 # The same for one kind of software each: (from clause, what follows the receiving host).
@@ -149,7 +149,7 @@ _LOCAL_SOFTWARE = tuple(
     (re.compile(origin.replace(b"HERE", _HERE)), re.compile(rest))
     for origin, rest in (
         (rb"[^ ]+", rb"with|via|for|\("),
-        (rb"[^ ]+@[^ ]+", rb"."),
+        (rb"[^ ][^ @]*+@[^ ]++", rb"."),
         (rb"[^ ]+ [^ ]+", rb"with local-e?smtp "),
         (rb"[^.]+", rb"with Novell_GroupWise"),
         (rb"HERE \((?:[^ ]+@)?HERE[)[].*", rb""),

@@ -20,7 +20,9 @@ _RESULTS = ("pass", "neutral", "none", "fail", "softfail", "permerror", "temperr
 _RESULT = b"(%s)" % "|".join(_RESULTS).encode()
 _RECEIVED_SPF = re.compile(rb"received-spf:\s*+%s\b(?:.*\bidentity=(\w+))?" % _RESULT)
 _REPORTED_SPF = re.compile(rb"(?:arc-)?authentication-results:.*;\s*+spf\s*+=\s*+([^;]*)")
-_REPORTED_RESULT = re.compile(rb"(?:hard(?=fail))?%s(?:.*?\bsmtp\.([^\s=]++)\s*+=.)?" % _RESULT)
+_REPORTED_RESULT = re.compile(
+    rb"(?:hard(?=fail))?%s(?:.*?\bsmtp\.([^\s=]{1,40}+)\s*+=.)?" % _RESULT
+)
 _IDENTITIES = {None: "sender", b"mfrom": "sender", b"mailfrom": "sender", b"helo": "helo"}
 
 

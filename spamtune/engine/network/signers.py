@@ -10,7 +10,6 @@ from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.network.inquiry import Check, Inquiry, Site, any_known, network_function
 from spamtune.engine.network.signatures import signatures
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
 from spamtune.model.rules import Rule
 
 # Author Domain Signing Practices (RFC 5617), by the letters that rules use.
@@ -83,14 +82,19 @@ def check_dkim_dependable(site: Site, rule: Rule) -> Check:
     return lambda inquiry: True  # stored mail is never truncated
 
 
-@network_function("check_arc_signed", "check_arc_valid")
-def check_arc(site: Site, rule: Rule, *domains: bytes) -> Check:
-    def check(inquiry: Inquiry) -> bool:
-        if any(map(inquiry.message.raw_header, (b"arc-seal", b"arc-message-signature"))):
-            raise Unknown("ARC chains are not verified")
-        return False
+def _has_arc_chain(inquiry: Inquiry) -> bool:
+    return any(map(inquiry.message.raw_header, (b"arc-seal", b"arc-message-signature")))
 
-    return check
+
+@network_function()
+def check_arc_signed(site: Site, rule: Rule) -> Check:
+    return _has_arc_chain
+
+
+@network_function()
+def check_arc_valid(site: Site, rule: Rule, *domains: bytes) -> Check:
+    """Chains are not verified, so only a message without one is judged."""
+    return lambda inquiry: any_known([None if _has_arc_chain(inquiry) else False])
 
 
 def _welcome_signers(settings: Settings, directive: str) -> list[tuple[Globs, bytes]]:

@@ -74,7 +74,7 @@ ADDRESS_FIELDS = [
     "undisclosed-recipients:;",
     "team: ann@example.com (Ann), bob@example.org;",
     "ann@example.com; bob@example.org",
-    "<ann@example.com>,<bob@example.org>,\n Cy  D. <cy@example.net>,",
+    "<ann@example.com>, <bob@example.org>,\n Cy  D. <cy@example.net>,",
 ]
 
 
@@ -96,9 +96,10 @@ def test_damaged_address_lists_are_right_or_unknown():
     assert unknown < len(messages) * 2 / 3  # of two values a message
 
 
-def test_a_list_that_two_parsers_read_differently_is_unknown():
-    with pytest.raises(Unknown):
-        mailboxes(b" <ann@example.com,org>\n")
+@pytest.mark.parametrize("value", [b"<ann@example.com,org>", b"<a@example.com>,<b@example.com>"])
+def test_a_list_that_two_parsers_read_differently_is_unknown(value):
+    with pytest.raises(Unknown, match="optional Perl module"):
+        mailboxes(value)
 
 
 def test_hosts_and_ips():

@@ -128,6 +128,9 @@ def test_signatures(key, bits):
     ]
     messages += [signed(key, f"{name}.example") for name in ("three", "gone", "a.four")]
     messages += [good.replace(b"v=1;", b"v=1; ;;="), mail("DKIM-Signature: rubbish", "Subject: a")]
+    seal = "i=1; a=rsa-sha256; d=list.example; s=s1; b=AAAA"
+    chain = [f"ARC-Seal: {seal}; cv=none", f"ARC-Message-Signature: {seal}; h=from; bh=AAAA"]
+    messages += [mail(*chain, "ARC-Authentication-Results: i=1; mx; none"), mail(chain[0])]
     rules = f"""
         dkim_minimum_key_bits {bits}
         full SIGNED_BY eval:check_dkim_signed('*.two.example')
@@ -148,7 +151,7 @@ def test_signatures(key, bits):
     """
     zone["list.example.good.example"] = {"A": ["127.0.0.2"]}
     weak = ["AUTHOR", "VALID_BY", "SENDER", "WELCOME", "DEFAULT"] if bits > 1024 else []
-    assert_same_network_hits(DKIM_RULES + rules, messages, zone, never=["ARC", *weak])
+    assert_same_network_hits(DKIM_RULES + rules, messages, zone, never=weak)
 
 
 def test_a_signature_that_cannot_be_judged_is_unknown(key):
