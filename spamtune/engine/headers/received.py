@@ -97,11 +97,10 @@ def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
         return NoRelay.FETCHED
     if local := _local_handover(trace):
         return local
-    client_or_none = _first_literal(trace)
-    if isinstance(client_or_none, Client):
-        _as_exim_left_it(trace, client_or_none)
-        client_or_none.helo = client_or_none.helo or _greeting(trace.line) or trace.name
-    return client_or_none
+    guess = _first_literal(trace)
+    if isinstance(guess, Client):
+        guess.helo = _as_exim_left_it(trace, guess).helo or _greeting(trace.line) or trace.name
+    return guess
 
 
 _RARE_ORIGIN = re.compile(rb"\[\(|, (?:HELO |EHLO |claiming to be)|\) via |\((?:HELO|EHLO) [^ )]* ")
