@@ -1,0 +1,68 @@
+"""`spamtune report`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli._options import (
+    PATH,
+    common_options,
+    input_options,
+    overridden,
+    scan_options,
+    score_set_option,
+)
+from spamtune.model.inputs import Inputs
+from spamtune.terminal import print_json, say
+
+if TYPE_CHECKING:
+    from spamtune.config.schema import Config
+
+
+@click.command("report")
+@click.option(
+    "--output",
+    "-o",
+    type=PATH,
+    help="The HTML file to write (default: report.html in the state directory).",
+)
+@click.option("--redact", is_flag=True, help="Leave out senders, subjects and mailbox names.")
+@common_options
+@scan_options
+@input_options
+@score_set_option
+def command(
+    config: "Config",
+    as_json: bool,
+    inputs: Inputs,
+    output: Path | None,
+    redact: bool,
+    score_set: int | None,
+) -> None:
+    """Write a web page on what the proposal would do.
+
+    It is one file that needs no server or network, and only you can read it.
+    Before the first `spamtune tune`, it shows how the live scores do.
+
+    \b
+    Examples:
+      spamtune report --output report.html
+      spamtune report --output for-a-colleague.html --redact
+    """
+    from spamtune.files import write_atomically
+    from spamtune.report.page import REPORT_NAME
+    from spamtune.report.saved import saved_report
+    from spamtune.store.database import open_database
+    from spamtune.store.state import write_state_file
+
+    with open_database(config.state_dir) as database:
+        report = saved_report(database, overridden(config, score_set=score_set), inputs, redact)
+    path = output or config.state_dir / REPORT_NAME
+    (write_atomically if output else write_state_file)(path, report.html)
+    if as_json:
+        print_json({"file": str(path.absolute()), **asdict(report.answer)})
+    else:
+        say(report.answer.sentence)
+        say(f"Wrote {path}")

@@ -1,0 +1,130 @@
+"""`spamtune rules`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli._numbers import ham_cost_option
+from spamtune.cli._options import (
+    PATH,
+    common_options,
+    input_options,
+    overridden,
+    scan_options,
+    score_set_option,
+)
+from spamtune.errors import UsageError
+from spamtune.model.inputs import Inputs
+from spamtune.terminal import print_json
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+    from spamtune.config.schema import Config
+
+_ORDERS = ("hits", "ham", "spam", "share", "score", "change", "name")
+
+
+@click.command("rules")
+@click.argument("patterns", nargs=-1, metavar="[NAME]...")
+@click.option("--try", "draft", type=PATH, metavar="FILE.cf", help="Try draft rules on the mail.")
+@click.option(
+    "--remarks", is_flag=True, help="Only rules that hurt, hit everything or duplicate another."
+)
+@click.option("--all", "everything", is_flag=True, help="Also sub-rules and rules that never hit.")
+@click.option(
+    "--sort",
+    type=click.Choice(_ORDERS),
+    metavar="ORDER",
+    default="hits",
+    help=f"One of: {', '.join(_ORDERS)} (default: hits).",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print the list as CSV.")
+@common_options
+@scan_options
+@input_options
+@score_set_option
+@ham_cost_option
+def command(
+    config: "Config",
+    as_json: bool,
+    inputs: Inputs,
+    patterns: tuple[str, ...],
+    draft: Path | None,
+    remarks: bool,
+    everything: bool,
+    sort: str,
+    as_csv: bool,
+    score_set: int | None,
+    ham_cost: float | None,
+) -> None:
+    """Show what each rule hits in your mail, or try new rules.
+
+    For each rule: its hit rates, its overlap with the most similar rule, its
+    stock, live and proposed score, and the file that sets it. NAME may hold
+    wildcards. --try shows what the rules in a file hit, the scores that they
+    would earn and the gain; it installs nothing.
+
+    \b
+    Examples:
+      spamtune rules --remarks
+      spamtune rules 'BAYES_*' HTML_MESSAGE
+      spamtune rules --all --csv > rules.csv
+      spamtune rules --try draft.cf
+    """
+    from spamtune.report.labelled import as_last_tuned
+    from spamtune.report.listing import list_rules
+    from spamtune.report.show_rules import show_rules, write_csv
+    from spamtune.store.database import open_database
+
+    if as_csv and as_json:
+        raise UsageError("give --csv or --json, not both")
+    if draft and (patterns or remarks or everything or as_csv):
+        raise UsageError(
+            "--try shows the draft's rules; it takes no NAME, --remarks, --all or --csv"
+        )
+    config = as_last_tuned(overridden(config, score_set=score_set, ham_cost=ham_cost), inputs)
+    with open_database(config.state_dir) as database:
+        if draft:
+            _try(database, config, inputs, draft, as_json)
+            return
+        listing = list_rules(
+            database, config, inputs, patterns or ("*",) * everything, sort, remarks
+        )
+    if as_json:
+        print_json(asdict(listing))
+    elif as_csv:
+        write_csv(listing.rules)
+    else:
+        show_rules(listing)
+
+
+def _try(
+    database: "Connection", config: "Config", inputs: Inputs, path: Path, as_json: bool
+) -> None:
+    from spamtune.model.tuning import SiteRules
+    from spamtune.report.drafts import try_draft
+    from spamtune.report.headings import stored_headings
+    from spamtune.report.labelled import labelled_mail
+    from spamtune.report.show_rules import show_draft
+    from spamtune.study.score_files import read_score_file, under_file
+
+    data = read_score_file(path)
+    gathered = labelled_mail(database, config, inputs)
+    scored = under_file(database, config, inputs, gathered, path, data)
+    draft = try_draft(
+        gathered.site,
+        next(iter(gathered.matrices.values())),
+        SiteRules(scored.baseline, scored.tuning),
+        scored.matrix,
+        config.ham_cost,
+        stored_headings(database),
+    )
+    if not draft.rules:
+        raise UsageError(f"{path} adds no rule and changes none; is it installed already?")
+    if as_json:
+        print_json(asdict(draft))
+    else:
+        show_draft(draft, config.ham_cost)
