@@ -18,7 +18,7 @@ from spamtune.model.rules import RuleSet
 from spamtune.model.scans import BayesTokens
 from spamtune.spamassassin import learning
 from spamtune.spamassassin.install import is_installed
-from spamtune.verdict.bayes import probabilities
+from spamtune.verdict.bayes import least_messages, probabilities
 
 
 class NoBayesError(NoProposalError):
@@ -62,7 +62,7 @@ def with_modelled_bayes(
 def _require_enough(counts: BayesCounts, matrix: HitMatrix, baseline: RuleSet) -> None:
     short = []
     for label, have in learned_messages(counts, matrix.is_spam).items():
-        least = int(float(baseline.settings.get(f"bayes_min_{label}_num", 200)))
+        least = least_messages(baseline, label)
         if have < least:
             short.append(f"{least - have:,} more {label} (it needs {least:,})")
     if short:

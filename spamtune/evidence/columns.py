@@ -1,6 +1,6 @@
 """Named columns of hit counts in which NaN stands for "could not tell"."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, vstack
 
 from spamtune.engine import metas
+from spamtune.evidence.plan import reachable
 from spamtune.model.evidence import Floats, Ints
 from spamtune.model.rules import RuleSet
 
@@ -80,7 +81,8 @@ def redo_metas(
     names = [name for name in stale if rules.rules[name].scores[score_set]]
     if not names or not len(columns):
         return columns
-    needed = _below(rules, names) - set(stale)
+    below = reachable(names, lambda n: rules.rules[n].depends_on if n in rules.rules else ())
+    needed = below - set(stale)
     given = columns.only(needed)
     blocks = []
     for start in range(0, len(columns), _ROWS_AT_ONCE):
@@ -94,14 +96,3 @@ def redo_metas(
             found = {n: np.where(np.isnan(c), spare.get(n, 0), c) for n, c in found.items()}
         blocks.append(csr_array(np.array([found[name] for name in names], np.float32).T))
     return columns.overlaid(Columns(tuple(names), vstack(blocks, format="csr")))
-
-
-def _below(rules: RuleSet, names: Sequence[str]) -> set[str]:
-    found: set[str] = set()
-    pending = list(names)
-    while pending:
-        if rule := rules.rules.get(pending.pop()):
-            fresh = set(rule.depends_on) - found
-            found |= fresh
-            pending.extend(fresh)
-    return found

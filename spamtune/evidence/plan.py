@@ -1,7 +1,7 @@
 """Which rules a rescan runs, and when a cached result for one of them still holds."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,6 +19,16 @@ def uses_a_tag(rule: Rule) -> bool:
     return _USES_A_TAG.search(rule.definition) is not None
 
 
+def reachable(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(names)
+    pending = list(found)
+    while pending:
+        fresh = set(needs(pending.pop())) - found
+        found |= fresh
+        pending.extend(fresh)
+    return found
+
+
 class Plan:
     """One scan serves both local score sets: it runs every rule that is on in either."""
 
@@ -34,13 +44,7 @@ class Plan:
 
     def with_needs(self, names: Iterable[str]) -> frozenset[str]:
         """`names`, and the rules that must run for them to hit as they do in a full scan."""
-        found = set(names)
-        pending = list(found)
-        while pending:
-            fresh = set(self._needs(pending.pop())) - found
-            found |= fresh
-            pending.extend(fresh)
-        return self.names & found
+        return self.names & reachable(names, self._needs)
 
     def signatures(self, own: Mapping[str, str]) -> dict[str, str]:
         """Widen each rule's own signature by those of its needs, and by which of them are on."""

@@ -160,7 +160,8 @@ sub load {
   };
   $main->init(0);
 
-  push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } keys %{ $main->{conf}{test_types} };
+  my @names = sort keys %{ $main->{conf}{test_types} };
+  push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } @names;
   return map { @$_ } @records, describe_settings(), describe_plugins(), describe_installation();
 }
 
@@ -231,7 +232,8 @@ sub isolate {
 
   # Rules that are off would still be compiled and stepped over. Metas stay, because one that
   # is off still decides whether the metas above it can run.
-  for my $table (map { values %{ $conf->{$_} } } grep { /^(?:head|body|rawbody|uri|full)_(?:tests|evals)\z/ } keys %$conf) {
+  my @kinds = map { ("${_}_tests", "${_}_evals") } qw(head body rawbody uri full);
+  for my $table (map { values %{ $conf->{$_} } } @kinds) {
     delete @$table{ grep { !$wanted{$_} } keys %$table };
   }
   return;

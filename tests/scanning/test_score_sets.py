@@ -73,6 +73,11 @@ def test_rules_that_are_off_in_one_local_set_and_the_metas_above_them(site):
     assert (hits_of(matrices[0]), hits_of(matrices[2])) == (in_0, in_2)
 
 
+def test_no_mail_gives_empty_matrices(tmp_path):
+    gathered = ScanSite(tmp_path / "empty").gather(score_set="auto")
+    assert ([*map(len, gathered.matrices.values())], gathered.mail) == ([0], [])
+
+
 def test_network_rules_are_unknown_in_a_rescan(site):
     assert site.gather().matrices[0].unknown == {"__LISTED", "UNLISTED"}
 
