@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pwd
+import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,7 +15,7 @@ _LARGEST_ITEM = 256 << 20
 _ITEM, _FAILURE, _END = b"i", b"f", b"e"
 
 
-def become(uid: int) -> None:
+def _become(uid: int) -> None:
     """Give up root for good."""
     try:
         account = pwd.getpwuid(uid)
@@ -26,10 +27,18 @@ def become(uid: int) -> None:
     os.setuid(uid)
 
 
-def become_owner_of(path: Path) -> None:
+def _become_owner_of(path: Path) -> None:
     """Under root, take on the account that owns `path`, or the link to it. Else do nothing."""
     if os.geteuid() == 0 and path.exists() and (uid := path.lstat().st_uid or path.stat().st_uid):
-        become(uid)
+        _become(uid)
+
+
+def is_readable_by(user: str | None, path: Path) -> bool:
+    """Only root can ask for another account; anyone else gets the answer for their own."""
+    if user is None or os.geteuid() != 0:
+        return os.access(path, os.R_OK)
+    uid = pwd.getpwnam(user).pw_uid
+    return subprocess.run(["test", "-r", path], preexec_fn=lambda: _become(uid)).returncode == 0
 
 
 def read_as_owner(directory: Path, produce: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
@@ -69,7 +78,7 @@ def _serve(directory: Path, produce: Callable[[], Iterable[bytes]], sender: Conn
     os.closerange(sender.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
     try:
         try:
-            become_owner_of(directory)
+            _become_owner_of(directory)
             for item in produce():
                 sender.send_bytes(_ITEM + item)
             sender.send_bytes(_END)

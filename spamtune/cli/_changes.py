@@ -1,7 +1,6 @@
 """What `diff`, `apply`, `rollback` and `history` share."""
 
 import logging
-import time
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ import click
 
 from spamtune.errors import SpamtuneError
 from spamtune.terminal import print_table, say
-from spamtune.text import counted
+from spamtune.text import counted, when
 
 if TYPE_CHECKING:
     from spamtune.config.schema import Config
@@ -121,10 +120,6 @@ def summary(tuning: "Tuning | None") -> str:
     if tuning is None:
         return "your own scores, with no spamtune block"
     return f"{counted(len(tuning.scores), 'tuned rule')}, required_score {tuning.required_score:g}"
-
-
-def when(seconds: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 def _rows(change: "Change") -> list[list[str]]:

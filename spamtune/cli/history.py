@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._changes import summary, warn_if_unfinished, when
+from spamtune.cli._changes import summary, warn_if_unfinished
 from spamtune.cli._options import common_options
 from spamtune.terminal import print_json, print_table, say
+from spamtune.text import when
 
 if TYPE_CHECKING:
     from spamtune.config.schema import Config

@@ -8,6 +8,7 @@ from spamtune.cli import _changes
 from spamtune.cli._options import common_options
 from spamtune.errors import SpamtuneError
 from spamtune.terminal import print_json, say
+from spamtune.text import when
 
 if TYPE_CHECKING:
     from spamtune.config.schema import Config
@@ -47,7 +48,7 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
             raise nothing
         earlier = _changes.summary(applied.before)
         if not yes:
-            _changes.confirm(f"Go back to before {_changes.when(applied.time)} ({earlier})?")
+            _changes.confirm(f"Go back to before {when(applied.time)} ({earlier})?")
         done = roll_back(config, applied, reload=not no_reload)
     if as_json:
         print_json(_changes.done_to_json(done) | {"undoes": applied.number})

@@ -8,7 +8,14 @@ from pathlib import Path
 from spamtune.deploy.render import BAYES_GUARD, BEGIN, END
 from spamtune.errors import SpamtuneError
 from spamtune.model.rules import Scores
-from spamtune.model.tuning import GENERATED_PREFIX, BayesBand, Conjunction, GeneratedRule, Tuning
+from spamtune.model.tuning import (
+    GENERATED_PREFIX,
+    BayesBand,
+    Conjunction,
+    GeneratedRule,
+    Tally,
+    Tuning,
+)
 from spamtune.store.proposal import RULE_NAME
 
 _MARKER = re.compile(
@@ -22,6 +29,8 @@ _THRESHOLD = re.compile(rf"required_score ({_NUMBER})")
 _SCORE = re.compile(rf"score ({RULE_NAME})((?: {_NUMBER}){{4}}| {_NUMBER})")
 _BAND = re.compile(rf"body ({_OURS}) eval:check_bayes\('({_NUMBER})', '({_NUMBER})'\)")
 _META = re.compile(rf"meta ({_OURS}) ({RULE_NAME}(?: && {RULE_NAME})*)")
+_SIGN = rf"([0-9]{{1,6}}) \* \(({RULE_NAME}) > 0\)"
+_TALLY = re.compile(rf"meta ({_OURS}) \({_SIGN}(?: \+ {_SIGN})*\) >= (?P<least>[0-9]{{1,6}})")
 _DERIVED = re.compile(rf"|{BAYES_GUARD}|endif|(?:describe|tflags) {_OURS} .*")
 
 
@@ -96,6 +105,9 @@ def _generated_rule(line: str) -> GeneratedRule | None:
         rule = BayesBand(float(match[2]), float(match[3]))
     elif match := _META.fullmatch(line):
         rule = Conjunction(tuple(match[2].split(" && ")))
+    elif match := _TALLY.fullmatch(line):
+        weights, terms = zip(*re.findall(_SIGN, line), strict=True)
+        rule = Tally(terms, tuple(map(int, weights)), int(match["least"]))
     else:
         return None
     return rule if rule.name == match[1] else None

@@ -8,6 +8,7 @@ from spamtune.config.schema import Config
 from spamtune.deploy.plan import Plan
 from spamtune.errors import SpamtuneError
 from spamtune.model.rules import RuleSet
+from spamtune.privileges import is_readable_by
 from spamtune.spamassassin.site import lint, read_rules
 
 
@@ -22,7 +23,13 @@ def lint_failure(config: Config, edited: Mapping[Path, bytes]) -> str | None:
 
 def require_clean_lint(config: Config, plan: Plan) -> None:
     failure = lint_failure(config, {plan.target.path: plan.data})
+    user, path = config.bayes.user, plan.target.path
     if failure is None:
+        if path.exists() and not is_readable_by(user, path):  # which lint lets pass
+            raise SpamtuneError(
+                f"nothing changed: {user} cannot read {path}, so its scores would never be used; "
+                "make it readable, or name another file in apply.file"
+            )
         return
     if own_failure := lint_failure(config, {}):
         raise SpamtuneError(f"nothing changed: {own_failure}")

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from spamtune.model.rules import RuleSet, Scores
-from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, GeneratedRule, Tuning
+from spamtune.model.tuning import (
+    SCORE_DECIMALS,
+    BayesBand,
+    Conjunction,
+    GeneratedRule,
+    Tally,
+    Tuning,
+)
 
 BEGIN = "# BEGIN spamtune"
 END = "# END spamtune"
@@ -49,6 +56,8 @@ def number(value: float) -> str:
 def describe(rule: GeneratedRule) -> str:
     if isinstance(rule, BayesBand):
         return f"Bayes spam probability is {rule.low * 100:g} to {rule.high * 100:g}%"
+    if isinstance(rule, Tally):
+        return f"Signs of good mail add up to {rule.least}"
     return f"Hit {' and '.join(rule.terms)}"
 
 
@@ -56,12 +65,19 @@ def _score_line(name: str, scores: Scores) -> str:
     return f"score {name} {' '.join(map(number, scores))}"
 
 
+def _expression(rule: Conjunction | Tally) -> str:
+    if isinstance(rule, Conjunction):
+        return " && ".join(rule.terms)
+    pairs = zip(rule.terms, rule.weights, strict=True)
+    return f"({' + '.join(f'{weight} * ({term} > 0)' for term, weight in pairs)}) >= {rule.least}"
+
+
 def _generated_lines(rule: GeneratedRule, scores: Scores) -> Iterator[str]:
     if isinstance(rule, BayesBand):
         yield f"body {rule.name} eval:check_bayes('{rule.low:.6f}', '{rule.high:.6f}')"
         flag = "learn"
     else:
-        yield f"meta {rule.name} {' && '.join(rule.terms)}"
+        yield f"meta {rule.name} {_expression(rule)}"
         flag = "noautolearn"
     yield f"describe {rule.name} {describe(rule)}"
     yield f"tflags {rule.name} {flag}{' nice' if min(scores) < 0 else ''}"

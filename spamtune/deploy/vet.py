@@ -6,7 +6,7 @@ from spamtune.config.schema import Config
 from spamtune.errors import SpamtuneError
 from spamtune.model import policy
 from spamtune.model.rules import RuleSet
-from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, GeneratedRule, Tuning
+from spamtune.model.tuning import SCORE_DECIMALS, BayesBand, GeneratedRule, Tally, Tuning
 
 _EDGE_DECIMALS = 6
 
@@ -32,7 +32,8 @@ def _objections(tuning: Tuning, baseline: RuleSet, config: Config) -> Iterator[s
     for rule in tuning.generated:
         yield from _objections_to_generated(rule, baseline, config.pinned)
         scores = tuning.scores.get(rule.name)
-        if not scores or not all(not s or _is_within(s, policy.EITHER_SIGN) for s in scores):
+        allowed = policy.NEGATIVE if isinstance(rule, Tally) else policy.EITHER_SIGN
+        if not scores or not all(not score or _is_within(score, allowed) for score in scores):
             yield f"{rule.name} has no score, or one out of range"
     for name in sorted(tuning.scores.keys() - generated):
         yield from _objections_to_scores(name, tuning.scores[name], baseline, config.pinned)
@@ -62,8 +63,14 @@ def _objections_to_generated(
         if not (is_exact and 0 <= rule.low < rule.high <= 1):
             yield "a Bayes band has impossible edges"
         return
-    if not 1 <= len(rule.terms) <= policy.MOST_TERMS:
-        yield f"{rule.name} must have 1 to {policy.MOST_TERMS} terms"
+    most = policy.MOST_TALLY_TERMS if isinstance(rule, Tally) else policy.MOST_TERMS
+    if not 1 <= len(rule.terms) == len(set(rule.terms)) <= most:
+        yield f"{rule.name} must have 1 to {most} different terms"
+    if isinstance(rule, Tally):
+        if not all(1 <= weight <= policy.LARGEST_WEIGHT for weight in rule.weights):
+            yield f"{rule.name} has a weight outside 1 to {policy.LARGEST_WEIGHT}"
+        if rule.least < 1:
+            yield f"{rule.name} would hit every message"
     for term in rule.terms:
         if reason := policy.policy_reason(baseline, term, pinned):
             yield f"{rule.name} may not use {term}, as {reason}"

@@ -13,8 +13,11 @@ from spamtune.model.tuning import GENERATED_PREFIX, SCORE_LIMIT, SMALLEST_SCORE
 Range = tuple[float, float]
 
 EITHER_SIGN: Range = (-SCORE_LIMIT, SCORE_LIMIT)  # for Bayes bands and generated rules
+NEGATIVE: Range = (-SCORE_LIMIT, -SMALLEST_SCORE)  # also for tallies
 MOST_GENERATED_RULES = 500
 MOST_TERMS = 4
+MOST_TALLY_TERMS = 40
+LARGEST_WEIGHT = 100
 THRESHOLD = "required_score"
 _DEFAULT_THRESHOLD_RISE = 2.0
 
@@ -65,7 +68,7 @@ def allowed_range(
         return None
     if is_bayes_band(rule):
         return EITHER_SIGN
-    return (SMALLEST_SCORE, SCORE_LIMIT) if stock > 0 else (-SCORE_LIMIT, -SMALLEST_SCORE)
+    return (SMALLEST_SCORE, SCORE_LIMIT) if stock > 0 else NEGATIVE
 
 
 def threshold_range(baseline: RuleSet, configured: Sequence[float]) -> Range:

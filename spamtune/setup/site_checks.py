@@ -8,6 +8,7 @@ from spamtune.deploy import block, checks, history, services, sources, spamd
 from spamtune.deploy.render import BEGIN
 from spamtune.deploy.target import read_target, target_path
 from spamtune.model.policy import THRESHOLD
+from spamtune.privileges import is_readable_by
 from spamtune.setup.detect import Host, detect
 from spamtune.setup.finding import Finding, some
 from spamtune.setup.tree import Tree
@@ -19,6 +20,13 @@ from spamtune.text import counted
 def configuration(config: Config) -> Iterator[Finding]:
     if failure := checks.lint_failure(config, {}):
         yield Finding("problem", failure)
+    elif hidden := [
+        path
+        for path in sources.config_files(config.site_dir)
+        if not is_readable_by(config.bayes.user, path)
+    ]:
+        account = config.bayes.user or "This account"
+        yield Finding("problem", f"{account} cannot read {some(hidden)}.", "Make that readable.")
     else:
         rule_set = read_rules(config, fresh=True)
         count = counted(len(rule_set.rules), "rule")

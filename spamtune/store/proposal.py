@@ -5,12 +5,13 @@ Root reads what the daemon's user wrote, so reading trusts nothing and quotes no
 
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from spamtune.errors import SpamtuneError
 from spamtune.model.mail import Label
-from spamtune.model.tuning import BayesBand, Conjunction, GeneratedRule, Proposal, Tuning
+from spamtune.model.tuning import BayesBand, Conjunction, GeneratedRule, Proposal, Tally, Tuning
 from spamtune.store.state import read_state_file, write_state_file
 
 PROPOSAL_NAME = "proposal.json"
@@ -80,12 +81,7 @@ def tuning_to_json(tuning: Tuning) -> dict[str, Any]:
     return {
         "required_score": float(tuning.required_score),
         "scores": {name: list(map(float, four)) for name, four in sorted(tuning.scores.items())},
-        "generated": [
-            {"low": float(rule.low), "high": float(rule.high)}
-            if isinstance(rule, BayesBand)
-            else {"terms": list(rule.terms)}
-            for rule in tuning.generated
-        ],
+        "generated": [asdict(rule) for rule in tuning.generated],
     }
 
 
@@ -101,9 +97,15 @@ def tuning_from_json(document: dict[str, Any]) -> Tuning:
 
 def _generated_rule(document: Any) -> GeneratedRule:
     _require(isinstance(document, dict), "a generated rule is malformed")
-    if "terms" in document:
-        return Conjunction(tuple(_name(term) for term in _field(document, "terms", list)))
-    return BayesBand(_number(document.get("low")), _number(document.get("high")))
+    if "terms" not in document:
+        return BayesBand(_number(document.get("low")), _number(document.get("high")))
+    terms = tuple(map(_name, _field(document, "terms", list)))
+    if "weights" not in document:
+        return Conjunction(terms)
+    weights, least = _field(document, "weights", list), _field(document, "least", int)
+    is_whole = all(type(n) is int and 0 <= n <= _LARGEST_NUMBER for n in (*weights, least))
+    _require(is_whole and len(weights) == len(terms), "a tally is malformed")
+    return Tally(terms, tuple(weights), least)
 
 
 def _field(document: Any, name: str, kind: type) -> Any:

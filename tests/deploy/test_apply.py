@@ -190,6 +190,16 @@ def test_a_site_that_fails_lint_is_left_alone(site):
     assert site.local_cf.read_bytes() == original
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="changes user")
+def test_a_file_that_the_scanner_cannot_read_is_refused(site):
+    site.configure(bayes={"user": "nobody"})
+    site.local_cf.chmod(0o600)
+    site.propose()
+    complaint = f"nobody cannot read {site.local_cf}"
+    assert complaint in site.run("apply", "--yes", status=1).stderr
+    assert complaint in site.json("doctor", status=1)["findings"][0]["text"]
+
+
 def test_owner_mode_and_symlink_are_kept(site):
     real = site.root / "managed.cf"
     site.local_cf.rename(real)

@@ -1,16 +1,21 @@
 """Generated rules do in SpamAssassin what spamtune predicts of them."""
 
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from spamtune.deploy import block
 from spamtune.deploy.render import number, render
+from spamtune.model.evidence import HitMatrix
 from spamtune.model.rules import RuleSet
-from spamtune.model.tuning import BayesBand, Conjunction, Tuning
+from spamtune.model.tuning import BayesBand, Conjunction, Tally, Tuning
 from spamtune.spamassassin.site import lint
+from spamtune.verdict.scoring import totals
 from tests.support.dns import dns_server, listed
 from tests.support.small_site import RULES, mail
 from tests.support.spamd import running_spamd
@@ -46,6 +51,36 @@ def test_a_meta_falls_silent_when_an_update_removes_a_term(site):
     assert set(site.read().live.generated) == {PAIR, SINGLE}
     with running_spamd(site.site, rules_dir=site.rules) as server:
         assert server.check(mail("cheap pills")).hits == ["PILLS"]
+
+
+@needs_spamd
+@pytest.mark.parametrize("terms_gone", [False, True])
+def test_tallies_give_the_predicted_totals(site, terms_gone):
+    update = site.rules / "20_more.cf"
+    more = tuple(f"__A_SIGN_OF_GOOD_MAIL_NUMBER_{n}" for n in range(36))
+    update.write_text("".join(f"body {name} /minutes/\n" for name in more))
+    terms, weights = ("__CHEAP", "OFFER", "PILLS", "LISTED", *more), (3, 4, 12, 100, *[1] * 36)
+    tallies = {Tally(terms, weights, least): (-0.25, 0, 0, 0) for least in (3, 6, 7, 15, 39, 55)}
+    tuning = apply(site, tallies).tuning
+    assert set(site.read().live.generated) == set(tallies)
+    if terms_gone:
+        update.unlink()
+        lint(site.config, fresh=True)
+    counts = np.array(list(product((0, 1, 3), (0, 1), (0, 1), (0, 1))))
+    words, names = ("cheap ", "offer ", "pills ", "minutes "), (*terms[:3], "MINUTES")
+    names += () if terms_gone else more
+    hits = csr_array(counts[:, [min(column, 3) for column in range(len(names))]])
+    none = np.zeros(len(counts))
+    matrix = HitMatrix(0, names, hits, *[none] * 9)
+    with running_spamd(site.site, rules_dir=site.rules) as server:
+        answers = [server.check(mail("".join(map(str.__mul__, words, row)))) for row in counts]
+    baseline = site.read().baseline
+    real = [
+        sum((tuning.scores.get(name) or baseline.rules[name].scores)[0] for name in answer.hits)
+        for answer in answers
+    ]
+    assert real == totals(matrix, baseline, tuning).tolist()
+    assert real != totals(matrix, baseline).tolist()
 
 
 @needs_spamd
@@ -112,8 +147,13 @@ def test_numbers_are_written_as_spamassassin_reads_them(value, text):
 points = st.integers(-6000, 6000).map(lambda thousandths: thousandths / 1000)
 edges = st.integers(0, 10**6).map(lambda millionths: millionths / 1e6)
 names = st.from_regex(r"[A-Za-z_][A-Za-z0-9_]{0,30}", fullmatch=True)
-rules = st.builds(BayesBand, edges, edges) | st.builds(
-    Conjunction, st.lists(names, min_size=1, max_size=3).map(tuple)
+tallies = st.dictionaries(names, st.integers(1, 100), min_size=1).map(
+    lambda signs: Tally(tuple(signs), tuple(signs.values()), sum(signs.values()))
+)
+rules = (
+    tallies
+    | st.builds(BayesBand, edges, edges)
+    | st.builds(Conjunction, st.lists(names, min_size=1, max_size=3).map(tuple))
 )
 
 

@@ -13,7 +13,7 @@ from spamtune.deploy.render import BEGIN
 from spamtune.deploy.vet import vet
 from spamtune.errors import SpamtuneError
 from spamtune.model.mail import Label
-from spamtune.model.tuning import BayesBand, Conjunction, Proposal, Tuning
+from spamtune.model.tuning import BayesBand, Conjunction, Proposal, Tally, Tuning
 from spamtune.spamassassin.learning import read_backup
 from spamtune.store import messages
 from spamtune.store.database import DATABASE_NAME, open_database
@@ -23,7 +23,7 @@ from tests.support.small_site import NOBODY, TUNED, mail, small_site
 pytestmark = pytest.mark.needs("spamassassin")
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes user")
 SECRET = "root:hunter2"
-ONE = (1, 0, 0, 0)
+ONE, MINUS = (1, 0, 0, 0), (-1, 0, 0, 0)
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,11 @@ def with_rule(rule, scores=ONE):
         (with_rule(Conjunction(("PILLS", "MINUTES"))), "pinned"),
         (with_rule(Conjunction(("exit",))), "no such rule"),
         (with_rule(Conjunction(())), "terms"),
+        (with_rule(Tally(("PILLS",), (1,), 1)), "out of range"),
+        (with_rule(Tally(("PILLS",), (1,), 0), MINUS), "every message"),
+        (with_rule(Tally(("PILLS",), (101,), 1), MINUS), "weight"),
+        (with_rule(Tally(("PILLS", "PILLS"), (1, 1), 1), MINUS), "different terms"),
+        (with_rule(Tally(("HOUSE_RULE",), (1,), 1), MINUS), "site policy"),
         (with_rule(BayesBand(0.5, 2)), "edges"),
         (with_rule(BayesBand(0.5, 0.5000001)), "edges"),
         (Tuning(5, {}, tuple(BayesBand(0, n / 1000) for n in range(1, 502))), "more than 500"),
@@ -83,7 +88,7 @@ def test_apply_enforces_the_policy(site):
 
 
 def test_a_proposal_survives_saving_and_can_be_withdrawn(tmp_path):
-    rules = (BayesBand(0.1, 0.2), Conjunction(("A", "__B")))
+    rules = (BayesBand(0.1, 0.2), Conjunction(("A", "__B")), Tally(("A", "B"), (3, 4), 5))
     tuning = Tuning(5.5, TUNED | {rule.name: ONE for rule in rules}, rules)
     proposal = Proposal(tuning, "f", (2, 0), 7, {"ab": Label.HAM, "cd": Label.SPAM})
     save_proposal(tmp_path, proposal)
@@ -99,6 +104,8 @@ def test_a_proposal_survives_saving_and_can_be_withdrawn(tmp_path):
         ('"PILLS"', json.dumps("PILLS\n")),
         ('"generated": []', f'"generated": [{{"terms": ["A || system({SECRET})"]}}]'),
         ('"generated": []', '"generated": [{"low": "0\'); x(\'", "high": 1}]'),
+        ('"generated": []', '"generated": [{"terms": ["A"], "weights": ["1;x"], "least": 1}]'),
+        ('"generated": []', '"generated": [{"terms": ["A"], "weights": [], "least": 1}]'),
         ('"ham": []', '"ham": ["../../etc/shadow"]'),
         ('"created": 1', '"created": 1' + "0" * 30),
         *(("5.5", bad) for bad in ("NaN", "1e999", "true", "9" * 5000, "[" * 100_000, SECRET)),
