@@ -9,12 +9,16 @@ from collections.abc import Iterable, Sequence
 from spamtune.text import plain
 
 
-def say(text: str = "", *, indent: int = 0) -> None:
-    """Print a paragraph, wrapped to the terminal or to 80 columns."""
+def say(text: str = "", *, indent: int = 0, hang: int = 0) -> None:
+    """Print a paragraph, wrapped to the terminal or to 80 columns. `hang` indents later lines."""
     margin = " " * indent
     width = min(shutil.get_terminal_size().columns, 100)
     lines = textwrap.wrap(
-        plain(text), width - indent, break_long_words=False, break_on_hyphens=False
+        plain(text),
+        width - indent,
+        subsequent_indent=" " * hang,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
     print("\n".join(margin + line for line in lines))
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from spamtune.model.evidence import Floats
 from spamtune.optimise.problem import Problem
 
-_USUAL_THRESHOLD = 5.0  # at which one point is one unit of log-odds
+USUAL_THRESHOLD = 5.0  # at which one point is one unit of log-odds
 _STIFFNESS = 30.0  # of the penalty that stands in for a limit
 _ITERATIONS = 100
 _TOLERANCE = 1e-5
@@ -28,7 +28,7 @@ class Prior:
 
 def slope(threshold: float) -> float:
     """Log-odds for each point, so that a site's choice of scale changes nothing."""
-    return _USUAL_THRESHOLD / max(threshold, 1.0)
+    return USUAL_THRESHOLD / max(threshold, 1.0)
 
 
 def fit(problem: Problem, prior: Prior, start: Floats | None = None) -> Floats:

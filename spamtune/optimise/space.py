@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,12 +12,16 @@ from spamtune.model.evidence import Floats, HitMatrix, Mask
 from spamtune.model.policy import EITHER_SIGN, allowed_range
 from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import SCORE_LIMIT, BayesBand, GeneratedRule
+from spamtune.verdict.autolearn import VETO, auto_learns
 from spamtune.verdict.bayes import bands, in_band
 from spamtune.verdict.scoring import column_scores, generated_hits
 
 # As shares of the threshold.
 _MOST_FOR_ONE_RULE = 0.9  # no rule is raised so far that it alone loses a message
-_EARNABLE = 0.8  # all the negative points added to what a sender controls, together
+_MOST_FOR_UNDECIDED_BAYES = 0.7
+_EARNABLE = 0.95  # all the negative points added to what a sender controls, together
+_UNDECIDED_BELOW = 0.6  # where Bayes puts kinds of good mail that it has not met
+_MARGIN = 0.01  # survives rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,8 @@ class Space:
     # A rung is a stretch of Bayes probability in which the same bands hit.
     rungs: Floats  # rungs x scores, 1 where the band hits
     rung_offsets: Floats  # from the bands that stay fixed
+    rung_least: Floats
+    rung_most: Floats
     earnable: Mask  # negative scores that a sender can earn by what they write
 
     @property
@@ -41,6 +48,10 @@ class Space:
     @property
     def is_band(self) -> Mask:
         return np.asarray(self.rungs.any(axis=0))
+
+    @property
+    def is_generated(self) -> Mask:
+        return np.arange(len(self.stock)) >= len(self.rules)
 
     def features(self, matrix: HitMatrix) -> tuple[csr_array, Floats]:
         """Hits as messages x scores, and each message's points from everything else."""
@@ -58,11 +69,12 @@ class Space:
     def limits(self) -> tuple[Floats, Floats]:
         """What `repair` enforces besides the bounds, as `weights @ scores <= most`."""
         earned = -1.0 * self.earnable
-        weights = [earned[None], -np.diff(self.rungs, axis=0), self.rungs[-1:]]
+        weights = [earned[None], -np.diff(self.rungs, axis=0), self.rungs, -self.rungs]
         most = [
             [self._allowance + earned @ self.stock],
             np.diff(self.rung_offsets),
-            np.maximum(SCORE_LIMIT - self.rung_offsets[-1:], self.rungs[-1:] @ self.stock),
+            self.rung_most - self.rung_offsets,
+            self.rung_offsets - self.rung_least,
         ]
         return np.concatenate(weights), np.concatenate(most)
 
@@ -72,23 +84,24 @@ class Space:
         added = np.maximum(self.stock - scores, 0) * self.earnable
         excess = 1 - self._allowance / np.maximum(added.sum(axis=1), self._allowance)
         scores += added * excess[:, None]
-        for rung in range(1, len(self.rungs)):
-            step = self.rungs[rung] - self.rungs[rung - 1]
-            fall = -(scores @ step + self.rung_offsets[rung] - self.rung_offsets[rung - 1])
-            for band in np.flatnonzero(step > 0)[::-1]:
-                rise = np.clip(fall, 0, self.upper[band] - scores[:, band])
-                scores[:, band] += rise
-                fall -= rise
-            # What is left falls against a bound or a fixed band, and so comes off the rungs below.
-            scores[:, self._only_below(rung)] -= np.maximum(fall, 0)[:, None]
-        return np.clip(scores, self.lower, self.upper)
+        # From the bottom up, each rung is set by the one band that starts there.
+        level = np.full(len(scores), -np.inf)
+        starts = np.diff(self.rungs, axis=0, prepend=0) > 0
+        for rung, highest in enumerate(self._highest_levels):
+            now = scores @ self.rungs[rung] + self.rung_offsets[rung]
+            level = np.minimum(np.maximum(now, level).clip(self.rung_least[rung]), highest)
+            for band in np.flatnonzero(starts[rung]):
+                mended = np.clip(scores[:, band] + level - now, self.lower[band], self.upper[band])
+                now += mended - scores[:, band]
+                scores[:, band] = mended
+            level = now
+        return scores
 
-    def _only_below(self, rung: int) -> Mask:
-        """The bands that carry the rungs below `rung` and no others: the first one of each."""
-        carriers = np.zeros(len(self.stock), dtype=bool)
-        below = self.rungs[:rung]
-        carriers[below.argmax(axis=1)[below.any(axis=1)]] = True
-        return np.asarray(carriers & ~self.rungs[rung:].any(axis=0))
+    @cached_property
+    def _highest_levels(self) -> Floats:
+        """No rung may pass its limit, nor a higher rung whose score is fixed."""
+        limits = np.where(self.rungs.any(axis=1), self.rung_most, self.rung_offsets)
+        return np.minimum.accumulate(limits[::-1])[::-1]
 
     @property
     def _allowance(self) -> float:
@@ -131,6 +144,7 @@ def build_space(
             rungs[:, names.index(name)] = in_band(band, middles)
         else:
             rung_offsets += baseline.rules[name].scores[score_set] * in_band(band, middles)
+    rung_least, rung_most = _rung_ranges(middles, rungs @ stock + rung_offsets, baseline)
     return Space(
         baseline,
         rules=tuple(ranges),
@@ -140,5 +154,16 @@ def build_space(
         upper=np.maximum(upper, stock),
         rungs=rungs,
         rung_offsets=rung_offsets,
+        rung_least=rung_least,
+        rung_most=rung_most,
         earnable=(upper <= 0) & is_local & ~is_band,
     )
+
+
+def _rung_ranges(middles: Floats, stock: Floats, baseline: RuleSet) -> tuple[Floats, Floats]:
+    undecided = _MOST_FOR_UNDECIDED_BAYES * baseline.required_score
+    least = np.minimum(stock, -SCORE_LIMIT)
+    most = np.maximum(stock, np.where(middles < _UNDECIDED_BELOW, undecided, SCORE_LIMIT))
+    if auto_learns(baseline):  # a rung that vetoes auto-learning today goes on doing so
+        least[stock > VETO], most[stock < -VETO] = VETO + _MARGIN, -VETO - _MARGIN
+    return least, most

@@ -1,0 +1,47 @@
+"""`spamtune demo`."""
+
+from pathlib import Path
+
+import click
+
+from spamtune.cli._numbers import ham_cost_option, seed_option
+from spamtune.cli._options import PATH, common_options, overridden
+from spamtune.config.schema import Config
+from spamtune.errors import NoProposalError
+from spamtune.terminal import print_json, say
+
+
+@click.command("demo")
+@common_options
+@ham_cost_option
+@seed_option
+@click.option("--output", type=PATH, help="Where to write the report (default: a temporary file).")
+def command(config: Config, as_json: bool, output: Path | None, **settings: object) -> None:
+    """Tune on bundled hit logs of real mail, and show the result.
+
+    It needs no SpamAssassin, root or network, and changes nothing on this machine.
+
+    \b
+    Examples:
+      spamtune demo
+      spamtune demo --ham-cost 30 --output demo.html
+    """
+    import tempfile
+
+    from spamtune.demo import CREDIT, run_demo
+    from spamtune.files import write_atomically
+    from spamtune.report.outcome import outcome_to_json, print_outcome, report_of
+
+    retuned = run_demo(overridden(Config(), **settings))
+    output = output or Path(tempfile.mkdtemp(prefix="spamtune-"), "demo.html")
+    write_atomically(output, report_of(retuned, is_demo=True))
+    if as_json:
+        print_json(outcome_to_json(retuned) | {"report": str(output)})
+    else:
+        say(f"Mail: {CREDIT}.")
+        print_outcome(retuned)
+        say()
+        say(f"Report: {output}")
+        say("Next, on your own mail: spamtune tune --ham FOLDER --spam FOLDER")
+    if not retuned.proposal:
+        raise NoProposalError(f"no proposal. {retuned.outcome.reason}")

@@ -1,0 +1,141 @@
+"""`spamtune tune`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamtune.cli._cluster import cluster_options
+from spamtune.cli._numbers import Number, ham_cost_option, seed_option
+from spamtune.cli._options import (
+    PATH,
+    common_options,
+    input_options,
+    overridden,
+    scan_options,
+    score_set_option,
+)
+from spamtune.config.schema import Config
+from spamtune.errors import NoProposalError, UsageError
+from spamtune.model.inputs import Inputs
+from spamtune.terminal import print_json, say
+from spamtune.text import counted
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    from spamtune.retune.pipeline import Retuned
+
+
+@click.command("tune")
+@common_options
+@input_options
+@click.option("--algorithm", metavar="NAME", help="auto (default), nsga2, spea2, logistic, ...")
+@ham_cost_option
+@click.option(
+    "--max-fp-rate",
+    type=Number(0, 1),
+    metavar="SHARE",
+    help="Lose at most this share of good mail, such as 0.001.",
+)
+@score_set_option
+@seed_option
+@click.option("--output", type=PATH, help="Also write the proposal here, as a complete .cf file.")
+@scan_options
+@cluster_options
+def command(
+    config: Config, as_json: bool, inputs: Inputs, output: Path | None, **settings: object
+) -> None:
+    """Fit the scores to labelled mail, and propose them if they prove better.
+
+    Nothing goes live until `spamtune apply`. Without mail or logs it uses the configured folders,
+    or else the mail that it was last given. Running it again with another --ham-cost or
+    --max-fp-rate picks from the same search. Exit status 3 means no proposal, and says why.
+
+    \b
+    Examples:
+      spamtune tune
+      spamtune tune --ham ~/Maildir --spam ~/Maildir/.Junk --score-set 2
+      spamtune tune --ham-log ham.log --spam-log spam.log --output scores.cf
+      spamtune tune --ham-cost 30
+    """
+    from spamtune.report.outcome import outcome_to_json, print_outcome
+    from spamtune.retune.pipeline import retune
+    from spamtune.store.database import open_database
+
+    config = overridden(config, **settings)
+    if output:
+        _check_output(output)
+    with open_database(config.state_dir) as database:
+        try:
+            retuned = retune(database, config, inputs)
+        except NoProposalError as error:
+            if as_json:
+                print_json({"reason": str(error), "trials": [], "proposal": None})
+            raise
+        report = _write_report(database, config, retuned)
+    if output and retuned.proposal:
+        _write_scores(output, retuned)
+    if as_json:
+        print_json(outcome_to_json(retuned) | {"report": report and str(report)})
+    else:
+        print_outcome(retuned)
+        _print_next_steps(retuned, output, report)
+    if not retuned.proposal:
+        raise NoProposalError(f"no proposal. {retuned.outcome.reason}")
+
+
+def _check_output(path: Path) -> None:
+    """Before the long part, and so that a slip cannot replace the admin's own configuration."""
+    from spamtune.deploy.render import BEGIN, END
+
+    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
+        raise UsageError(f"cannot write {path}; name a file in a writable directory")
+    if path.exists():
+        text = path.read_bytes().strip() if path.is_file() else b"?"
+        if text and not (text.startswith(BEGIN.encode()) and text.endswith(END.encode())):
+            raise UsageError(
+                f"{path} holds something other than spamtune's scores; name a new file, "
+                "or use `spamtune apply` to add the scores to local.cf"
+            )
+
+
+def _write_scores(path: Path, retuned: "Retuned") -> None:
+    from spamtune.deploy.render import render
+    from spamtune.files import write_atomically
+
+    assumes_learned = bool(retuned.proposal and retuned.proposal.teach)
+    text = render(retuned.tuning, retuned.site.baseline, assumes_learned=assumes_learned)
+    write_atomically(path.resolve(), text.encode(), mode=0o644)
+
+
+def _write_report(
+    database: "sqlite3.Connection", config: Config, retuned: "Retuned"
+) -> Path | None:
+    from spamtune.report.headings import stored_headings
+    from spamtune.report.outcome import report_of
+    from spamtune.report.page import REPORT_NAME
+    from spamtune.store.state import write_state_file
+
+    path = config.state_dir / REPORT_NAME
+    if not retuned.held_out:
+        path.unlink(missing_ok=True)
+        return None
+    write_state_file(path, report_of(retuned, headings=stored_headings(database)))
+    return path
+
+
+def _print_next_steps(retuned: "Retuned", output: Path | None, report: Path | None) -> None:
+    if report:
+        say()
+        say(f"Report: {report}")
+    if not retuned.proposal:
+        return
+    if output:
+        say(f"Scores: {output}")
+    say("Next: `spamtune diff` shows every change, and `spamtune apply` puts them live.")
+    if teach := retuned.proposal.teach:
+        say(
+            f"The scores assume that Bayes knows {counted(len(teach), 'message')}; apply teaches it."
+        )

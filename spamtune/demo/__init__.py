@@ -1,0 +1,24 @@
+"""Real hit logs to try spamtune on: the SpamAssassin public corpus, without any of its text."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from spamtune.config.schema import Config
+from spamtune.evidence.masscheck import read_logs
+from spamtune.model.rules import Rule, RuleSet
+from spamtune.model.tuning import SiteRules
+from spamtune.retune.pipeline import Retuned, conclude
+from spamtune.retune.propose import propose
+
+DATA = Path(__file__).parent
+CREDIT = "the SpamAssassin public corpus (2002), labelled by the Apache SpamAssassin project"
+
+
+def run_demo(config: Config) -> Retuned:
+    stock = json.loads((DATA / "scores.json").read_bytes())
+    rules = {name: Rule(name, "", "", (s, s, s, s)) for name, s in stock["scores"].items()}
+    baseline = RuleSet(rules, stock["required_score"], "demo", settings={"use_bayes": "0"})
+    matrix, _ = read_logs([DATA / "ham.log.gz"], [DATA / "spam.log.gz"], baseline, 0)
+    site, config = SiteRules.untuned(baseline), replace(config, pinned=tuple(stock["fixed"]))
+    return conclude(site, matrix, config, propose(site, {0: matrix}, config))

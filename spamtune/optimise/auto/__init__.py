@@ -1,0 +1,1 @@
+"""The default tuner: convex fits, blended by an evolutionary search on later mail."""

@@ -1,0 +1,73 @@
+"""Convex fits that differ in how far they trust the labelled mail."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import diags_array, vstack
+
+from spamtune.model.evidence import Floats
+from spamtune.optimise import convex
+from spamtune.optimise.problem import Problem
+from spamtune.optimise.space import Space
+
+HAM_WEIGHT = 4.0  # of every fit; the blend moves the cut-off to any other cost
+_BAND_PULL = 0.03  # the stock Bayes scores were set by hand, not fitted
+_META_PULL = 3.0
+_META_PRICE = 0.5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pull: float  # of the existing rules towards their stock scores
+    silence: float = 0.1  # the weight of each message once more, as if Bayes had said nothing
+    recency: float = 0.0  # the log of how much more the newest mail counts than the oldest
+    metas: bool = True
+
+
+RECIPES = (
+    Recipe(pull=4),
+    Recipe(pull=1),
+    Recipe(pull=20),
+    Recipe(pull=4, recency=2),
+    Recipe(pull=4, metas=False),
+)
+
+
+def fit_recipe(
+    space: Space,
+    problem: Problem,
+    recipe: Recipe,
+    start: Floats | None = None,
+    *,
+    capped: bool = True,
+) -> Floats:
+    """Without `capped`, negative points are not rationed: to learn how much each sign says."""
+    is_meta = space.is_generated & ~space.is_band
+    allowed = ~is_meta | recipe.metas
+    problem = replace(
+        also_without_bayes(space, problem, recipe.silence),
+        lower=space.lower * allowed,
+        upper=space.upper * allowed,
+    )
+    limited = space if capped else replace(space, earnable=space.earnable & ~is_meta)
+    prior = convex.Prior(
+        centre=space.stock,
+        pull=np.select([space.is_band, is_meta], [_BAND_PULL, _META_PULL], recipe.pull),
+        price=_META_PRICE * is_meta * np.where(space.upper > 0, 1, -1),
+        limits=limited.limits(),
+    )
+    return convex.fit(problem, prior, start)
+
+
+def also_without_bayes(space: Space, problem: Problem, weight: float) -> Problem:
+    """Bayes explains most labelled mail away. This makes the rules learn to manage without it."""
+    if not weight or not space.is_band.any():
+        return problem
+    silent = problem.hits @ diags_array(1.0 * ~space.is_band)
+    return replace(
+        problem,
+        hits=vstack([problem.hits, silent], format="csr"),
+        offsets=np.tile(problem.offsets, 2),
+        ham=np.concatenate([problem.ham, weight * problem.ham]),
+        spam=np.concatenate([problem.spam, weight * problem.spam]),
+    )

@@ -1,0 +1,136 @@
+"""Evolve blends of the convex fits, judged on the mail that came after each fit.
+
+A genome has a share for each recipe and a shift of the cut-off, in log-odds. One genome applies
+to the fits of every round, so earlier rounds show how it will do in this one.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from spamtune.config.schema import Config
+from spamtune.model.evidence import Floats, HitMatrix
+from spamtune.model.rules import RuleSet
+from spamtune.optimise.auto.generate import choose_rules
+from spamtune.optimise.auto.recipes import HAM_WEIGHT, RECIPES, fit_recipe
+from spamtune.optimise.auto.weights import message_weights, stand_ins
+from spamtune.optimise.convex import USUAL_THRESHOLD, slope
+from spamtune.optimise.evolution.loop import evolve
+from spamtune.optimise.evolution.nsga2 import NSGA2
+from spamtune.optimise.evolution.search import Search
+from spamtune.optimise.front import Front
+from spamtune.optimise.policy import pose
+from spamtune.optimise.problem import Problem
+from spamtune.optimise.space import Space, build_space
+from spamtune.verdict.splits import ages
+
+EVALUATIONS = 800
+_METHOD = replace(NSGA2, population=80, brood=80)
+_SHIFTS = np.linspace(-8, 2.5, 43)
+_SOFTNESS = 0.6  # log-odds over which an error fades in, so that near misses count too
+_TRUST_IN_CUT_OFF = 5.0  # imaginary messages that bear out the fits' own cut-off
+_TRUST_IN_EVEN_BLEND = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Fits:
+    space: Space
+    scores: Floats  # recipes x scores
+
+    def blend(self, genomes: Floats) -> Floats:
+        # Scaling every score moves the cut-off while `required_score` stays where it is.
+        scale = USUAL_THRESHOLD / (USUAL_THRESHOLD - genomes[:, -1:])
+        return self.space.repair(scale * (_shares(genomes) @ self.scores))
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    fits: _Fits
+    mail: Problem
+    weight: float = 1.0
+
+    def errors(self, genomes: Floats) -> Floats:
+        """Smoothed false positives and false negatives, as genomes x 2."""
+        mail = self.mail
+        margins = mail.hits @ self.fits.blend(genomes).T + (mail.offsets - mail.threshold)[:, None]
+        flagged = expit(margins * (slope(mail.threshold) / _SOFTNESS))
+        return np.column_stack([mail.ham @ flagged, mail.spam.sum() - mail.spam @ flagged])
+
+
+def fronts(
+    rounds: Iterable[tuple[HitMatrix, HitMatrix]],
+    baseline: RuleSet,
+    config: Config,
+    rng: np.random.Generator,
+) -> Iterator[Front]:
+    """A front for each pair of training mail and later mail, made without that later mail."""
+    past: list[tuple[_Test, int]] = []
+    for train, later in rounds:
+        ham, spam = message_weights(train, baseline)
+        missing = stand_ins(train, baseline)
+        fits = _fit_recipes(train, baseline, config, (ham + missing, spam))
+        # A round that had nearly as much mail as this one says most about it.
+        tests = [replace(test, weight=size / past[-1][1]) for test, size in past]
+        rows = np.flatnonzero(missing)
+        unseen = pose(fits.space, train.take(rows), 1, (missing[rows], 0 * missing[rows]))
+        genomes, losses = _evolve([*tests, _Test(fits, unseen)], rng)
+        trials = tests or [_Test(fits, pose(fits.space, train, 1))]
+        lost = sum(test.errors(genomes)[:, 0] for test in trials)
+        lost_share = lost / max(sum(test.mail.ham.sum() for test in trials), 1)
+        space = fits.space
+        yield Front(space.rules, space.generated, fits.blend(genomes), losses, np.array(lost_share))
+        mail = pose(space, later, 1, message_weights(later, baseline))
+        past.append((_Test(fits, mail), len(train)))
+
+
+def _fit_recipes(
+    matrix: HitMatrix, baseline: RuleSet, config: Config, weights: tuple[Floats, Floats]
+) -> _Fits:
+    pinned = config.pinned
+    generated = choose_rules(matrix, baseline, pinned, weights) if config.generated_rules else []
+    space = build_space(matrix, baseline, pinned, generated)
+    problems = {}
+    for recency in {recipe.recency for recipe in RECIPES}:
+        emphasis = np.exp(recency * ages(matrix))
+        ham, spam = (each * emphasis / emphasis.mean() for each in weights)
+        problems[recency] = pose(space, matrix, HAM_WEIGHT, (ham, spam))
+    scores: list[Floats] = []
+    for recipe in RECIPES:
+        start = scores[0] if scores else None
+        scores.append(fit_recipe(space, problems[recipe.recency], recipe, start))
+    return _Fits(space, space.repair(np.array(scores)))
+
+
+def _evolve(tests: Sequence[_Test], rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def losses(genomes: Floats) -> Floats:
+        return _prior(genomes) + sum(test.weight * test.errors(genomes) for test in tests)
+
+    recipes = len(RECIPES)
+    even = np.column_stack([np.full((len(_SHIFTS), recipes), 0.5), _SHIFTS])
+    pure = np.vstack([np.c_[np.eye(recipes), np.full(recipes, shift)] for shift in (-1, 0, 1)])
+    lower, upper = (
+        np.append(np.zeros(recipes), _SHIFTS[0]),
+        np.append(np.ones(recipes), _SHIFTS[-1]),
+    )
+    search = Search(losses, lower, upper, np.vstack([even, pure]))
+    genomes = evolve(search, _METHOD, evaluations=EVALUATIONS, rng=rng).front()
+    return genomes, losses(genomes)
+
+
+def _prior(genomes: Floats) -> Floats:
+    """Held-out mail has few errors to learn from, so it must outweigh this to move a genome.
+
+    Alone, it is cheapest at an even blend and a shift of log(HAM_WEIGHT / ham_cost), which is
+    where a logistic fit puts the cut-off for that cost.
+    """
+    lean = np.exp(genomes[:, -1] / 2)
+    cut_off = _TRUST_IN_CUT_OFF * np.column_stack([lean / HAM_WEIGHT, 1 / lean])
+    unevenness = ((_shares(genomes) - 1 / len(RECIPES)) ** 2).sum(axis=1, keepdims=True)
+    return np.asarray(cut_off * (1 + _TRUST_IN_EVEN_BLEND * unevenness))
+
+
+def _shares(genomes: Floats) -> Floats:
+    parts = genomes[:, :-1] + 1e-9
+    return np.asarray(parts / parts.sum(axis=1, keepdims=True))

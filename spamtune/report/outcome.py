@@ -1,0 +1,143 @@
+"""A retune's result: for the terminal, as JSON and as a page."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from spamtune.model.outcome import Errors, Trial
+from spamtune.report.answer import effect
+from spamtune.report.figures import SET_NAMES
+from spamtune.report.headings import Headings
+from spamtune.report.page import make_report
+from spamtune.report.scores import RuleScores, ScoreBook, hit_counts
+from spamtune.retune.pipeline import Retuned
+from spamtune.store.proposal import tuning_to_json
+from spamtune.terminal import print_table, say
+from spamtune.text import counted
+from spamtune.verdict.chance import interval
+
+CHANGES_SHOWN = 12
+
+
+def print_outcome(retuned: Retuned) -> None:
+    outcome = retuned.outcome
+    if not outcome.trials:
+        return
+    trial, *twins = outcome.trials
+    say(
+        f"Score set {trial.score_set} ({SET_NAMES[trial.score_set]}), tuned by {outcome.algorithm} "
+        f"on {counted(outcome.ham, 'good message')} and {counted(outcome.spam, 'spam')}."
+    )
+    say()
+    say(
+        f"Each of {trial.stock.ham + trial.stock.spam:,} later messages was judged by scores fitted "
+        f"before it came. Against the stock scores, the new ones {effect(trial.stock, trial.proposed)}:"
+    )
+    say()
+    _print_errors(trial, outcome.ham_cost, is_tuned=bool(retuned.site.live.scores))
+    say()
+    say("Other trade-offs on the same mail (pick one with --ham-cost):")
+    say()
+    rows = [(f"{p.ham_cost:g}", *_errors(p.errors)) for p in trial.front]
+    print_table(["Ham cost", *_ERROR_HEADINGS], rows, "rrlrl")
+    if changes := _biggest_changes(retuned):
+        say()
+        say("Biggest changes, with the good mail and the spam that each rule hits:")
+        _print_changes(changes)
+    say()
+    say("Checks:")
+    for guard in trial.guards:
+        say(f"{'ok' if guard.passed else 'FAILED'}: {guard.detail}", indent=2, hang=2)
+    for sentence in (*map(_about_twin, twins), *outcome.advice):
+        say()
+        say(sentence)
+    if retuned.tuning.required_score != retuned.site.live.required_score:
+        say()
+        say(f"required_score becomes {retuned.tuning.required_score:g}.")
+
+
+def outcome_to_json(retuned: Retuned) -> dict[str, Any]:
+    proposal = retuned.proposal
+    changes = _biggest_changes(retuned) if retuned.outcome.trials else []
+    return {
+        **asdict(retuned.outcome),
+        "biggest_changes": [asdict(rule) | {"ham": h, "spam": s} for rule, h, s in changes],
+        "proposal": proposal
+        and {
+            "score_sets": proposal.score_sets,
+            "messages_to_teach": len(proposal.teach),
+            **tuning_to_json(proposal.tuning),
+        },
+    }
+
+
+_ERROR_HEADINGS = ("Good mail lost", "(95% range)", "Spam missed", "(95% range)")
+
+
+def _print_errors(trial: Trial, ham_cost: float, *, is_tuned: bool) -> None:
+    named = [("Stock", trial.stock), *[("Live *", trial.live)] * is_tuned, ("New", trial.proposed)]
+    rows = [(name, *_errors(errors), f"{errors.cost(ham_cost):,g}") for name, errors in named]
+    print_table(["Scores", *_ERROR_HEADINGS, "Cost"], rows, "lrlrlr")
+    say()
+    say(f"Cost counts a lost good message as {ham_cost:g} missed spams.")
+    if is_tuned:
+        say("* The live scores may have been fitted to this very mail, which flatters them.")
+
+
+def _errors(errors: Errors) -> list[str]:
+    cells = []
+    for count, total in (
+        (errors.false_positives, errors.ham),
+        (errors.false_negatives, errors.spam),
+    ):
+        low, high = interval(count, total)
+        digits = 2 if high < 0.1 else 1
+        cells += [f"{count:,} of {total:,}", f"{100 * low:.{digits}f}-{100 * high:.{digits}f}%"]
+    return cells
+
+
+def _biggest_changes(retuned: Retuned) -> list[tuple[RuleScores, int, int]]:
+    """A change is big if it is large and the rule is not rare."""
+    matrix = retuned.matrix
+    book = ScoreBook(retuned.site, retuned.tuning, matrix.score_set)
+    rules = [rule for rule in map(book.scores, sorted(book.tuned)) if rule.change]
+    hits = (hit_counts(matrix, book, [rule.name for rule in rules]) > 0).astype(np.int32)
+    ham, spam = ((rows @ hits).tolist() for rows in (~matrix.is_spam, matrix.is_spam))
+    changes = list(zip(rules, ham, spam, strict=True))
+    changes.sort(key=lambda each: -abs(each[0].change) * (each[1] + each[2]) ** 0.25)
+    return changes[:CHANGES_SHOWN]
+
+
+def _print_changes(changes: list[tuple[RuleScores, int, int]]) -> None:
+    width = max(len(rule.name) for rule, _, _ in changes)
+    say()
+    print(f"{'Rule':{width}}  {'Live':>6}  {'New':>6}  {'Good':>7}  {'Spam':>7}")
+    for rule, ham, spam in changes:
+        live = "-" if rule.live is None else f"{rule.live:.2f}"
+        print(f"{rule.name:{width}}  {live:>6}  {rule.proposed or 0:6.2f}  {ham:7,}  {spam:7,}")
+        if rule.description:
+            say(rule.description, indent=4)
+
+
+def _about_twin(trial: Trial) -> str:
+    name = f"Score set {trial.score_set}, used where Bayes has too little mail,"
+    failed = next((guard.detail for guard in trial.guards if not guard.passed), None)
+    if failed:
+        return f"{name} stays as it is. {failed}"
+    return f"{name} is tuned too: there the new scores {effect(trial.stock, trial.proposed)}."
+
+
+def report_of(
+    retuned: Retuned, *, headings: Headings | None = None, is_demo: bool = False
+) -> bytes:
+    return make_report(
+        retuned.site,
+        retuned.matrix,
+        retuned.outcome,
+        retuned.held_out,
+        retuned.proposal,
+        ham_cost=retuned.outcome.ham_cost,
+        headings=headings,
+        is_demo=is_demo,
+    ).html

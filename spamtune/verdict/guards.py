@@ -1,0 +1,166 @@
+"""The checks that a proposal must pass. Each says in a sentence what it found."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from spamtune.model.evidence import Floats, HitMatrix, Ints, Mask
+from spamtune.model.held_out import HeldOut
+from spamtune.model.outcome import Guard
+from spamtune.model.tuning import SiteRules, Tuning
+from spamtune.text import counted
+from spamtune.verdict.autolearn import mislearned
+from spamtune.verdict.chance import chance_of_gain, interval
+from spamtune.verdict.labels import label_belief
+from spamtune.verdict.metrics import area_under_curve, count_errors
+from spamtune.verdict.scoring import totals
+
+LEAST_MESSAGES = 50  # of each class
+LEAST_DISTINCT = 20  # of each class, once near-duplicates count as one
+LEAST_CONFIDENCE = 0.9
+_LEAST_RANKING = 0.75  # the area under the curve; labels drawn by lot give 0.5
+_SWAPPED_RANKING = 0.3
+_LEAST_DIFFERENCE = 0.25  # points
+_NEAR_THRESHOLD = 5.0  # points
+_LEAST_CAUGHT = 10  # labelled spams, to estimate how much spam the traffic holds
+_TRAFFIC_MARGIN = 1.5
+
+
+def enough_mail(matrix: HitMatrix) -> Guard:
+    needs = []
+    for noun, members in (("good message", ~matrix.is_spam), ("spam", matrix.is_spam)):
+        distinct = len(np.unique(matrix.duplicates[members]))
+        if (more := LEAST_MESSAGES - int(members.sum())) > 0:
+            needs.append(counted(more, f"more {noun}"))
+        elif (more := LEAST_DISTINCT - distinct) > 0:
+            needs.append(f"{counted(more, f'more {noun}')} unlike the others")
+    have = f"{(~matrix.is_spam).sum():,} good messages and {matrix.is_spam.sum():,} spams"
+    detail = f"There are {have}; label {' and '.join(needs)}." if needs else f"There are {have}."
+    return Guard("enough mail", not needs, detail)
+
+
+def labels_make_sense(held_out: HeldOut, without_bayes: Floats, is_spam: Mask) -> Guard:
+    """Bayes learns swapped labels as readily as right ones, so the other rules are asked too."""
+    name = "labels make sense"
+    if (area_under_curve(is_spam, without_bayes) or 0) < _SWAPPED_RANKING:
+        return Guard(name, False, "The good mail scores higher than the spam: are they swapped?")
+    ranking = area_under_curve(held_out.is_spam, held_out.proposed) or 0
+    detail = f"A spam outscores a good message {ranking:.1%} of the time."
+    if ranking < _LEAST_RANKING:
+        detail += " The rules cannot tell the two apart; check the labels with `spamtune review`."
+    return Guard(name, ranking >= _LEAST_RANKING, detail)
+
+
+def costs(is_spam: Mask, flagged: Mask, ham_cost: float) -> Floats:
+    return np.where(is_spam, ~flagged, ham_cost * flagged)
+
+
+def beats_stock(held_out: HeldOut, duplicates: Ints, ham_cost: float) -> Guard:
+    """The gain must also stand without the labels in doubt, or it comes from believing them."""
+    before = costs(held_out.is_spam, held_out.stock >= held_out.stock_threshold, ham_cost)
+    after = costs(held_out.is_spam, held_out.proposed >= held_out.proposed_threshold, ham_cost)
+    belief = label_belief(held_out.is_spam, held_out.stock)
+    gains = (before - after, (before - after) * belief)
+    confidence = min(chance_of_gain(each, duplicates, ham_cost) for each in gains)
+    detail = f"On held-out mail the errors cost {after.sum():,g}, against {before.sum():,g} untuned"
+    if confidence >= LEAST_CONFIDENCE:
+        return Guard("beats the stock scores", True, f"{detail}: a gain beyond chance.")
+    verdict = "no gain" if after.sum() >= before.sum() else "a gain that could be chance"
+    return Guard("beats the stock scores", False, f"{detail}: {verdict}. More mail may show one.")
+
+
+def good_mail_kept(held_out: HeldOut, ham_cost: float, max_fp_rate: float | None) -> Guard:
+    before = count_errors(held_out.is_spam, held_out.stock >= held_out.stock_threshold)
+    after = count_errors(held_out.is_spam, held_out.proposed >= held_out.proposed_threshold)
+    detail = (
+        f"{after.false_positives:,} of {counted(after.ham, 'good message')} would be lost, "
+        f"against {before.false_positives:,} untuned"
+    )
+    if max_fp_rate is not None and after.false_positives > max_fp_rate * after.ham:
+        return Guard("good mail kept", False, f"{detail}: more than max_fp_rate {max_fp_rate:g}.")
+    rises = after.false_positives > before.false_positives
+    if rises and after.cost(ham_cost) > before.cost(ham_cost):
+        return Guard("good mail kept", False, f"{detail}: more than the spam caught pays for.")
+    return Guard("good mail kept", True, f"{detail}.")
+
+
+def holds_at(held_out: HeldOut, thresholds: Iterable[float], ham_cost: float) -> list[Guard]:
+    guards = []
+    for level in sorted(set(thresholds) - {held_out.proposed_threshold}):
+        before, after = (
+            costs(held_out.is_spam, scores >= level, ham_cost).sum()
+            for scores in (held_out.stock, held_out.proposed)
+        )
+        detail = f"At {level:g} points the errors cost {after:,g}, against {before:,g} untuned."
+        guards.append(Guard(f"holds at {level:g}", bool(after <= before), detail))
+    return guards
+
+
+def none_rejected(held_out: HeldOut, levels: Iterable[float]) -> list[Guard]:
+    guards = []
+    for level in sorted(set(levels)):
+        before, after = (
+            int((scores[~held_out.is_spam] >= level).sum())
+            for scores in (held_out.stock, held_out.proposed)
+        )
+        detail = (
+            f"{counted(after, 'good message')} would reach {level:g}, against {before} untuned."
+        )
+        guards.append(Guard(f"no more rejected at {level:g}", after <= before, detail))
+    return guards
+
+
+def auto_learning(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
+    stock = Tuning(site.baseline.required_score)
+    before, after = (int(mislearned(matrix, site.baseline, t).sum()) for t in (stock, tuning))
+    detail = f"Bayes would mislearn {counted(after, 'labelled message')}, against {before} untuned."
+    if after > before:
+        detail += " Set bayes_auto_learn 0, or lower bayes_auto_learn_threshold_nonspam."
+    return Guard("auto-learning", after <= before, detail)
+
+
+def live_traffic(traffic: HitMatrix, labelled: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
+    """Far more newly flagged mail than the labels predict is good mail that nobody labelled."""
+    flagged, newly = _flagged_now_and_newly(traffic, site, tuning)
+    known_flagged, known_newly = _flagged_now_and_newly(labelled, site, tuning)
+    is_spam = labelled.is_spam
+    caught = int((known_flagged & is_spam).sum())
+    # Labelled mail is seldom a fair sample, so the spam in the traffic is reckoned from what
+    # the live scores catch of it.
+    spam_share = is_spam.mean()
+    if caught >= _LEAST_CAUGHT:
+        spam_share = min(flagged.mean() * is_spam.sum() / caught, 1)
+    expected = len(traffic) * (
+        spam_share * interval(known_newly[is_spam].sum(), is_spam.sum())[1]
+        + (1 - spam_share) * known_newly[~is_spam].mean()
+    )
+    unlabelled = int((newly & (traffic.keys == "")).sum())
+    passed = bool(unlabelled <= _TRAFFIC_MARGIN * expected + 3 * math.sqrt(expected + 1))
+    detail = (
+        f"Of {counted(int((~flagged).sum()), 'message')} delivered lately, {unlabelled:,} without "
+        f"a label would newly be flagged; the labelled mail predicts up to {expected:,.0f}."
+    )
+    if not passed:
+        detail += " They may be good mail: `spamtune review` lists them; label some."
+    return Guard("live traffic", passed, detail)
+
+
+def worth_a_reload(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
+    live, proposed = (
+        totals(matrix, site.baseline, t) - t.required_score for t in (site.live, tuning)
+    )
+    changed = int(((live >= 0) != (proposed >= 0)).sum())
+    moves = (proposed - live)[np.minimum(np.abs(live), np.abs(proposed)) < _NEAR_THRESHOLD]
+    difference = float(np.sqrt(np.mean(moves**2))) if len(moves) else 0.0
+    passed = difference >= _LEAST_DIFFERENCE or changed > len(matrix) // 1000
+    detail = (
+        f"Against the live scores, {counted(changed, 'labelled verdict')} would change, and totals "
+        f"near the threshold would move by {difference:.2f}"
+    )
+    return Guard("worth a reload", passed, detail + ("." if passed else ": they are up to date."))
+
+
+def _flagged_now_and_newly(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> tuple[Mask, Mask]:
+    now, then = (totals(matrix, site.baseline, t) >= t.required_score for t in (site.live, tuning))
+    return now, then & ~now
