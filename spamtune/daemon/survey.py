@@ -20,13 +20,14 @@ from spamtune.deploy import history
 from spamtune.deploy.site import read_site
 from spamtune.errors import SpamtuneError
 from spamtune.evidence.intake import take_in
+from spamtune.evidence.lookups import look_up_fresh
 from spamtune.evidence.matching import match_scans
 from spamtune.evidence.spool import take_in_scans
 from spamtune.mail.folders import expand
 from spamtune.model.inputs import Inputs
 from spamtune.model.mail import Label
 from spamtune.model.tuning import SiteRules
-from spamtune.store import live
+from spamtune.store import live, lookups
 from spamtune.store.database import open_database
 from spamtune.store.monitor import load_shadow, save_shadow
 from spamtune.store.proposal import load_proposal
@@ -40,17 +41,18 @@ def survey(config: Config) -> Findings:
         site = None
         try:  # labels are taken in whatever state the rules are in
             site = read_site(config)
+            notes += look_up_fresh(database, config, intake.mail)
             _update_shadow(database, config, site)
         except SpamtuneError as error:
             notes.append(str(error))
-        matched = live.summary(database).matched
+        recorded = f"{live.summary(database).matched}-{lookups.count(database)}"
     fingerprint = site.baseline.fingerprint if site else ""
     setup = (fingerprint, replace(config, daemon=Daemon()), version("spamtune"))
     spam = sum(message.label is Label.SPAM for message in intake.mail)
     return Findings(
         fingerprint=fingerprint,
         setup=hashlib.sha256(ascii(setup).encode()).hexdigest(),
-        labels=f"{intake.fingerprint}-{matched}",
+        labels=f"{intake.fingerprint}-{recorded}",
         ham=len(intake.mail) - spam,
         spam=spam,
         directories=_directories(config, site),

@@ -1,4 +1,4 @@
-"""Hits as they were at delivery, from the plug-in's records or else from verdict headers."""
+"""Hits as they were at delivery, from the plug-in, else verdict headers, else look-ups."""
 
 import bisect
 import sqlite3
@@ -12,6 +12,7 @@ from spamtune.evidence import trust
 from spamtune.evidence.coverage import coverage
 from spamtune.evidence.headers import Verdict
 from spamtune.evidence.live import rules_in_force
+from spamtune.evidence.lookups import looked_up
 from spamtune.evidence.matching import match_scans
 from spamtune.evidence.records import parse_record
 from spamtune.evidence.spool import take_in_scans
@@ -60,7 +61,9 @@ def recorded_hits(
     marked = _from_headers(database, config, baseline, mail, rescanned, header_notes)
     if len(logged) < len(mail):
         notes += header_notes
-    return Recorded(marked | logged, notes)
+    found = marked | logged
+    rest = [message for message in mail if message.key not in found]
+    return Recorded(found | _from_lookups(database, baseline, rest, rescanned, notes), notes)
 
 
 def _from_plugin(
@@ -105,6 +108,23 @@ def _from_headers(
         key: _as_delivery(verdict, baseline, existed(key), bayes_rules)
         for key, verdict in trust.with_network_tests(verdicts, baseline, notes).items()
     }
+
+
+def _from_lookups(
+    database: sqlite3.Connection,
+    baseline: RuleSet,
+    mail: Sequence[Mail],
+    rescanned: Mapping[str, Collection[str]],
+    notes: list[str],
+) -> dict[str, Delivery]:
+    found = looked_up(database, baseline, {message.key for message in mail}, notes)
+    if found and not (covered := coverage(mail, found, rescanned)).is_even:
+        notes.append(
+            f"Ignored spamtune's own look-ups, which cover {covered}. Label both kinds of mail "
+            "soon after delivery, or install the plug-in."
+        )
+        return {}
+    return {k: Delivery(Origin.LOOKUP, v.hits, v.evaluated, 0, None) for k, v in found.items()}
 
 
 def _rules_at_delivery(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from spamtune.evidence.records import LONGEST_RECORD, MOST_HITS, parse_record
 from spamtune.evidence.spool import take_in_scans
 from spamtune.model.evidence import Origin
-from spamtune.store import live, messages
+from spamtune.store import live, lookups, messages
 from spamtune.store.database import open_database
 from tests.service.logged import evidence, log_scan, record, rule, rule_set
 from tests.support.service import message
@@ -240,3 +240,18 @@ def test_old_mail_and_internal_mail_without_records_are_no_bias(site):
             site.file("spam", f"spam{number}", message(number, spam=True))
     found, notes = evidence(site, rescans={str(n): ["ALL_TRUSTED"] for n in range(40, 60, 2)})
     assert (len(found), notes) == (20, [])
+
+
+@pytest.mark.parametrize(("fresh_ham", "used"), [(10, 20), (2, 0)])
+def test_own_look_ups_fill_in_unless_they_cover_one_class(site, fresh_ham, used):
+    for number in range(10):
+        site.file("ham", f"ham{number}", message(number))
+        site.file("spam", f"spam{number}", message(number, spam=True))
+    evidence(site)
+    with open_database(site.state) as database:
+        for mail in messages.current_mail(database):
+            if mail.label == "spam" or int(mail.path[-1]) < fresh_ham:
+                lookups.save(database, mail.key, {"BLOCKLIST": mail.label == "spam"}, time.time())
+    found, notes = evidence(site)
+    assert [delivery.origin for delivery in found.values()] == [Origin.LOOKUP] * used
+    assert bool(notes) == (not used)
