@@ -63,7 +63,7 @@ def _translate_class(text: bytes, is_wide: bool) -> bytes:
     if not items:
         return rb"[\x00-\xff]" if opening == b"[^" else _NEVER
     # PCRE2 would take `[.,.]` for POSIX syntax.
-    is_ambiguous = items[:1] in b"^.=:" and not re.fullmatch(rb":\w+:", items)
+    is_ambiguous = items[:1] in b"^.=:" and not re.fullmatch(rb"([.=:])\w+\1", items)
     return opening + b"\\" * is_ambiguous + items + b"]"
 
 

@@ -1,11 +1,11 @@
-"""Spread a scan over workers, after checking a sample of it."""
+"""Spread a scan over workers, and check a sample of it before any result gets out."""
 
 import logging
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from spamtune.engine.cache import filters_for
 from spamtune.engine.doubts import doubts
@@ -13,8 +13,8 @@ from spamtune.evidence import reference
 from spamtune.evidence.job import Job, Read, Results
 from spamtune.evidence.native import sample
 from spamtune.evidence.native.demotions import demote, demoted
-from spamtune.evidence.native.worker import Answer, Batch, Setup, program_for, start
-from spamtune.model.scans import Failed
+from spamtune.evidence.native.worker import Answers, Batch, Setup, program_for, start
+from spamtune.model.scans import Failed, Scanned
 from spamtune.parallel import core_count, map_with_workers
 from spamtune.spamassassin.install import is_installed
 from spamtune.text import plain
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _MESSAGES_IN_A_BATCH = 256
 _BYTES_IN_A_BATCH = 4 << 20
 _FEW_MESSAGES = 12  # SpamAssassin, which must start anyway, is then as quick alone
+
+Answer = tuple[str, Scanned | Failed | None]  # None if its batch killed the worker
 
 
 def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
@@ -44,24 +46,22 @@ def _checked_scan(
     job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool, *, after_disagreement: bool
 ) -> Results:
     setup = _setup(job, keys, read, has_spamassassin)
-    sampled = sample.choose(job, keys, after_disagreement=after_disagreement) * has_spamassassin
-    # The sample goes first and answers come in order, so no unchecked result gets out.
-    batches = chain(_batches(sampled, read, is_sample=True), _batches(keys, read))
+    sampled = sample.choose(job, keys, after_disagreement) if has_spamassassin else []
+    batches = chain(
+        _batches(sampled, read, for_spamassassin=True),
+        _batches(dict.fromkeys([*sampled, *keys]), read),
+    )
     workers = math.ceil(len(keys) / _MESSAGES_IN_A_BATCH) + bool(sampled)
-    suspects: list[str] = []
     with closing(_answers(setup, batches, workers)) as answers:
-        for answer in answers:
-            if answer.disagreements:
-                break
-            if answer.results is None:
-                suspects += answer.keys
-            else:
-                yield from zip(answer.keys, answer.results, strict=True)
-    if answer.disagreements:
-        _demote(job, answer.disagreements)
+        theirs, ours = (dict(islice(answers, len(sampled))) for _ in range(2))
+        at_fault = sample.disagreements(job, ours, theirs) - setup.distrusted
+        if not at_fault:
+            unanswered = yield from _answered(chain(ours.items(), answers))
+    if at_fault:
+        _demote(job, at_fault)
         yield from _checked_scan(job, keys, read, has_spamassassin, after_disagreement=True)
-    elif suspects:
-        yield from _one_by_one(setup, suspects, read)
+    elif unanswered:
+        yield from _one_by_one(setup, unanswered, read)
 
 
 def _setup(job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool) -> Setup:
@@ -71,41 +71,53 @@ def _setup(job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool) ->
     return Setup(job, distrusted, filters, first, has_spamassassin)
 
 
-def _batches(keys: Sequence[str], read: Read, *, is_sample: bool = False) -> Iterator[Batch]:
-    batch, size = Batch([], [], is_sample), 0
+def _batches(keys: Iterable[str], read: Read, *, for_spamassassin: bool = False) -> Iterator[Batch]:
+    messages, size = {}, 0
     for key in keys:
-        batch.keys.append(key)
-        batch.messages.append(read(key))
-        size += len(batch.messages[-1])
-        if len(batch.keys) == _MESSAGES_IN_A_BATCH or size >= _BYTES_IN_A_BATCH:
-            yield batch
-            batch, size = Batch([], [], is_sample), 0
-    if batch.keys:
-        yield batch
+        messages[key] = read(key)
+        size += len(messages[key])
+        if len(messages) == _MESSAGES_IN_A_BATCH or size >= _BYTES_IN_A_BATCH:
+            yield Batch(messages, for_spamassassin)
+            messages, size = {}, 0
+    if messages:
+        yield Batch(messages, for_spamassassin)
 
 
 def _answers(
     setup: Setup, batches: Iterator[Batch], most_workers: int
 ) -> Generator[Answer, None, None]:
+    """In the order of the batches."""
     settings = setup.job.config.scan
-    return map_with_workers(
-        partial(start, setup),
-        batches,
-        jobs=min(settings.jobs or core_count(), most_workers),
-        cluster=settings.cluster,
-        if_fatal=lambda batch: Answer([] if batch.is_sample else batch.keys, None),
+    jobs = min(settings.jobs or core_count(), most_workers)
+    results = map_with_workers(
+        partial(start, setup), batches, jobs=jobs, cluster=settings.cluster, if_fatal=_no_answers
     )
+    with closing(results):
+        for answers in results:
+            yield from answers.items()
+
+
+def _no_answers(batch: Batch) -> Answers:
+    return dict.fromkeys(batch.messages)
+
+
+def _answered(
+    answers: Iterable[Answer],
+) -> Generator[tuple[str, Scanned | Failed], None, list[str]]:
+    """Yield the results, and return the keys that have none."""
+    unanswered = []
+    for key, result in answers:
+        if result is None:
+            unanswered.append(key)
+        else:
+            yield key, result
+    return unanswered
 
 
 def _one_by_one(setup: Setup, keys: list[str], read: Read) -> Results:
-    """Find which messages of a batch were to blame for its worker's death."""
-    culprits = []
-    with closing(_answers(setup, (Batch([key], [read(key)]) for key in keys), 1)) as answers:
-        for answer in answers:
-            if answer.results is None:
-                culprits += answer.keys
-            else:
-                yield from zip(answer.keys, answer.results, strict=True)
+    """Find which messages were to blame for a worker's death."""
+    with closing(_answers(setup, (Batch({key: read(key)}) for key in keys), 1)) as answers:
+        culprits = yield from _answered(answers)
     if setup.has_spamassassin:
         yield from reference.scan(setup.job, culprits, read)
     else:

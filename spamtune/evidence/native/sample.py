@@ -1,6 +1,6 @@
 """Check the engine against SpamAssassin on some of a scan's messages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from spamtune.engine.release import FOLLOWED_VERSION
 from spamtune.evidence.job import Job
@@ -14,33 +14,27 @@ MESSAGES_FOR_EACH_SAMPLED = 400
 CAUTION = 10  # times as many for another version, and after a disagreement
 
 
-def choose(job: Job, keys: Sequence[str], *, after_disagreement: bool) -> list[str]:
+def choose(job: Job, keys: Sequence[str], after_disagreement: bool) -> list[str]:
     """Keys are digests of the mail, so the lowest are a random choice that can be repeated."""
     size = min(SMALLEST_SAMPLE + len(keys) // MESSAGES_FOR_EACH_SAMPLED, LARGEST_SAMPLE)
     is_cautious = after_disagreement or job.rules.version != FOLLOWED_VERSION
     return sorted(keys)[: size * CAUTION if is_cautious else size]
 
 
-class Comparison:
-    def __init__(self, job: Job) -> None:
-        self._rules = job.rules.rules
-        # Their hits depend on what the process has scanned before; see `Scanner.begin_with`.
-        templates = (name for name in job.names if uses_a_tag(self._rules[name]))
-        self._compared = job.names - job.rules.with_dependents(templates)
-
-    def disagreements(self, ours: Scanned, theirs: Scanned) -> set[str]:
-        """The rules at fault, without the metas that only follow them."""
-        differing = {
-            name
-            for name in self._compared.intersection({*ours.hits, *theirs.hits}) - ours.unknown
-            if ours.hits.get(name) != theirs.hits.get(name)
-        }
-        at_fault = {
-            name for name in differing if differing.isdisjoint(self._rules[name].depends_on)
-        }
-        if ours.tokens and theirs.tokens and _comparable(ours.tokens) != _comparable(theirs.tokens):
-            at_fault.add(TOKENS)
-        return at_fault
+def disagreements(job: Job, ours: Mapping[str, object], theirs: Mapping[str, object]) -> set[str]:
+    """The rules at fault on any message, without the metas that only follow them."""
+    rules = job.rules.rules
+    # Their hits depend on what the process has scanned before; see `Scanner.begin_with`.
+    templates = [name for name in job.names if uses_a_tag(rules[name])]
+    compared = job.names - job.rules.with_dependents(templates)
+    at_fault: set[str] = set()
+    for key, one in ours.items():
+        if isinstance(one, Scanned) and isinstance(other := theirs[key], Scanned):
+            differing = compared & {name for name, _ in one.hits.items() ^ other.hits.items()}
+            at_fault |= {name for name in differing if differing.isdisjoint(rules[name].depends_on)}
+            if one.tokens and other.tokens and _comparable(one.tokens) != _comparable(other.tokens):
+                at_fault.add(TOKENS)
+    return at_fault
 
 
 def _comparable(tokens: BayesTokens) -> tuple[object, ...]:

@@ -1,10 +1,12 @@
 """What one process does with a batch of messages."""
 
+import gc
 import signal
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
@@ -14,12 +16,12 @@ from spamtune.engine.steps import Findings
 from spamtune.evidence.job import Job
 from spamtune.evidence.native.demotions import TOKENS
 from spamtune.evidence.native.handover import Handover
-from spamtune.evidence.native.sample import Comparison
 from spamtune.model.scans import Failed, Scanned
 
 # Without SpamAssassin, a rule that is unknown for one message keeps its score. A message that
 # would do that to more rules than this is left out instead.
 MOST_UNKNOWN_RULES = 50
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,11 @@ class Setup:
 
 @dataclass(frozen=True)
 class Batch:
-    keys: list[str]
-    messages: list[bytes]
-    is_sample: bool = False
+    messages: Mapping[str, bytes]  # by key
+    for_spamassassin: bool = False
 
 
-@dataclass(frozen=True)
-class Answer:
-    keys: list[str]
-    results: Sequence[Scanned | Failed] | None  # None if the batch killed its worker
-    disagreements: set[str] = field(default_factory=set)
+Answers = Mapping[str, Scanned | Failed | None]
 
 
 def program_for(job: Job, distrusted: Collection[str]) -> Program:
@@ -52,7 +49,7 @@ def program_for(job: Job, distrusted: Collection[str]) -> Program:
 
 
 @contextmanager
-def start(setup: Setup) -> Iterator[Callable[[Batch], Answer]]:
+def start(setup: Setup) -> Iterator[Callable[[Batch], Answers]]:
     with Handover(setup.job) as handover:
         yield _Worker(setup, handover).work_on
 
@@ -61,31 +58,38 @@ class _Worker:
     def __init__(self, setup: Setup, handover: Handover) -> None:
         self._setup = setup
         self._handover = handover
-        self._program = program_for(setup.job, setup.distrusted)
-        self._scanner = Scanner(self._program, setup.filters)
-        self._wants_tokens = setup.job.tokens and TOKENS not in setup.distrusted
-        with self._time_limit():
-            self._scanner.begin_with(setup.first_messages)
 
-    def work_on(self, batch: Batch) -> Answer:
-        findings = [*map(self._examine, batch.messages)]
-        results = self._scanner.conclude(findings)
-        if batch.is_sample:
-            return Answer([], [], self._check(batch.messages, results))
+    def work_on(self, batch: Batch) -> Answers:
+        messages = list(batch.messages.values())
+        results = (
+            map(self._handover.scan_fully, messages)
+            if batch.for_spamassassin
+            else self._scan(messages)
+        )
+        return dict(zip(batch.messages, results, strict=True))
+
+    def _scan(self, messages: list[bytes]) -> list[Scanned | Failed]:
+        scanner, findings = self._scanner, []
+        with_tokens = self._setup.job.tokens and TOKENS not in self._setup.distrusted
+        for data in messages:
+            with self._time_limit():
+                findings.append(scanner.examine(data, with_tokens=with_tokens))
+        results = scanner.conclude(findings)
         if self._setup.has_spamassassin:
-            return Answer(batch.keys, self._handover.complete(batch.messages, results))
-        return Answer(batch.keys, [*map(self._unless_obscure, findings, results)])
+            return self._handover.complete(messages, results)
+        return [*map(self._unless_obscure, findings, results)]
 
-    def _examine(self, data: bytes) -> Findings:
-        with self._time_limit():
-            return self._scanner.examine(data, with_tokens=self._wants_tokens)
+    @cached_property
+    def _program(self) -> Program:
+        return program_for(self._setup.job, self._setup.distrusted)
 
-    def _check(self, messages: list[bytes], results: list[Scanned]) -> set[str]:
-        comparison, found = Comparison(self._setup.job), set()
-        for data, ours in zip(messages, results, strict=True):
-            if isinstance(theirs := self._handover.scan_fully(data), Scanned):
-                found |= comparison.disagreements(ours, theirs)
-        return found
+    @cached_property
+    def _scanner(self) -> Scanner:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        scanner = Scanner(self._program, self._setup.filters)
+        scanner.begin_with(self._setup.first_messages)
+        gc.freeze()  # or the collector would walk all of the rules again and again
+        return scanner
 
     def _unless_obscure(self, findings: Findings, result: Scanned) -> Scanned | Failed:
         if len(findings.unknown) - len(self._program.not_native) > MOST_UNKNOWN_RULES:

@@ -23,7 +23,7 @@ ACCEPTED = rb"""
 m!a/b! qr/xy/ /\#hash/ /XY/ii /xy/p /(x)y/n /(?i)XY/ /(?i:X)Y/ /(?^i:XY)/ /(?-i:X)y/i
 /(?\#c)xy/ /(?P<n>x)y/ /(?|(x)|(z))y/ /x(?:)y/ /(?>ab)+\n/ /(?:ab)++ab/ /(?<=c|xx?)y/
 /(?<!x)y/ /x(?!y)/ /x{,2}y/ /xq{0}y/ /(?:ab){2}/ /(?:ab){3,}/ /(a)?(?(1)b|c)/ /\N{2}ss/ //
-/x$?y/ /\b?xy/ /x[.y.]/ /x[=y=]/ /x[:-y:]/
+/x$?y/ /\b?xy/ /x[.,y.]/ /x[=,y=]/ /x[:-y:]/
 """.split()
 ACCEPTED += [rb"/x y/x", rb"/x\ y|x[ ]y/x", rb"/x y \# z/x", rb"/[x ]y/xx", rb"/(?:ab){ 2 }/"]
 
