@@ -12,6 +12,7 @@ from spamtune.optimise import satrain
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
 from spamtune.optimise.policy import build_problem
 from spamtune.optimise.problem import Problem
+from spamtune.retune.propose import propose
 from spamtune.study.result import Result
 from spamtune.study.rivals import programs, spambayes
 from spamtune.study.round import Round, within
@@ -36,8 +37,6 @@ def _optimiser(name: str, round: Round, rng: np.random.Generator) -> Result:
 
 def _auto(round: Round, rng: np.random.Generator) -> Result:
     """Just as `tune` runs it, guards and all. A refusal leaves the stock scores."""
-    from spamtune.retune.propose import propose
-
     corpus = round.corpus
     config = replace(corpus.config, algorithm="auto", seed=int(rng.integers(2**31)))
     matrices = {m.score_set: m.take(round.split.train) for m in corpus.twins}

@@ -1,7 +1,7 @@
 """The papers' figures, for one scheme's standings."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from spamtune.model.evidence import Floats, HitMatrix
 from spamtune.study.attainment import attainment, staircases
 from spamtune.study.breakdown import error_rates
 from spamtune.study.standings import Standing
-from spamtune.verdict.metrics import TCR_HAM_COSTS, by_week
+from spamtune.verdict.metrics import TCR_HAM_COSTS, Measures, by_week
 
 _PANEL_INCHES = 3.4
 _PANELS_IN_A_ROW = 3
 _MOST_GRID_LINES = 400
+_MESSAGES_FOR_A_RATE = 10
 _MARKERS = "osD^vP*X"
 
 
@@ -115,10 +116,10 @@ class _Plots:
         days = np.array(list(weeks), dtype="datetime64[D]")
         for standing in self.standings:
             rates = error_rates(standing, weeks).values()
-            for axes, measure in zip(panels, ("ham_error", "spam_error"), strict=True):
-                percent = 100 * np.array([week[measure] for week in rates], dtype=float)
+            for axes, label in zip(panels, ("ham", "spam"), strict=True):
+                percent = _weekly_percent(rates, label)
                 axes.plot(days, percent, marker=".", linewidth=1, **self.styles[standing.name])
-                axes.set_ylabel(f"{measure.replace('_', ' ').capitalize()}, %")
+                axes.set_ylabel(f"{label.capitalize()} error, %")
         panels[0].set_title("Errors by week of delivery")
         panels[1].tick_params(axis="x", labelrotation=30)
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
@@ -152,6 +153,13 @@ class _Plots:
         limits = (-0.02 * self.window, self.window)
         axes.set(title=_literal(title), xlim=limits, ylim=limits)
         _name_errors(axes)
+
+
+def _weekly_percent(weeks: Iterable[Measures], label: str) -> Floats:
+    """A gap for a week with unusually little mail, where one error would dwarf all the rest."""
+    counts, rates = np.array([(w[label], w[f"{label}_error"]) for w in weeks], dtype=float).T
+    enough = min(_MESSAGES_FOR_A_RATE, counts.mean())
+    return np.where(counts >= enough, 100 * rates, np.nan)
 
 
 def _panels(count: int, *, width: float = 1, height: float = 1) -> tuple[Figure, list[Axes]]:

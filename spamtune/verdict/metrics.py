@@ -10,6 +10,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from spamtune.model.evidence import Floats, HitMatrix, Ints, Mask
+from spamtune.model.held_out import HeldOut
 from spamtune.model.outcome import Errors
 
 TCR_HAM_COSTS = (1, 9, 999)
@@ -122,12 +123,12 @@ def _at_the_mix(errors: Errors, weights: Weights) -> float | None:
     )
 
 
-def by_mailbox(matrix: HitMatrix) -> dict[str, Ints]:
+def by_mailbox(matrix: HitMatrix | HeldOut) -> dict[str, Ints]:
     """Each mailbox's rows."""
     return _rows_by(enumerate(matrix.mailboxes))
 
 
-def by_week(matrix: HitMatrix) -> dict[str, Ints]:
+def by_week(matrix: HitMatrix | HeldOut) -> dict[str, Ints]:
     """Each week's rows, under the date of its Monday in UTC. Undated mail is left out."""
     dated = np.flatnonzero((matrix.received > 0) & (matrix.received < _LAST_TIME))
     weeks = ((matrix.received[dated] // _DAY - 4) // 7).tolist()
