@@ -23,7 +23,7 @@ def band(name, low, high):
 
 def rule_set(*extra):
     rules = [
-        rule("BLOCKLIST", (0, 2.5, 0, 2.5), "net"),
+        rule("RCVD_IN_BL", (0, 2.5, 0, 2.5), "net"),
         rule("__LISTED", 1, "net"),
         rule("OFFER", 1.5),
         *(rule(name) for name in ("A", "B", "C", "AWL")),

@@ -35,7 +35,7 @@ def exim(preview="Hello"):
         " Content analysis details:   (14.0 points, 5.0 required)\n"
         " pts rule name              description\n"
         " ---- ---------------------- ---------\n"
-        "  12 BLOCKLIST              RBL: listed for\n"
+        "  12 RCVD_IN_BL              RBL: listed for\n"
         "                            40 to 60 days\n"
         " -0.5 AWL                   AWL: adjusted\n"
         "  0.0 A                     BODY: a\n"
@@ -49,15 +49,15 @@ def verdicts(headers):
 @pytest.mark.parametrize(
     ("headers", "hits", "offset"),
     [
-        (stock("A,\n\tBLOCKLIST,B,B"), {"A": 1, "B": 2, "BLOCKLIST": 1}, 0),
+        (stock("A,\n\tBLOCKLIST,B,B"), {"A": 1, "B": 2, "RCVD_IN_BL": 1}, 0),
         (stock("none"), {}, 0),
         (stock("A=1.2,AWL=-0.25").replace(b"\n", b"\r\n"), {"A": 1, "AWL": 1}, -0.25),
-        (amavis("A=1.2,\n\tAWL=-0.1, BLOCKLIST=2"), {"A": 1, "AWL": 1, "BLOCKLIST": 1}, -0.1),
+        (amavis("A=1.2,\n\tAWL=-0.1, RCVD_IN_BL=2"), {"A": 1, "AWL": 1, "RCVD_IN_BL": 1}, -0.1),
         (amavis("none"), {}, 0),
-        (exim(), {"BLOCKLIST": 1, "AWL": 1, "A": 1}, -0.5),
+        (exim(), {"RCVD_IN_BL": 1, "AWL": 1, "A": 1}, -0.5),
         (
             exim("\n pts rule name description\n -9.0 B trusted"),
-            {"BLOCKLIST": 1, "AWL": 1, "A": 1},
+            {"RCVD_IN_BL": 1, "AWL": 1, "A": 1},
             -0.5,
         ),
     ],
@@ -89,15 +89,15 @@ def site(site):
     site.configure(live={"trusted_hosts": [HOST.upper() + "."]})
     for number in range(10):
         site.file("ham", f"ham{number}", stock("none") + message(number))
-        site.file("spam", f"spam{number}", stock("BLOCKLIST") + message(number, spam=True))
+        site.file("spam", f"spam{number}", stock("RCVD_IN_BL") + message(number, spam=True))
     return site
 
 
 def test_a_header_gives_scored_rules_but_no_sub_rules(site):
     found, notes = evidence(site)
     assert (len(found), notes) == (20, [])
-    assert (found["spam1"].origin, found["spam1"].hits) == (Origin.HEADER, {"BLOCKLIST": 1})
-    assert "BLOCKLIST" in found["ham1"].evaluated
+    assert (found["spam1"].origin, found["spam1"].hits) == (Origin.HEADER, {"RCVD_IN_BL": 1})
+    assert "RCVD_IN_BL" in found["ham1"].evaluated
     assert "__LISTED" not in found["ham1"].evaluated
 
 
@@ -114,7 +114,7 @@ def test_no_header_is_believed_until_its_host_is_listed(site):
         (stock("none", "mx.elsewhere.test"), [], None),
         (stock("none", f"{HOST}.elsewhere.test"), [], None),
         (b"X-Spam-Status: No, score=0 tests=none\n", [], None),
-        (stock("BLOCKLIST") + stock("none"), [], "doubled"),
+        (stock("RCVD_IN_BL") + stock("none"), [], "doubled"),
         (exim() + stock("none"), [], "doubled"),
         (stock("none"), ["OFFER"], "disagree"),
         (stock("A,B,C"), ["A"], "disagree"),
@@ -130,7 +130,7 @@ def test_a_doubtful_header_is_ignored(site, headers, local_hits, complaint):
 def test_a_rule_rewritten_since_does_not_discredit_the_headers(site):
     rescans = {f"ham{number}": ["A"] for number in range(10)}
     for number in range(10):
-        site.file("spam", f"spam{number}", stock("BLOCKLIST,B,C") + message(number, text="b c"))
+        site.file("spam", f"spam{number}", stock("RCVD_IN_BL,B,C") + message(number, text="b c"))
         rescans[f"spam{number}"] = ["B", "C"]
     found, notes = evidence(site, rescans=rescans)
     assert ("ham1" in found, notes) == (True, [])
@@ -166,7 +166,7 @@ def test_the_plug_in_goes_before_a_header(site):
 
 def test_a_host_without_network_tests_gives_no_misses(site):
     for file in site.spam.iterdir():
-        file.write_bytes(file.read_bytes().replace(b"BLOCKLIST", b"none"))
+        file.write_bytes(file.read_bytes().replace(b"RCVD_IN_BL", b"none"))
     found, (note,) = evidence(site)
     assert found == {}
     assert "none shows a network test" in note
@@ -181,7 +181,7 @@ def test_headers_that_good_mail_mostly_lacks_are_not_learned_from(site, marked, 
         headers = amavis("none", level) if number < marked else b""
         site.file("ham", f"ham{number}", headers + message(number))
         site.file(
-            "spam", f"spam{number}", amavis("BLOCKLIST=2", level) + message(number, spam=True)
+            "spam", f"spam{number}", amavis("RCVD_IN_BL=2", level) + message(number, spam=True)
         )
     found, notes = evidence(site)
     assert len(found) == (10 + marked if is_used else 0)
@@ -193,9 +193,9 @@ def test_amavis_without_a_virus_scanner_is_known_by_its_received_line(site):
         f"Received: from {HOST} ([127.0.0.1]) by localhost ({HOST} [127.0.0.1])\n"
         "\t(amavis, port 10024) with ESMTP id 1\n"
     )
-    status = amavis("BLOCKLIST=2").partition(b"\n")[2]
+    status = amavis("RCVD_IN_BL=2").partition(b"\n")[2]
     site.file("spam", "one", status + relay.encode() + message(5, text="relayed"))
-    assert evidence(site)[0]["one"].hits == {"BLOCKLIST": 1}
+    assert evidence(site)[0]["one"].hits == {"RCVD_IN_BL": 1}
 
 
 @pytest.mark.needs("spamd", "spamc")
@@ -211,4 +211,4 @@ def test_the_real_markup_and_report_are_read(networked):
     as_exim_adds_it = b"X-Spam_report: " + report.strip().replace(b"\n", b"\n ") + b"\n" + spam
     for delivered in (wrapped, as_exim_adds_it):
         (verdict,) = read_verdicts(clean(delivered).verdicts)
-        assert (verdict.host, verdict.hits) == (HOST, {"BLOCKLIST": 1, "OFFER": 1})
+        assert (verdict.host, verdict.hits) == (HOST, {"RCVD_IN_BL": 1, "OFFER": 1})

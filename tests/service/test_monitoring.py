@@ -26,7 +26,7 @@ from spamtune.verdict.scoring import totals
 from tests.service.logged import BASELINE, evidence, log_scan, rule, rule_set
 from tests.support.service import message
 
-STRICT = Tuning(5, {"BLOCKLIST": (0, 2.5, 0, 5)})
+STRICT = Tuning(5, {"RCVD_IN_BL": (0, 2.5, 0, 5)})
 PROPOSAL = Proposal(STRICT, BASELINE.fingerprint, (3,), created=1000)
 
 
@@ -45,7 +45,7 @@ def note_in_history(site, number, action="apply", **changes):
 
 def test_traffic_has_the_complete_scans_of_one_set(site):
     assert live_traffic(site) is None
-    hits = {"BLOCKLIST": 1, "A": 2, "AWL": 1, "SPAMTUNE_X": 1}
+    hits = {"RCVD_IN_BL": 1, "A": 2, "AWL": 1, "SPAMTUNE_X": 1}
     log_scan(site.log, message(1), hits=hits, score=9, dynamic={"AWL": -0.25}, bayes=0.5)
     log_scan(site.log, message(2))
     log_scan(site.log, message(3), set=1)
@@ -60,7 +60,7 @@ def test_traffic_has_the_complete_scans_of_one_set(site):
 
 
 def test_shadow_scores_include_generated_rules(site):
-    log_scan(site.log, message(1), hits={"BLOCKLIST": 1, "__LISTED": 1})
+    log_scan(site.log, message(1), hits={"RCVD_IN_BL": 1, "__LISTED": 1})
     log_scan(site.log, message(2), hits={"A": 5}, bayes=0.1)
     log_scan(site.log, message(3), hits={"A": 6})
     log_scan(site.log, message(4))
@@ -76,7 +76,7 @@ def test_shadow_scores_include_generated_rules(site):
 @pytest.mark.parametrize(("distinct", "is_harm"), [(True, True), (False, False)])
 def test_drift_counts_mail_labelled_since_the_apply(site, distinct, is_harm):
     for number in range(6):
-        log_scan(site.log, message(number), hits={"BLOCKLIST": 1})
+        log_scan(site.log, message(number), hits={"RCVD_IN_BL": 1})
     labels = [Label.HAM] * 5 + [Label.SPAM]
     mail = [
         Mail(str(row), label, "", "", None, 1999 if row == 0 else 2001, "", b"")

@@ -61,10 +61,10 @@ def test_a_scan_under_spamd_is_recorded_without_any_text(networked):
         "required": 5,
         "bayes": None,
         "dynamic": {},
-        "hits": {"BLOCKLIST": 1, "__LISTED": 1, "OFFER": 1, "MUCH_CASH": 1, "__CASH": 3},
+        "hits": {"RCVD_IN_BL": 1, "__LISTED": 1, "OFFER": 1, "MUCH_CASH": 1, "__CASH": 3},
     }
     rules = parse_rule_list((networked.log / f"rules-{name}.json").read_bytes(), name)
-    assert (rules["BLOCKLIST"], rules["BAYES_99"], rules["__CASH"]) == (0b1010, 0b1100, 0b1111)
+    assert (rules["RCVD_IN_BL"], rules["BAYES_99"], rules["__CASH"]) == (0b1010, 0b1100, 0b1111)
     assert b"tune" not in delivered.lower()
 
 

@@ -18,7 +18,7 @@ from tests.service.logged import evidence, log_scan, record, rule, rule_set
 from tests.support.service import message
 
 DAY = 86_400
-LISTED = {"BLOCKLIST": 1}
+LISTED = {"RCVD_IN_BL": 1}
 
 
 def read_logs(site):
@@ -137,18 +137,18 @@ def test_a_labelled_message_keeps_its_record_until_it_is_forgotten(site):
     for file in site.log.iterdir():
         file.unlink()
     log_scan(site.log, message(2), rule_set(rule("NEW")))
-    assert "BLOCKLIST" in evidence(site)[0]["one"].evaluated
+    assert "RCVD_IN_BL" in evidence(site)[0]["one"].evaluated
     with open_database(site.state) as database:
         messages.forget(database, list(messages.stored_keys(database)))
         assert live.attached(database) == {}
 
 
 def test_a_record_made_under_tuned_scores_gives_the_baselines_hits(site):
-    hits = {"BLOCKLIST": 1, "SPAMTUNE_X": 1, "REMOVED": 1, "AWL": 1}
+    hits = {"RCVD_IN_BL": 1, "SPAMTUNE_X": 1, "REMOVED": 1, "AWL": 1}
     log_scan(site.log, message(1), hits=hits, score=40, bayes=0.25, dynamic={"AWL": -0.5})
     site.file("spam", "one", message(1))
     found = evidence(site)[0]["one"]
-    assert (found.origin, found.hits) == (Origin.PLUGIN, {"BLOCKLIST": 1, "AWL": 1})
+    assert (found.origin, found.hits) == (Origin.PLUGIN, {"RCVD_IN_BL": 1, "AWL": 1})
     assert (found.offset, found.bayes) == (-0.5, 0.25)
 
 
@@ -168,7 +168,7 @@ def test_a_scan_without_all_network_tests_is_no_evidence(site, changes):
 
 def test_a_record_with_an_altered_rule_list_is_no_evidence(site):
     log_scan(site.log, message(1))
-    next(site.log.glob("rules-*")).write_text('{"BLOCKLIST": 15}')
+    next(site.log.glob("rules-*")).write_text('{"RCVD_IN_BL": 15}')
     site.file("ham", "one", message(1))
     assert evidence(site)[0] == {}
 
@@ -251,7 +251,7 @@ def test_own_look_ups_fill_in_unless_they_cover_one_class(site, fresh_ham, used)
     with open_database(site.state) as database:
         for mail in messages.current_mail(database):
             if mail.label == "spam" or int(mail.path[-1]) < fresh_ham:
-                lookups.save(database, mail.key, {"BLOCKLIST": mail.label == "spam"}, time.time())
+                lookups.save(database, mail.key, {"RCVD_IN_BL": mail.label == "spam"}, time.time())
     found, notes = evidence(site)
     assert [delivery.origin for delivery in found.values()] == [Origin.LOOKUP] * used
     assert bool(notes) == (not used)

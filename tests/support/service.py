@@ -34,9 +34,9 @@ add_header all Status _YESNO_, score=_SCORE_ required=_REQD_ tests=_TESTS_ versi
 
 header __LISTED  eval:check_rbl('test', '{BLOCKLIST}.')
 tflags __LISTED  net
-header BLOCKLIST eval:check_rbl_sub('test', '127.0.0.2')
-tflags BLOCKLIST net
-score  BLOCKLIST 0 2.5 0 2.5
+header RCVD_IN_BL eval:check_rbl_sub('test', '127.0.0.2')
+tflags RCVD_IN_BL net
+score  RCVD_IN_BL 0 2.5 0 2.5
 
 body   OFFER     /special offer/
 score  OFFER     1.5
