@@ -22,9 +22,8 @@ THRESHOLD = "required_score"
 _DEFAULT_THRESHOLD_RISE = 2.0
 
 # Welcome and block lists, many of which lack `userconf`, and rules that report on the scan.
-_POLICY_NAME = re.compile(
-    r"^(USER_IN_|D_SENT_BY_|TIME_LIMIT_EXCEEDED$)|(WELCOME|WHITE|BLOCK|BLACK)LIST"
-)
+_POLICY_NAME = re.compile(r"USER_IN_|D_SENT_BY_|TIME_LIMIT_EXCEEDED$")
+_LIST_NAME = re.compile(r"(WELCOME|WHITE|BLOCK|BLACK)LIST")
 
 
 def is_bayes_band(rule: Rule) -> bool:
@@ -49,7 +48,10 @@ def policy_reason(baseline: RuleSet, name: str, pinned: Sequence[str]) -> str | 
         return "it brings its own score"
     if name.startswith(GENERATED_PREFIX):
         return "it is a generated rule outside spamtune's block"
-    if "userconf" in rule.tflags or _POLICY_NAME.search(name) or is_blocked_notice(name):
+    # A DNS list is evidence like any other rule, whatever it is called.
+    is_own_list = _LIST_NAME.search(name) and name not in baseline.network_rules
+    is_named = is_own_list or _POLICY_NAME.match(name) or is_blocked_notice(name)
+    if is_named or "userconf" in rule.tflags:
         return "it is site policy"
     if max(map(abs, rule.scores)) > SCORE_LIMIT:
         return f"its score is beyond {SCORE_LIMIT:g} points"

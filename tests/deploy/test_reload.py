@@ -2,6 +2,7 @@
 
 import json
 import random
+from string import ascii_lowercase
 
 import pytest
 
@@ -26,28 +27,29 @@ def write_labelled_mail(site):
     rng = random.Random(1)
     for number in range(600):
         label = ("ham", "spam")[number % 2]
-        words = " ".join(f"w{rng.randrange(10**6)}" for _ in range(40))
+        words = " ".join("".join(rng.choices(ascii_lowercase, k=7)) for _ in range(40))
         received = (
             f"Received: from a.example by mx.example.org; {number // 24 + 1} Jan 2024 "
             f"{number % 24:02}:00:00 +0000\n"
         )
-        body = f"{words} {'buy pills' if label == 'spam' else 'the minutes'}"
+        body = f"{words} {'an offer of pills' if label == 'spam' else 'the minutes'}"
         (site.root / label).mkdir(exist_ok=True)
         (site.root / label / f"{number}.eml").write_bytes(mail(body, number, received))
 
 
 def test_tune_and_apply_make_spamd_flag_a_spam_and_rollback_undoes_it(site):
     write_labelled_mail(site)
+    spam = mail("an offer of pills")
     original = site.local_cf.read_bytes()
     with running_spamd(site.site, rules_dir=site.rules) as server:
-        assert not server.check(SPAM).is_spam
+        assert not server.check(spam).is_spam
         site.run("tune", "--ham", site.root / "ham", "--spam", site.root / "spam", "--score-set=0")
         assert f"process {server.process.pid}" in site.run("apply", "--yes").stdout
-        assert server.check(SPAM).is_spam
+        assert server.check(spam).is_spam
         assert not server.check(mail("the minutes")).is_spam
         site.run("rollback", "--yes")
         assert site.local_cf.read_bytes() == original
-        assert server.check(SPAM).score == 2
+        assert server.check(spam).score == 2.5
 
 
 def test_only_the_spamd_of_this_site_is_reloaded(site):
