@@ -14,6 +14,7 @@ from spamtune.cli._options import (
     scan_options,
     score_set_option,
 )
+from spamtune.errors import UsageError
 from spamtune.model.inputs import Inputs
 from spamtune.terminal import print_json, say
 
@@ -57,6 +58,8 @@ def command(
     from spamtune.store.database import open_database
     from spamtune.store.state import write_state_file
 
+    if output and (output.is_symlink() or (output.exists() and not output.is_file())):
+        raise UsageError(f"{output} is a folder, link or device; name a plain file for the report")
     with open_database(config.state_dir) as database:
         report = saved_report(database, overridden(config, score_set=score_set), inputs, redact)
     path = output or config.state_dir / REPORT_NAME

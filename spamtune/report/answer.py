@@ -21,26 +21,31 @@ class Standing(StrEnum):
 class Answer:
     standing: Standing
     sentence: str
-    before: Errors
-    after: Errors | None  # None where no new scores were judged
+    stock: Errors
+    live: Errors  # when the scores were judged
+    proposed: Errors | None  # None where no new scores were judged
 
 
 def answer(
     site: SiteRules,
     outcome: Outcome | None,
     proposal: Proposal | None,
-    before: Errors,
-    after: Errors | None,
+    stock: Errors,
+    live: Errors,
+    proposed: Errors | None,
 ) -> Answer:
+    """New scores are set against the stock ones, since tuned live ones have seen this mail."""
     standing = _standing(site, outcome, proposal)
-    if after is None or standing is Standing.REFUSED:
-        lost = counted(before.false_positives, "good message")
-        sentence = f"Your live scores lose {lost} and miss {before.false_negatives:,} spam."
-        if standing is Standing.REFUSED:
-            sentence = f"No change is proposed. {sentence}"
-    else:
-        sentence = f"The new scores {effect(before, after)}."
-    return Answer(standing, sentence, before, after)
+    lost = counted(live.false_positives, "good message")
+    sentence = f"Your live scores lose {lost} and miss {live.false_negatives:,} spam."
+    if proposed and standing is not Standing.REFUSED:
+        subject = "The new scores" if live == stock else "Against the stock scores, the new ones"
+        sentence = f"{subject} {effect(stock, proposed)}."
+    elif proposed and outcome and any(trial.passed for trial in outcome.trials[:1]):
+        sentence = f"No change is proposed, though tuning would {effect(stock, proposed)}."
+    elif standing is Standing.REFUSED:
+        sentence = f"No change is proposed. {sentence}"
+    return Answer(standing, sentence, stock, live, proposed)
 
 
 def effect(before: Errors, after: Errors) -> str:

@@ -41,7 +41,19 @@ class CountAxis:
         for count in (*(10**power for power in range(8)), *(3 * 10**power for power in range(8))):
             if count <= self.most and all(abs(self(count) - self(n)) > _TICK_GAP for n in counts):
                 counts.append(count)
-        return [(self(n), f"{n // 1000}k" if n >= 1000 else str(n)) for n in counts]
+        return [(self(n), _tick_text(n)) for n in counts]
+
+
+@dataclass(frozen=True)
+class LinearAxis(CountAxis):
+    def __call__(self, count: float) -> float:
+        return round(self.start + count / self.most * (self.end - self.start), 1)
+
+    @property
+    def ticks(self) -> list[Tick]:
+        steps = (digit * 10**power for power in range(8) for digit in (1, 2, 5))
+        step = next(step for step in steps if self.most / step < 7)
+        return [(self(n), _tick_text(n)) for n in range(0, int(self.most) + 1, step)]
 
 
 @dataclass(frozen=True)
@@ -78,8 +90,8 @@ def trade_off(judged: HeldOut, marked: Sequence[Errors]) -> TradeOff:
     ham = int((~judged.is_spam).sum())
     lost = min(ham, max(10, ham // 30, *(3 * errors.false_positives for errors in marked)))
     curves = [_curve(judged.is_spam, totals, lost) for totals in (judged.live, judged.proposed)]
-    missed = max(10, *(c[0][1] for c in curves), *(errors.false_negatives for errors in marked))
-    x, y = CountAxis(lost, LEFT + 10, RIGHT), CountAxis(missed * 1.3, BOTTOM - 6, TOP - 10)
+    missed = max(10, *(1.5 * errors.false_negatives for errors in marked))
+    x, y = CountAxis(lost, LEFT + 10, RIGHT), LinearAxis(missed, BOTTOM - 4, TOP - 10)
     return TradeOff(x, y, *(" ".join(f"{x(a)},{y(b)}" for a, b in curve) for curve in curves))
 
 
@@ -149,6 +161,10 @@ def weekly(weeks: Sequence[Part], *, is_paired: bool) -> Bars:
         for at in range(every // 2, len(weeks) - every // 3, every)
     ]
     return Bars(up, down, ticks, bars)
+
+
+def _tick_text(count: int) -> str:
+    return f"{count / 1000:g}k" if count >= 1000 else str(count)
 
 
 def _mirrored_axes(most: float) -> tuple[CountAxis, CountAxis]:

@@ -52,11 +52,13 @@ def make_report(
     """`matrix` is in the site's own score set. `redact` hides senders, subjects and mailboxes."""
     judged = held_out or verdicts.as_it_stands(site, matrix)
     (whole,) = verdicts.parts(judged, {"": np.arange(len(judged.keys))})
-    found = answer(site, outcome, proposal, whole.live, whole.proposed if held_out else None)
     stock = count_errors(judged.is_spam, judged.stock >= judged.stock_threshold)
+    found = answer(site, outcome, proposal, stock, whole.live, whole.proposed if held_out else None)
     front = outcome.trials[0].front if outcome and outcome.trials and held_out else ()
     rules = rule_stats(site, matrix, proposal.tuning if proposal else None, ham_cost)
-    rules.sort(key=lambda r: -(r.ham + r.spam) * (abs(r.change) + 1e-6 if proposal else 1))
+    rules.sort(
+        key=lambda r: -((r.ham + r.spam) ** 0.25) * (abs(r.change) + 1e-6 if proposal else 1)
+    )
     weeks = verdicts.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
     marked = [stock, whole.live, whole.proposed, *(point.errors for point in front)]
     page = _render(
@@ -66,7 +68,6 @@ def make_report(
         proposal=proposal,
         matrix=matrix,
         judged=judged,
-        stock=stock,
         front=front,
         ham_cost=ham_cost,
         trade_off=charts.trade_off(judged, marked),

@@ -134,7 +134,7 @@ def _harm(
     if is_costly and lost > 1:
         yield Remark(
             "hurts",
-            f"Tips {counted(lost, 'good message')} into spam, and catches {-missed:,} spam.",
+            f"Now loses {counted(lost, 'good message')} to catch {-missed:,} more spam.",
         )
     elif score > 0 and ham_low > spam_high:
         yield Remark("hurts", "Adds points, yet hits good mail more often than spam.")
@@ -142,7 +142,7 @@ def _harm(
         yield Remark("hurts", "Takes points off, yet hits spam more often than good mail.")
     elif is_costly and missed > 1 and rule.spam_rate > rule.ham_rate / 10:
         yield Remark(
-            "hurts", f"Lets {missed:,} spam through, and saves {counted(-lost, 'good message')}."
+            "hurts", f"Now lets {missed:,} spam through to save {counted(-lost, 'good message')}."
         )
 
 

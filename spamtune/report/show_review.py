@@ -32,7 +32,7 @@ def show_review(review: Review) -> None:
         _show_suspect(suspect, review.can_decide)
     say()
     if review.can_decide:
-        say("Go through them with `spamtune review -i`, or use --mark-ham and --mark-spam KEY.")
+        say("To decide: `spamtune review -i`, or --mark-ham KEY and --mark-spam KEY.")
     else:
         say("To mend a label, move its line to the other log.")
     if review.newly_flagged:
