@@ -18,7 +18,8 @@ HTML = """\
 |<font size="+3">|<font size=-2>|<basefont size=1>|<font face="Arial, 'Sans'">|<font face=3d>\
 |<td bgcolor=black>|<tr bgcolor="rgb(0,0,0)">|<table bgcolor=transparent>|<font color=transparent>\
 |<div style="display:none">|<span style="visibility: hidden; color: red">|<p style="color:#FFF">\
-|<a style="color:transparent">|<div style="background:url(a,b) #000 no-repeat">|<b style="color:#fff">\
+|<a style="color:transparent">|<div style="background:url(a,b) #000 no-repeat">\
+|<b style="color:#fff">\
 |<td style="background-color:rgba(0,0,0,0);display:block">|<p style="background: red, black">\
 |<span style="color:inherit !important">|<span style="background:transparent black">|</strong>\
 |<strong style="color:white">|<font style="color:white">|<body style="background:black">\
@@ -26,32 +27,42 @@ HTML = """\
 |&copyright|&euro;|&euro|&#160;|&#x41;|&#65|&#0;|&#150;|&#xD83D;&#xDE00;|&#xD83D;|&#x110000;|&apos;\
 |&Tab;|&zwnj;|&#8195;|&|&#|&#xFFFE;|&shy;|&#32;"""
 URIS = """\
-http://|https://|HTTP://|http:|http:/|http:\\\\|ftp://|mailto:|www.|www2.|ftp.|//|cid:|data:|file:|tel:|/../|/./|javascript:\
+http://|https://|HTTP://|http:|http:/|http:\\\\|ftp://|mailto:|www.|www2.|ftp.|//|cid:|data:\
+|file:|tel:|/../|/./|javascript:\
 |example.com|example.com|a.example.co.uk|Example.ORG|example|example.invalid|a_b.example.com|-a.com\
-|ci.town.ak.us|localhost|192.0.2.1|0xC0.0.02.001|3221225985|0xC0000201|[2001:db8::1]|bücher.de\
-|пример.ru|例え。com|faß.de|ＥＸ.com|user@|user:pw@|a.b+c@|@|:80|:443|:8080|:|/|/|/path|/a.html|?|?q=1\
-|&|&amp;|#top|%41|%2e|%20|%2F|%40|%0a|%C3%A9|%25|%u0041|%zz|%|&#46;|&#x2f;|&#12290;|.|..|,|;|!|(|)|'|<|>|[|]\
-| | | |\n|\t|=|-|_|+|*|é|€|\xa0|à|\x1b(B|?url=http://target.example.net/|/redirect.php?goto=t.example.org\
+|ci.town.ak.us|localhost|192.0.2.1|0xC0.0.02.001|3221225985|0xC0000201|0x1.0x0.0x123.0\
+|[2001:db8::1]|bücher.de\
+|пример.ru|例え。com|faß.de|\uff25\uff38.com|user@|user:pw@|a.b+c@|@|:80|:443|:8080|:|/|/|/path\
+|/a.html|?|?q=1\
+|&|&amp;|#top|%41|%2e|%20|%2F|%40|%0a|%C3%A9|%25|%u0041|%zz|%|&#46;|&#x2f;|&#12290;|.|..|,|;|!|(\
+|)|'|<|>|[|]\
+| | | |\n|\t|=|-|_|+|*|é|€|\xa0|à|\x1b(B|?url=http://target.example.net/\
+|/redirect.php?goto=t.example.org\
 |google.com/url?q=|%3A%2F%2F|email:|?subject="""
 MIME = """\
 --b\n|--b\n|--b\n|--b--\n|--b \n|--bb\n|--b--|--c\n|--c--\n|\n|\n|\n|\r\n| \n|text\n|more text|.\n\
-|Content-Type: text/html\n|Content-Type: text/plain; charset="iso-8859-2"\n|Content-Type: TEXT/Other\n\
+|Content-Type: text/html\n|Content-Type: text/plain; charset="iso-8859-2"\n\
+|Content-Type: TEXT/Other\n\
 |Content-Type: multipart/alternative; boundary=c\n|Content-Type: multipart/digest;\n boundary="c"\n\
 |Content-Type: multipart/mixed\n|Content-Type: message/rfc822\n\n|Content-Type: message/partial\n\
 |Content-Type:\n|Content-Type: image/gif; name="a b.gif"\n|Content-Type : text/calendar\n\
 |Content-Type: application/x; name*0=a; name*1="b.c"\n|Content-Type: ;\n|Content-Type: a(b)/c d\n\
 |Content-Disposition: attachment; filename="=?utf-8?q?=C3=A9.txt?="\n|X-Empty:\n|\tfolded\n\
 |Content-Transfer-Encoding: base64\n|Content-Transfer-Encoding: Quoted-Printable \n|From me\n\
-|Content-Transfer-Encoding: x-uuencode\n|Subject: inner\n|dGV4dA==\n|dGV4\n|YQ=|Y|=41=\n|=\n|=4|=0D=0A|a \n|=e9\
+|Content-Transfer-Encoding: x-uuencode\n|Subject: inner\n|dGV4dA==\n|dGV4\n|YQ=|Y|=41=\n|=\n|=4\
+|=0D=0A|a \n|=e9\
 |Content-Type: a/b; name=a.HTM\n|Content-Disposition: inline; filename="a.shtml"\n\
 |no field: here\n|<b>x</b>\n"""
 WORDS = """\
-=?utf-8?q?caf=C3?=|=?UTF-8?Q?=A9_x?=|=?utf-8?b?w6k=?=|=?utf-8?B?w6?=|=?iso-8859-1?q?=E9=80?=| | |\n |\n\t\
-|=?koi8-r?b?8NLJ18XU?=|=?utf-8*en?q?a?=|=?unknown?q?=E9?=|=?utf-8?q??=|=?utf-8?q?a b =?=|=?utf-8?x?a?=\
+=?utf-8?q?caf=C3?=|=?UTF-8?Q?=A9_x?=|=?utf-8?b?w6k=?=|=?utf-8?B?w6?=|=?iso-8859-1?q?=E9=80?=| | \
+|\n |\n\t\
+|=?koi8-r?b?8NLJ18XU?=|=?utf-8*en?q?a?=|=?unknown?q?=E9?=|=?utf-8?q??=|=?utf-8?q?a b =?=\
+|=?utf-8?x?a?=\
 |=?gb2312?b?1tDOxA==?=|=?iso-2022-jp?b?GyRCRnxLXBsoQg==?=|=?us-ascii?q?=0A=00?=\
-|=?|?=|=|word|é|\udce9|\udc81|\xa0|\r|"|0|=?utf-8?q?=e9?=|=?utf-8?b?YQ==YQ==?=|=?utf-8?b?Y Q?=|=?utf-8?q?é?="""
+|=?|?=|=|word|é|\udce9|\udc81|\xa0|\r|"|0|=?utf-8?q?=e9?=|=?utf-8?b?YQ==YQ==?=|=?utf-8?b?Y Q?=\
+|=?utf-8?q?é?="""
 SAMPLES = {
-    "Grüße, € 5 – “so”": "utf-8 cp1252 iso-8859-15 utf-16 utf-16-le utf-16-be utf-7 mac-roman",
+    "Grüße, € 5 \u2013 “so”": "utf-8 cp1252 iso-8859-15 utf-16 utf-16-le utf-16-be utf-7 mac-roman",
     "Привет, мир": "koi8-r cp1251 iso-8859-5 cp866 utf-16-le utf-8",
     "日本語の テキスト": "shift_jis euc-jp iso-2022-jp cp932 utf-16-le utf-16-be",
     "中文 文本": "gb2312 gbk big5 gb18030",
@@ -61,7 +72,7 @@ SAMPLES = {
 LABELS = """utf-8 UTF8 us-ascii iso-8859-1 latin1 ISO_8859-2 iso-8859-15 windows-1251 windows-1252
 koi8-r ibm866 macintosh utf-16 UTF-16LE utf-7 shift_jis x-sjis euc-jp iso-2022-jp windows-31j gb2312
 GB2312_CHARSET gbk gb18030 big5 euc-kr ks_c_5601-1987 tis-620 windows-1255 iso-8859-8-i default
-unknown-8bit 3Dutf-8 x-user-defined""".split()
+unknown-8bit 3Dutf-8 x-user-defined"""
 
 
 def _string(random, fragments, most):
@@ -99,6 +110,6 @@ def charset_mail(random):
     text, codecs = random.choice(list(SAMPLES.items()))
     codec = random.choice(codecs.split())
     data = text.encode(codec, "ignore")[: random.choice([None, None, -1, 5])]
-    label = random.choice([codec.replace("cp12", "windows-12"), random.choice(LABELS)])
+    label = random.choice([codec.replace("cp12", "windows-12"), random.choice(LABELS.split())])
     head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
     return head.encode() + base64.encodebytes(data)

@@ -5,8 +5,13 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+from spamtune.engine.config import resolve
+from spamtune.engine.message import Message
 from spamtune.engine.message.characters import from_utf8, narrow
 from spamtune.engine.message.tokens import bayes_tokens, token_hashes
+from spamtune.engine.settings import Settings
+from spamtune.engine.unknown import Unknown
+from tests.support.differential import configured
 
 DUMPER = Path(__file__).with_name("view_dump.pl")
 FLAGS = ("missing_mime_headers", "missing_mime_head_body_separator", "mime_epilogue_exists")
@@ -52,7 +57,8 @@ def structure(message, real):
     yield "boundaries", message.tree.boundary_state, state
     yield "types", [part.type for part in message.parts], [p[b"type"] for p in real[b"parts"]]
     for part, theirs in zip(message.parts, real[b"parts"], strict=False):
-        yield "field names", [name for name, _ in part.fields], theirs[b"names"] or []
+        names = [name for name in theirs[b"names"] or [] if name.lower() in theirs[b"raw"]]
+        yield "field names", [name for name, _ in part.fields], names
         for name, values in theirs[b"decoded"].items():
             yield "raw field", part.raw_header(name), theirs[b"raw"][name]
             yield "decoded field", part.header(name), [value + b"\n" for value in values]
@@ -71,7 +77,11 @@ def html(message, real):
         if not facts:
             continue
         document = part.html
-        yield "open elements", {from_utf8(k): n for k, n in document.inside.items()}, numbers(facts[b"inside"] or {})
+        yield (
+            "open elements",
+            {from_utf8(k): n for k, n in document.inside.items()},
+            numbers(facts[b"inside"] or {}),
+        )
         yield "comments", gathered(document.comments), facts[b"comment"] or []
         yield "scripts", gathered(document.scripts), facts[b"script"] or []
         yield "rendered", narrow(document.text), theirs[b"rendered"]
@@ -111,7 +121,11 @@ def uris(message, real):
     yield "found", set(message.uri_details), set(real[b"details"])
     for uri, theirs in real[b"details"].items():
         ours = message.uri_details[uri]
-        yield "cleaned", {uri: set(map(narrow, ours.cleaned))}, {uri: set(theirs.get(b"cleaned", ()))}
+        yield (
+            "cleaned",
+            {uri: set(map(narrow, ours.cleaned))},
+            {uri: set(theirs.get(b"cleaned", ()))},
+        )
         yield "hosts", {uri: ours.hosts}, {uri: theirs.get(b"hosts", {})}
         yield "uri types", {uri: ours.types}, {uri: set(theirs.get(b"types", ()))}
         yield "anchor text", ours.anchor_text, theirs.get(b"anchor_text", [])
@@ -125,3 +139,33 @@ def tokens(message, real):
     found = bayes_tokens(message)
     yield "generated id", found.learned_as, real[b"generated_id"]
     yield "message id", found.message_id, real[b"message_id"] or b""
+
+
+ASPECTS = (structure, html, text, uris, tokens)
+
+
+def compare(messages, config, scratch):
+    """Check every fact of every message. Return the reasons where the engine did not know."""
+    with configured(config) as (site_dir, rules_dir):
+        answers = ask_spamassassin(messages, site_dir, rules_dir, scratch)
+        resolved = resolve(site_dir, rules_dir)
+    settings = Settings.of(resolved.directives, resolved.plugins)
+    reasons = []
+    for data, real in zip(messages, answers, strict=True):
+        try:
+            message = Message(data, settings)
+            for aspect in ASPECTS:
+                for fact, ours, theirs in aspect(message, real):
+                    assert ours == theirs, f"{fact}: {contrast(ours, theirs)} in {data!r:.300}"
+        except Unknown as unknown:
+            reasons.append(str(unknown))
+    return reasons
+
+
+def contrast(ours, theirs):
+    if isinstance(ours, set):
+        ours, theirs = ours - theirs, theirs - ours
+    ours, theirs = repr(ours), repr(theirs)
+    unequal = (at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+    start = max(next(unequal, len(ours)) - 60, 0)
+    return f"ours {ours[start:]:.200}, SpamAssassin's {theirs[start:]:.200}"

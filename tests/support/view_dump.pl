@@ -47,6 +47,7 @@ while (my $path = <STDIN>) {
   chomp $path;
   open my $file, '<:raw', $path or die "$path: $!";
   my $message = $scanner->parse(do { local $/; scalar <$file> });
+  my $tokens = $bayes->tokenize($message, $bayes->get_body_from_msg($message));
   $message->delete_header('X-Spam-.*');  # as a scan does
   my $status = Mail::SpamAssassin::PerMsgStatus->new($scanner, $message);
   $status->extract_message_metadata;
@@ -60,7 +61,6 @@ while (my $path = <STDIN>) {
   );
   $view{$_} = $message->{$_} for qw(missing_head_body_separator truncated_header
     mime_boundary_state mime_epilogue_exists missing_mime_head_body_separator missing_mime_headers);
-  my $tokens = $bayes->tokenize($message, $bayes->get_body_from_msg($message));
   $view{tokens} = { map { unpack('H*', $_) => $tokens->{$_} } keys %$tokens };
   print marshal(\%view);
   $status->finish;

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spamtune.engine.evals._common import bounds
 from spamtune.engine.message import Message, Part
-from spamtune.engine.message.characters import Text, to_utf8, widen
+from spamtune.engine.message.characters import WIDE_SPACE, Text, widen
 from spamtune.engine.message.text import chunks
 from spamtune.engine.message.tree import walk
 from spamtune.engine.registry import Check, EvalRule, eval_function
@@ -16,7 +16,7 @@ _MEETING_REQUEST = [b"multipart/alternative", b"text/html", b"text/calendar"]
 _WORD_CHARACTER = re.compile(r"\w")
 _ASCII_WORD_CHARACTER = re.compile(r"\w", re.A)
 _BLANK_LINE = re.compile(rb"\n[ \t\r\f\v]*+(?=\n)")
-_LABEL = re.compile(rb"\n[ \t\r\f\v]*+([^:\s][^:\n]{2,29}+)\s*+:(?=\s*+(\S))")
+_LABEL = re.compile(rb"\n[ \t\r\f\v]*+([^:\s][^:\n]{2,29}+)\s*+:\s*+\S")
 _NOT_LETTERS = bytes(set(range(256)) - set(range(ord("a"), ord("z") + 1)))
 _STOCK_WORDS = (
     *(b"^tradedate", b"^tradingdate", b"company", b"companyname", b"ticker", b"target", b"sector"),
@@ -126,12 +126,16 @@ def _first_plain_part(message: Message) -> Part | None:
     return next((part for part in message.leaves if part.type == b"text/plain"), None)
 
 
+def _byte_a_character(text: Text) -> bytes:
+    return WIDE_SPACE.sub(" ", text).encode("ascii", "replace") if isinstance(text, str) else text
+
+
 def _stock_labels(message: Message) -> int:
     """How many different labels of a stock tip, such as `Symbol:`, start lines of the text."""
     part = _first_plain_part(message)
     found = set()
-    for chunk in chunks(to_utf8(part.rendered or b"")) if part else ():
-        for label, _ in _LABEL.findall(b"\n" + chunk):
+    for chunk in chunks(_byte_a_character(part.rendered or b"")) if part else ():
+        for label in _LABEL.findall(b"\n" + chunk):
             if word := _STOCK_LABEL.search(label.lower().translate(None, _NOT_LETTERS)):
                 found.add(word[0])
     return len(found)

@@ -1,6 +1,5 @@
 """The HTMLEval plug-in: tests on the markup. Each holds if any HTML part passes it."""
 
-import math
 import operator
 import re
 from collections.abc import Callable, Iterable
@@ -90,7 +89,7 @@ def html_eval(rule: EvalRule, measure: bytes, expression: bytes) -> Check:
 
 @eval_function("HTMLEval")
 def html_range(rule: EvalRule, measure: bytes, least: bytes, most: bytes = b"inf") -> Check:
-    low, high = -math.inf if least == b"inf" != most else float(least), float(most)
+    low, high = float(least), float(most)
     return _measured(measure, lambda value: low < value <= high)
 
 

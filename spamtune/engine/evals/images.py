@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spamtune.engine.evals._common import never
 from spamtune.engine.message import Message
-from spamtune.engine.patterns import compile_pattern
+from spamtune.engine.patterns import compile_bare
 from spamtune.engine.registry import Check, EvalRule, eval_function
 
 _KINDS = {b"image/gif": b"gif", b"image/png": b"png", b"image/jpeg": b"jpeg", b"image/jpg": b"jpeg"}
@@ -34,7 +34,7 @@ def _png_size(data: bytes) -> tuple[int, ...]:
             if data.startswith(b"IEND", at + 4):
                 break
             if data.startswith(b"\0\0\0\rIHDR", at):
-                return struct.unpack_from(">II", data, at + 8)[::-1]
+                return struct.unpack_from(">II4x", data, at + 8)[::-1]
     return 0, 0
 
 
@@ -132,6 +132,6 @@ def image_named(rule: EvalRule, name: bytes) -> Check:
 
 
 @eval_function("ImageInfo")
-def image_name_regex(rule: EvalRule, delimited: bytes) -> Check:
-    pattern = compile_pattern(delimited)
+def image_name_regex(rule: EvalRule, source: bytes) -> Check:
+    pattern = compile_bare(source)
     return lambda message: any(map(pattern.matches, _names(message)))

@@ -3,13 +3,16 @@
 `bytes` stands for the first kind, which may hold Latin-1 characters too; `str` for the second.
 """
 
+import re
+
 Text = bytes | str
 
 # White space outside ASCII. It counts as such only in a string of characters.
-WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
-SPACES = " \t\n\r\f\v" + WIDE_SPACES
+SPACES = " \t\n\r\f\v" + _WIDE_SPACES
+WIDE_SPACE = re.compile(f"[{_WIDE_SPACES}]")
 
 
 def widen(text: Text) -> str:

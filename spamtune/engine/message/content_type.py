@@ -3,6 +3,10 @@
 import re
 from typing import NamedTuple
 
+from spamtune.engine.unknown import Unknown
+
+MAX_BYTES = 8192
+
 _BOUNDARY = re.compile(rb'\bboundary\s*+=\s*+(?:"([^"]+)|([^\s";]++)(?!"))', re.I)
 _VALUE = rb"""\s*+=\s*+["']?([^;\n]*?)["']?(?:;|$)"""
 _CHARSET = re.compile(rb"\bcharset" + _VALUE, re.I)
@@ -23,6 +27,8 @@ class ContentType(NamedTuple):
 
 
 def parse_content_type(value: bytes) -> ContentType:
+    if len(value) > MAX_BYTES:
+        raise Unknown("the message has a very long Content-Type")
     if value in (b"", b"0"):
         return ContentType(b"text/plain", None, b"us-ascii", None, False)
     declared = value.lstrip().partition(b";")[0].lower()

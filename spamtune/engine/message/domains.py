@@ -10,7 +10,7 @@ MAX_HOST_BYTES = 253
 
 _US_STATES = frozenset(
     b"""ak al ar az ca co ct dc de fl ga gu hi ia id il in ks ky la ma md me mi mn mo ms mt nc nd ne
-    nh nj nm nv ny oh ok or pa pr ri sc sd tn tx ut va vi vt wa wi wv wy""".split()  # noqa: SIM905
+    nh nj nm nv ny oh ok or pa pr ri sc sd tn tx ut va vi vt wa wi wv wy""".split()
 )
 _OCTET = rb"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = re.compile(rb"(?:%s\.){3}%s" % (_OCTET, _OCTET))

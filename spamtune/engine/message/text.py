@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import AnyStr
 
-from spamtune.engine.message.characters import WIDE_SPACES, Text, widen
+from spamtune.engine.message.characters import WIDE_SPACE, Text, widen
 from spamtune.engine.message.part import Part
 
 LINE_BYTES = 2048
 CHUNK_BYTES = 2048
 OVERRUN = 1024  # how far past its size limit a part may run, to end at a line or a word
 
-_WIDE_SPACE = re.compile(f"[{WIDE_SPACES}]")
 _PARAGRAPH_BREAK = re.compile(rb"\n\s*\n")
 _TO_SPACES = bytes.maketrans(b"\t\n\r\f\v\0", b"     \n")
 _SPACES = re.compile(rb"  +")
@@ -39,7 +38,7 @@ def _join(pieces: list[Text]) -> bytes:
     octets = [piece for piece in pieces if isinstance(piece, bytes)]
     if len(octets) == len(pieces):
         return b"".join(octets)
-    return _WIDE_SPACE.sub(" ", "".join(map(widen, pieces))).encode()
+    return WIDE_SPACE.sub(" ", "".join(map(widen, pieces))).encode()
 
 
 def split_lines(text: bytes) -> list[bytes]:
@@ -70,7 +69,7 @@ def chunks(text: bytes) -> Iterator[bytes]:
     at = 0
     while len(text) - at > 2 * CHUNK_BYTES:
         least = at + CHUNK_BYTES
-        end = _break_after(text, least, CHUNK_BYTES, (b"\n", b">", b" ")) or least + 1
+        end = _break_after(text, least, CHUNK_BYTES - 1, (b"\n", b">", b" ")) or least + 1
         yield text[at:end]
         at = end
     yield text[at:]

@@ -56,10 +56,10 @@ class Tree:
             at = end
             if closes:
                 self.boundary_state[boundary] = self.boundary_state.get(boundary, 0) - 1
-            else:
-                self._expect_field(body, at)
-            if closes or len(parent.children) == MAX_CHILDREN:
                 self.mime_epilogue_exists |= bool(body[at:].strip(b". \t\n\r\f\v"))
+                return
+            self._expect_field(body, at)
+            if len(parent.children) == MAX_CHILDREN:
                 return
         if at < len(body):
             last_line = max(at, body.rfind(b"\n", at, -1) + 1)

@@ -14,6 +14,7 @@ from spamtune.engine.message.text import body_lines, rawbody_chunks, split_lines
 from spamtune.engine.message.tree import Tree, walk
 from spamtune.engine.message.uris import UriDetail, collect_details
 from spamtune.engine.settings import Settings
+from spamtune.engine.unknown import Unknown
 
 Derived = TypeVar("Derived")
 
@@ -43,7 +44,10 @@ class Message(Envelope, Fields):
     @cached_property
     def parts(self) -> list[Part]:
         """Every node, depth first."""
-        return [part for part in walk(self.tree.root) if part.type]
+        parts = [part for part in walk(self.tree.root) if part.type]
+        if not self.settings.derived(_normalises) and not all(map(_is_ascii, parts)):
+            raise Unknown("normalize_charset is off and the message has text beyond ASCII")
+        return parts
 
     @cached_property
     def leaves(self) -> list[Part]:
@@ -114,3 +118,13 @@ class Message(Envelope, Fields):
 
     def _lines(self, texts: list[Text | None]) -> list[bytes]:
         return body_lines(texts, int(self.settings.number("body_part_scan_size", 50_000)))
+
+
+def _normalises(settings: Settings) -> bool:
+    return settings.flag("normalize_charset", True)
+
+
+def _is_ascii(part: Part) -> bool:
+    texts = [part.rendered or b"", *(part.html.links if part.html else ())]
+    is_source_ascii = part.rendered is None or part.content.isascii()
+    return is_source_ascii and all(isinstance(text, bytes) and text.isascii() for text in texts)

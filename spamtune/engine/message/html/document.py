@@ -21,7 +21,7 @@ MEASURES = frozenset(
 )
 
 _EMPTY_ELEMENT = re.compile(rb"<(\w++)\s*+/>")
-_BLANKS = re.compile(rb"\s+|\xc3\x82\xc2\xa0")  # a no-break space in UTF-8, misread as Latin-1
+_MISREAD_SPACE = "\xc2\xa0".encode()  # a no-break space in UTF-8 that was taken for Latin-1
 _PIXELS = re.compile(rb"(\d{1,15})(%?)$")
 _SCREEN = (800, 600)
 _USUAL_SIDE = 200
@@ -164,10 +164,8 @@ class Document:
         if text.isspace():
             text = b" "
         else:
-            previous = self._pieces[-1]
-            if text[0] in _WORD_BYTES and previous and previous[-1] in _WORD_BYTES:
-                self._obfuscation += not self._is_wide_space_between(previous, text)
-            text = _BLANKS.sub(b" ", text)
+            self._obfuscation += self._continues_word(self._pieces[-1], text)
+            text = b" ".join((b".%s." % text).split())[1:-1].replace(_MISREAD_SPACE, b" ")
             if not text.isspace() and self._is_hidden():
                 kind = _INVISIBLE
         if kind == _VISIBLE and self._kinds[-1] == _SPACING:
@@ -175,13 +173,17 @@ class Document:
         self._pieces.append(text)
         self._kinds.append(kind)
 
-    def _is_wide_space_between(self, before: bytes, after: bytes) -> bool:
-        return any(
-            not edge.isascii()
-            and edge in SPACES
-            and (self._is_wide or isinstance(from_utf8(side), str))
-            for side, edge in ((before, before.decode()[-1]), (after, after.decode()[0]))
-        )
+    def _continues_word(self, before: bytes, after: bytes) -> bool:
+        """Whether only markup parts two letters or digits."""
+        if not before or before[-1] not in _WORD_BYTES or after[0] not in _WORD_BYTES:
+            return False
+        return not (self._is_wide_space(before, -1) or self._is_wide_space(after, 0))
+
+    def _is_wide_space(self, piece: bytes, end: int) -> bool:
+        if piece[end] < 0x80:
+            return False
+        text = piece.decode() if self._is_wide else from_utf8(piece)
+        return isinstance(text, str) and text[end] in SPACES
 
     def _is_hidden(self) -> bool:
         _, ink, paper, size, undisplayed, hidden = self._styles.stack[-1]

@@ -1,7 +1,6 @@
 """Character references. SpamAssassin's parser knows those of HTML 4, and `&apos;`."""
 
 import re
-from functools import lru_cache
 from html.entities import name2codepoint
 
 from spamtune.engine.message.encodings import is_noncharacter
@@ -30,7 +29,6 @@ def _decode(text: bytes, *, in_text: bool) -> bytes:
     return _SURROGATE_PAIR.sub(_join_surrogates, text) if b"\xed" in text else text
 
 
-@lru_cache(maxsize=1024)
 def _resolve(reference: bytes, in_text: bool) -> bytes:
     if reference.startswith(b"#"):
         return _numbered(reference[1:].rstrip(b";").lower()) or b"&" + reference

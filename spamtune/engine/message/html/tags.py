@@ -15,7 +15,7 @@ _ELEMENTS = frozenset(
     h2 h3 h4 h5 h6 head hr html i iframe img input ins isindex kbd label legend li link map menu
     meta noframes noscript object ol optgroup option p param pre q s samp script select small span
     strike strong style sub sup table tbody td textarea tfoot th thead title tr tt u ul var
-    nobr x-sigsep x-tab""".split()  # noqa: SIM905
+    nobr x-sigsep x-tab""".split()
 )
 _OFFICE_ELEMENT = re.compile(rb"(?:o|st\d):[\w-]+/?")
 _SPACING = {
@@ -39,11 +39,15 @@ _URI_ATTRIBUTES = {
     for name in names.split()
 }
 _NOTABLE = {b"a", b"img", b"title"}
+_LONGEST_CACHED = 1024
 _NAME = re.compile(rb"</?([^\s>]+)\s*")
 _ATTRIBUTE = re.compile(ATTRIBUTE)
 _REFRESH_TARGET = re.compile(rb".*\burl\s*=\s*([^;]*)", re.I)
-_FACE = rb"[\"']?[a-z%s][a-z -]*[a-z][\"']?"
-_FACES = re.compile(rb"\s*%s(?:,\s*%s)*;?$" % (_FACE % b" ", _FACE % b""), re.I)
+_FACE_END = rb"""[a-z -]*[a-z]["']?"""
+_FACES = re.compile(
+    rb"""\s*+(?:["'][a-z ]|[a-z]|(?<= ))%s(?:,\s*+["']?[a-z]%s)*;?$""" % (_FACE_END, _FACE_END),
+    re.I,
+)
 
 
 class Tag(NamedTuple):
@@ -64,8 +68,11 @@ class Notes(NamedTuple):
     flag: str | None
 
 
-@lru_cache(maxsize=4096)
 def read_tag(markup: bytes) -> Tag:
+    return _read_short_tag(markup) if len(markup) < _LONGEST_CACHED else _read_tag(markup)
+
+
+def _read_tag(markup: bytes) -> Tag:
     opening = _NAME.match(markup)
     assert opening
     name = opening[1].lower()
@@ -79,6 +86,9 @@ def read_tag(markup: bytes) -> Tag:
         uris, flag = _uris(name, attributes), _flag(name, attributes)
         notes = Notes(attributes, uris, flag) if uris or flag or name in _NOTABLE else None
     return Tag(name, is_start, is_element, _SPACING.get(name, b""), styled_as, change, notes)
+
+
+_read_short_tag = lru_cache(maxsize=8192)(_read_tag)
 
 
 def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:

@@ -2,6 +2,10 @@
 
 import re
 
+from spamtune.engine.unknown import Unknown
+
+MAX_BASE_BYTES = 512  # it is copied into every link
+
 _PARTS = re.compile(rb"([^:/?#]+:)?(//[^/?#]*)?([^?#]*)(\?[^#]*)?(#.*)?")
 _OPAQUE = re.compile(rb"(?:cid|data|mailto|file|tel):", re.I)
 _USABLE_BASE = re.compile(rb"(?:https?|ftp):", re.I)
@@ -17,6 +21,8 @@ def as_base(uri: bytes) -> bytes | None:
     """The folder that a `base` element names, or None if browsers would ignore it."""
     if not _USABLE_BASE.match(uri):
         return None
+    if len(uri) > MAX_BASE_BYTES:
+        raise Unknown("the message's HTML has a very long base address")
     directory = _DIRECTORY.match(uri)
     return (directory[0] if directory else uri).removesuffix(b"/") + b"/"
 

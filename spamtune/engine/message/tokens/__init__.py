@@ -1,22 +1,23 @@
 """A message's Bayes tokens, as the hashes that SpamAssassin's database would hold."""
 
+import re
 from hashlib import sha1
 
 from spamtune.engine.evals import lists
 from spamtune.engine.evals.globs import Globs
 from spamtune.engine.message import Message
-from spamtune.engine.message.characters import to_utf8
 from spamtune.engine.message.tokens.header import header_texts
 from spamtune.engine.message.tokens.words import Region, Vocabulary
 from spamtune.engine.settings import Settings
 from spamtune.engine.unknown import Unknown
 from spamtune.model.scans import BayesTokens, token_hash
 
+_ODD_BREAK = re.compile(rb"[\xa1-\xff](?:--|\.\.\.)|(?:--|\.\.\.)[\xa1-\xff]|[\x80-\xff][\x85\xa0]")
 _USUAL_SOURCES = frozenset({b"header", b"visible", b"invisible", b"uri"})
 
 
 def bayes_tokens(message: Message) -> BayesTokens:
-    hashes = b"".join(sorted(token_hashes(message)))
+    hashes = b"".join(token_hashes(message))
     return BayesTokens(hashes, _generated_id(message), _message_id(message), _is_ignored(message))
 
 
@@ -29,12 +30,23 @@ def token_hashes(message: Message) -> set[bytes]:
     if b"invisible" in sources and message.html:
         hashes.update(vocabulary.hashes(message.invisible_lines, b"I*:", Region.BODY))
     if b"uri" in sources:
-        hashes.update(vocabulary.hashes(map(to_utf8, message.all_uris), b"", Region.URI))
+        plain = [uri for uri in message.all_uris if isinstance(uri, bytes)]
+        hashes.update(vocabulary.hashes(plain, b"", Region.URI))
+        if wide := [_as_latin_1(uri) for uri in message.all_uris if isinstance(uri, str)]:
+            hashes.update(vocabulary.hashes(wide, b"", Region.WIDE_URI))
     if b"header" in sources:
         for name, text in header_texts(message).items():
             hashes.update(vocabulary.hashes([text], b"H%s:" % name, Region.HEADER))
     hashes.discard(token_hash(b""))
     return hashes
+
+
+def _as_latin_1(uri: str) -> bytes:
+    """A character beyond Latin-1 parts words, as the `?` in its place does."""
+    data = uri.encode("latin-1", "replace")
+    if _ODD_BREAK.search(data):
+        raise Unknown("the message has a link with punctuation amid accented letters")
+    return data
 
 
 def _sources(settings: Settings) -> frozenset[bytes]:
@@ -50,7 +62,7 @@ def _sources(settings: Settings) -> frozenset[bytes]:
 
 def _generated_id(message: Message) -> bytes:
     """What SpamAssassin files a learned message under."""
-    body = _digest(message.pristine_body.replace(b"\r\n", b"\n"))
+    body = _digest(message.pristine_body.replace(message.line_ending, b"\n"))
     to, date = (b"".join(message.header(name)[-1:]) for name in (b"to", b"date"))
     return _digest(b"\0".join([to, date, body])) + b"@sa_generated"
 

@@ -20,16 +20,17 @@ _SKIPPED_NAMES = frozenset(
     x-filtered-by x-scanned-by x-scanner x-ap-spam-score x-ap-spam-status x-ripe-spam-status x-smtpd
     x-perlmx-spam x-bogosity x-originalarrivaltime x-flags x-keywords x-uid x-uidl x-imapbase
     x-gnus-mail-source x-vm-bookmark x-vm-pop-retrieved x-vm-imap-retrieved x-vm-labels
-    x-vm-last-modified x-vm-summary-format x-vm-vheader x-vm-message-order""".split()  # noqa: SIM905
+    x-vm-last-modified x-vm-summary-format x-vm-vheader x-vm-message-order""".split()
 )
 _SKIPPED_WITH_OR_WITHOUT_X = frozenset(
     b"""sender status envelope-to mailing-list spam-apparently-to resent-from resent-to resent-date
     original-from original-to original-date list-admin list-archive list-comment list-help list-host
     list-id list-manager list-name list-owner list-post list-subscribe list-unsubscribe
-    list-url""".split()  # noqa: SIM905
+    list-url""".split()
 )
 _SKIPPED_FAMILIES = re.compile(
-    rb"x-(?:spam-.*|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
+    rb"x-(?:spam-(?:status|level|flag|report|hits|score|checker-version)"
+    rb"|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
 )
 _SHORT_NAMES = {
     b"Content-Disposition": b"*cd",
@@ -118,11 +119,8 @@ def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
         elif not _is_skipped(name):
             yield name, b" " + value[:-1]
     headers = message.derived(Headers)
-    for name in _RELAY_LISTS:
-        yield name.lower().encode(), _RELAY_KEY.sub(b" ", b" " + (headers.get(name) or b""))
-    for name in ("X-AuthorDomain", "X-SenderDomain"):
-        if (domains := headers.get(name)) is not None:
-            yield name.lower().encode(), domains
+    for spec in _RELAY_LISTS:
+        yield spec.lower().encode(), _RELAY_KEY.sub(b" ", b" " + (headers.get(spec) or b""))
     yield from received[:-3:-1]
 
 

@@ -13,6 +13,7 @@ from spamtune.engine.settings import Settings
 from spamtune.engine.unknown import Unknown
 
 MAX_REDIRECTS = 50
+MAX_BRACKETS = 50
 
 _RELATIVE = re.compile(rb".?\Z|[#?&]|/(?!/)", re.S)
 _MAIL = re.compile(rb"mailto:|[^:@]*+@", re.I)
@@ -63,6 +64,8 @@ class Forms:
         if _RELATIVE.match(uri) or (is_wide and len(uri.decode()) == 1):
             return None
         if _MAIL.match(uri):
+            if uri.count(b"<") > MAX_BRACKETS:
+                raise Unknown("the message has a mail link full of angle brackets")
             forms += [prefix + m[1] for prefix, form in _MAIL_FORMS if (m := form.match(uri))]
             return None
         plain = _undisguised(uri, is_wide)
@@ -141,8 +144,8 @@ def _dotted_address(host: bytes) -> bytes | None:
 
 
 def _decimal_octet(octet: bytes) -> bytes:
-    if hexadecimal := re.match(rb"0x0*([0-9a-f]{2})", octet, re.I):
-        return b"%d" % int(hexadecimal[1], 16) + octet[hexadecimal.end() :]
+    if not octet.isdigit():
+        return (b"%d" % min(int(octet, 16), 2**64 - 1)).lstrip(b"0")
     if octal := re.fullmatch(rb"0+([1-3][0-7]{0,2}|[4-7][0-7]?)", octet):
         return b"%d" % int(octal[1], 8)
     return octet.lstrip(b"0")

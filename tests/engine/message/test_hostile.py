@@ -1,0 +1,67 @@
+"""Mail made to stall a parser. Quadratic work on any of these would take hours."""
+
+import contextlib
+
+import pytest
+
+from spamtune.engine.message import Message
+from spamtune.engine.message.tokens import bayes_tokens
+from spamtune.engine.settings import Settings
+from spamtune.engine.unknown import Unknown
+
+SETTINGS = Settings([("util_rb_tld", b"com"), ("bayes_stopword_en", b"the")])
+SIZE = 300_000
+HTML = b"Content-Type: text/html\n\n"
+PART = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n"
+
+
+def repeated(start, unit, end=b""):
+    return pytest.param(start + unit * (SIZE // len(unit)) + end, id=ascii(start[-12:] + unit))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(
+            repeated(HTML, unit)
+            for unit in b"""<|<a |<a b="|</a "|<!--|<!-- >|<!doctype --|<![a |<title>|<title><b>|<?\
+|<font>x</td>|<td><font>|<a>x|&|&#0|&a|<b |<p>\xc3\xa9|<style></style>""".split(b"|")
+        ),
+        repeated(HTML + b'<font face="', b" ", b'!">x'),
+        repeated(HTML + b'<p style="background:', b"(a ", b'">x'),
+        repeated(HTML + b'<p style="', b"; ", b'">x'),
+        *(repeated(b"\n", unit) for unit in (b" ", b"\n ", b"a.", b"a@", b"a-", b"a.zz/", b". A")),
+        *(repeated(b"", unit) for unit in (b"a: =?a?q?\n", b" a\n", b"To: a@b.com\n")),
+        repeated(b"Content-Transfer-Encoding: quoted-printable\n\n", b" ", b"x \n"),
+        repeated(b"Content-Transfer-Encoding: base64\n\n", b"=", b"x"),
+        repeated(b"Content-Type: text/plain; charset=gbk\n\n", b"\x81"),
+        repeated(PART, b"--b\n"),
+        repeated(PART, PART),
+        repeated(PART + b"Subject: ", b"=?a?q?", b"\n\nx"),
+    ],
+)
+def test_is_read_to_the_end(data):
+    message = Message(data, SETTINGS)
+    assert message.full == data
+    assert isinstance(message.rawbody_chunks, list)
+    with contextlib.suppress(Unknown):
+        assert len(bayes_tokens(message).hashes) % 5 == 0
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (PART + b"Content-Type: " + b"boundary=" * 1000 + b"\n\nx\n", "long Content-Type"),
+        (HTML + b"<base href=http://a.com/" + b"a" * 600 + b">", "long base address"),
+        (HTML + b'<a href="mailto:' + b"<" * 60 + b'">', "angle brackets"),
+        (HTML + b'<a href="' + b"http://a.com/" * 60 + b'">', "too many redirects"),
+        (HTML + b"<![ignore[ text ]]>", "marked section"),
+        (HTML + b"<!-- never closed ><script>text", "unclosed script"),
+        (b"Content-Type: text/plain; charset=ibm037\n\n\xc1", "rare character set"),
+        (b"Content-Type: text/plain; charset=big5\n\n\xc6\xa1\xa4\x40", "rare big5"),
+        (b"\nhttp://a\xc2\xb7b.com", "rare characters"),
+    ],
+)
+def test_says_why_it_does_not_know(data, reason):
+    with pytest.raises(Unknown, match=reason):
+        _ = Message(data, SETTINGS).uris
