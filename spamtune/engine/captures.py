@@ -99,7 +99,7 @@ class TemplateRules:
 
     def run(self, message: Message, findings: Findings) -> None:
         texts = self._texts(message)
-        rules = {*self._negated, *(r for text in texts for r in self._patterns.candidates(text))}
+        rules = {*self._negated, *(r for text in texts for r, _ in self._patterns.candidates(text))}
         # Without the tag a rule is not run, so that even `!~` misses.
         if not rules or not (values := self._tag.values(message)):
             return

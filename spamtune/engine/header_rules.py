@@ -78,7 +78,7 @@ class _Header:
 
     def _examine(self, value: bytes | str) -> Findings:
         found = Findings(self._without_a_match.copy())
-        for rule, count in self._patterns.matches(value):
+        for rule, count in self._patterns.matches(value).items():
             if count is None:
                 found.unknown.add(rule.name)
             elif rule.is_negated:

@@ -24,8 +24,9 @@ class PatternRule:
     if_unset: bytes = b""
 
 
-# A rule that matched and how often; None if its pattern ran away.
-Matches = list[tuple[PatternRule, int | None]]
+# How often each rule matched, if at all; None if its pattern ran away.
+Matches = dict[PatternRule, int | None]
+Candidate = tuple[PatternRule, Pattern]  # with its pattern, or the branch of it that may match
 
 
 class Memory(dict[bytes | str, Result], Generic[Result]):
@@ -45,29 +46,31 @@ class Memory(dict[bytes | str, Result], Generic[Result]):
 
 class PatternSet:
     def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
-        self._rules = rules
-        literals = {
-            number: spellings
-            for number, rule in enumerate(rules)
-            if (spellings := filters.literals.get(pattern_key(rule.pattern)))
-        }
-        if len(literals) < _FEWEST_WORTH_FILTERING:
-            literals = {}
-        self._database = compile_literals(literals) if literals else None
-        self._always = [rule for number, rule in enumerate(rules) if number not in literals]
+        self._all = [(rule, rule.pattern) for rule in rules]
+        self._always: list[Candidate] = []
+        self._filtered: list[Candidate] = []
+        literals = []
+        for rule, whole in self._all:
+            if not (branches := filters.literals.get(pattern_key(whole), ())):
+                self._always.append((rule, whole))
+            for source, *spellings in branches:
+                pattern = Pattern(source.encode("latin-1"), whole.flags) if source else whole
+                self._filtered.append((rule, pattern))
+                literals.append(spellings)
+        is_worthwhile = len(literals) >= _FEWEST_WORTH_FILTERING
+        self._database = compile_literals(literals) if is_worthwhile else None
 
-    def candidates(self, text: bytes | str) -> Sequence[PatternRule]:
+    def candidates(self, text: bytes | str) -> Sequence[Candidate]:
         if self._database is None or isinstance(text, str):
-            return self._rules
-        return [*self._always, *map(self._rules.__getitem__, reported(self._database, text))]
+            return self._all
+        return [*self._always, *map(self._filtered.__getitem__, reported(self._database, text))]
 
     def matches(self, text: bytes | str) -> Matches:
-        found: Matches = []
-        for rule in self.candidates(text):
+        found: Matches = {}
+        for rule, pattern in self.candidates(text):
             try:
-                if rule.pattern.matches(text):
-                    count = 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
-                    found.append((rule, count))
+                if pattern.matches(text) and not found.get(rule):
+                    found[rule] = 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
             except Unknown:
-                found.append((rule, None))
+                found.setdefault(rule, None)
         return found

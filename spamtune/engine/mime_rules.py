@@ -70,7 +70,7 @@ class MimeRules:
         values = findings.values
         values.update(self._always)
         for text in self._selection.texts(message):
-            for rule, count in self._matches[text]:
+            for rule, count in self._matches[text].items():
                 if rule.name in values:
                     continue
                 if count is None:

@@ -1,6 +1,7 @@
 """`body`, `rawbody`, `full` and `uri` rules: patterns over each of a message's texts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
@@ -36,8 +37,8 @@ class TextRules:
 
     def run(self, message: Message, findings: Findings) -> None:
         texts, values, ran_away = self._texts(message), findings.values, []
-        for matches in [*map(self._matches.__getitem__, texts), *self._outlined_matches(texts)]:
-            for rule, count in matches:
+        for matches in [*map(self._matches.__getitem__, texts), self._outlined_matches(texts)]:
+            for rule, count in matches.items():
                 if count is None:
                     ran_away.append(rule)
                 elif rule.limit == 1:
@@ -48,23 +49,20 @@ class TextRules:
         # A rule that reached its limit on other texts is settled.
         findings.unknown.update(r.name for r in ran_away if values.get(r.name, 0) != r.limit)
 
-    def _outlined_matches(self, texts: Sequence[bytes | str]) -> Iterator[Matches]:
-        if self._outlines:
-            whole = b"".join(texts)  # type: ignore[arg-type]
-            for rule, outline in self._outlines.items():
-                if reported(outline, whole):
-                    yield _matches_of(rule, texts)
+    def _outlined_matches(self, texts: Sequence[Any]) -> Matches:
+        whole = b"".join(texts) if self._outlines else b""
+        possible = (rule for rule, outline in self._outlines.items() if reported(outline, whole))
+        return {rule: count for rule in possible if (count := _count(rule, texts)) != 0}
 
 
-def _matches_of(rule: PatternRule, texts: Sequence[bytes | str]) -> Matches:
-    found: Matches = []
-    total = 0
+def _count(rule: PatternRule, texts: Sequence[bytes]) -> int | None:
+    total, ran_away = 0, False
     for text in texts:
         try:
             if rule.pattern.matches(text):
                 total += 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
         except Unknown:
-            found = [(rule, None)]
+            ran_away = True
         if rule.limit and total >= rule.limit:
-            break
-    return [*found, (rule, total)] if total else found
+            return total
+    return None if ran_away else total

@@ -2,25 +2,30 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import hyperscan
 
 from spamtune.engine.patterns import Pattern
+from spamtune.engine.prefilter.branches import branches
 from spamtune.engine.prefilter.literals import required_literals
 from spamtune.engine.prefilter.outline import compile_outline
 from spamtune.engine.unknown import Unknown
 
 _FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH
 
+# A branch's source, or "" for the whole pattern, and then its literals; all as Latin-1.
+Branch = Sequence[str]
+
 
 @dataclass(frozen=True)
 class Filters:
     """What is slow to work out, by `pattern_key`. A pattern without an entry is just run."""
 
-    # In hex. Every pattern here is known to compile.
-    literals: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Every pattern here is known to compile. It has no entries if any branch lacks literals.
+    literals: Mapping[str, Sequence[Branch]] = field(default_factory=dict)
     outlines: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -28,14 +33,22 @@ def pattern_key(pattern: Pattern) -> str:
     return hashlib.sha256(pattern.flags + b"/" + pattern.source).hexdigest()[:32]
 
 
-def find_literals(patterns: Iterable[Pattern]) -> dict[str, Sequence[str]]:
-    found: dict[str, Sequence[str]] = {}
+def find_literals(patterns: Iterable[Pattern]) -> dict[str, Sequence[Branch]]:
+    found: dict[str, Sequence[Branch]] = {}
     for pattern in patterns:
-        try:
+        with suppress(Unknown):
             pattern.check()
-        except Unknown:
-            continue
-        found[pattern_key(pattern)] = sorted(map(bytes.hex, required_literals(pattern) or ()))
+            found[pattern_key(pattern)] = _branches_with_literals(pattern)
+    return found
+
+
+def _branches_with_literals(pattern: Pattern) -> list[Branch]:
+    found: list[Branch] = []
+    for source in branches(pattern.source):
+        if not (literals := required_literals(Pattern(source, pattern.flags))):
+            return []
+        texts = b"" if source == pattern.source else source, *sorted(literals)
+        found.append([text.decode("latin-1") for text in texts])
     return found
 
 
@@ -43,10 +56,10 @@ def compile_outlines(patterns: Iterable[Pattern]) -> dict[str, str]:
     return {pattern_key(pattern): compile_outline(pattern) for pattern in patterns}
 
 
-def compile_literals(literals: Mapping[int, Sequence[str]]) -> Any:
-    """A database that reports each number of which a literal is in a text."""
-    numbers = [number for number, spellings in literals.items() for _ in spellings]
-    expressions = [_escaped(one) for spellings in literals.values() for one in spellings]
+def compile_literals(literals: Sequence[Sequence[str]]) -> Any:
+    """A database that reports the index of each list of which a literal is in a text."""
+    numbers = [number for number, spellings in enumerate(literals) for _ in spellings]
+    expressions = [_escaped(one) for spellings in literals for one in spellings]
     database = hyperscan.Database()
     database.compile(expressions, ids=numbers, flags=_FLAGS)
     return database
@@ -59,7 +72,7 @@ def reported(database: Any, text: bytes) -> list[int]:
 
 
 def _escaped(literal: str) -> bytes:
-    return f" {bytes.fromhex(literal).hex(' ')}".replace(" ", r"\x").encode()
+    return f" {literal.encode('latin-1').hex(' ')}".replace(" ", r"\x").encode()
 
 
 def _note(number: int, start: int, end: int, flags: int, found: list[int]) -> None:

@@ -6,6 +6,7 @@ from spamtune.engine.dialect import with_subroutines
 from spamtune.engine.matching import PatternRule, PatternSet
 from spamtune.engine.patterns import Pattern, compile_bare, compile_pattern
 from spamtune.engine.prefilter import Filters, find_literals, reported
+from spamtune.engine.prefilter.branches import branches
 from spamtune.engine.prefilter.literals import required_literals
 from spamtune.engine.prefilter.outline import compile_outline, load_outline
 from spamtune.engine.unknown import Unknown
@@ -138,9 +139,34 @@ def test_the_prefilter_loses_no_match(sources, flags, data):
     outlines = {rule: load_outline(compile_outline(rule.pattern)) for rule in rules}
     for pieces in data.draw(st.lists(TEXTS, min_size=10, max_size=10)):
         for text in (b"".join(pieces), b"qz%sqz" % b"".join(pieces)):
-            assert set(filtered.matches(text)) == set(plain.matches(text))
-            for rule, _ in plain.matches(text):
+            assert filtered.matches(text) == plain.matches(text)
+            for rule in plain.matches(text):
                 assert not outlines[rule] or reported(outlines[rule], b"a%sb" % text)
+
+
+PHRASES = b"|".join(b"phrase number %d" % number for number in range(6))
+
+
+@pytest.mark.parametrize(
+    ("source", "number", "second"),
+    [
+        (PHRASES, 6, b"phrase number 1"),
+        (rb"\b(%s)s?\b" % PHRASES, 6, rb"\b(?:phrase number 1)s?\b"),
+        (rb"[|(]|\||(?:%s)" % PHRASES, 8, rb"\|"),
+        *(
+            (form % PHRASES, 1, None)
+            for form in (b"(?:%s){2}", b"(?!%s)x", rb"(%s)\1", b"a(?i)|%s")
+        ),
+    ],
+)
+def test_alternatives_are_split_only_where_they_stand_alone(source, number, second):
+    found = branches(source)
+    assert len(found) == number and (found[1] if second else found) == (second or [source])
+
+
+def test_a_split_pattern_counts_as_a_whole():
+    rules = b"body MANY /%s|number/\ntflags MANY multiple" % PHRASES
+    assert native_hits(rules, ["\nphrase number 1, phrase number 2, number 9\n"]) == [{"MANY": 3}]
 
 
 def test_an_outline_follows_look_alike_letters():
