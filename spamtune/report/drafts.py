@@ -144,7 +144,7 @@ def _problem(
 def _earned(problem: Problem, matrix: HitMatrix) -> tuple[Floats, Floats]:
     """The scores fitted to all the mail, and each message's total under those of other mail."""
     prior = convex.Prior(np.zeros(len(problem.stock)), np.ones(len(problem.stock)))
-    held_out = cross_fitted(problem, prior, matrix.senders, matrix.is_spam)
+    held_out = cross_fitted(problem, prior, matrix.duplicates, matrix.is_spam)
     return convex.fit(problem, prior).round(SCORE_DECIMALS), held_out.round(SCORE_DECIMALS)
 
 

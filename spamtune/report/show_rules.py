@@ -71,7 +71,7 @@ def show_draft(draft: Draft, ham_cost: float) -> None:
     say()
     worth = counted(round(draft.gain), "missed spam")
     gain = f"gain as much as {worth}" if round(draft.gain) > 0 else "gain nothing"
-    say(f"The earned scores {gain}, judged on senders that they were not fitted to.")
+    say(f"The earned scores {gain}, judged on mail that they were not fitted to.")
 
 
 def _rates(rule: RuleStats) -> list[str]:

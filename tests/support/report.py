@@ -1,0 +1,57 @@
+"""A retune's results, made up from the small study site, with hostile text in every place."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spamtune.model.held_out import HeldOut
+from spamtune.model.outcome import Guard, OperatingPoint, Outcome, Trial
+from spamtune.model.tuning import Conjunction, Proposal, SiteRules, Tally, Tuning
+from spamtune.report.headings import heading_of
+from spamtune.verdict.metrics import count_errors
+from spamtune.verdict.scoring import totals
+from tests.support import study
+from tests.support.mail import message
+
+HOSTILE = "=1+1 </td></script><img src=x onerror=alert(1)> \x1b]0;title\x07\x1b[31m [bold]{{7*7}}"
+SHOWN = "=1+1 </td></script><img src=x onerror=alert(1)>"
+BOTH = Conjunction(("OFFER", "WINNER"))
+SIGNS = Tally(("MINUTES", "TABLE"), (2, 1), 3)
+TUNING = Tuning(
+    5.0,
+    {"PILLS": (4.0,) * 4, "TABLE": (0.5,) * 4, BOTH.name: (3.5,) * 4, SIGNS.name: (-1.0,) * 4},
+    (BOTH, SIGNS),
+)
+
+
+def hostile_headings(key):
+    return heading_of(message(subject=HOSTILE, author="secret.sender@example.org"))
+
+
+def retune_results(ham=60, spam=60):
+    """The arguments of `make_report`."""
+    baseline, matrix = study.baseline(), study.matrix()
+    rng = np.random.default_rng(0)
+    rows = [
+        np.resize(np.flatnonzero(matrix.is_spam == kind), n) for kind, n in enumerate((ham, spam))
+    ]
+    matrix = matrix.take(rng.permutation(np.concatenate(rows)))
+    rules = {name: replace(rule, description=HOSTILE) for name, rule in baseline.rules.items()}
+    baseline = replace(baseline, rules=rules)
+    stock, proposed = totals(matrix, baseline), totals(matrix, baseline, TUNING)
+    held_out = HeldOut(
+        *(list(matrix.keys), list(matrix.mailboxes), matrix.is_spam, matrix.received),
+        *(stock, stock, proposed, 5.0, 5.0, 5.0),
+    )
+    before, after = (count_errors(matrix.is_spam, each >= 5) for each in (stock, proposed))
+    guards = (Guard("enough mail", True, HOSTILE),)
+    trial = Trial(2, before, before, after, (OperatingPoint(9, after),), guards)
+    return {
+        "site": SiteRules.untuned(baseline),
+        "matrix": matrix,
+        "outcome": Outcome(1_700_000_000, "auto", 9, ham, spam, (trial,), None, (HOSTILE,)),
+        "held_out": held_out,
+        "proposal": Proposal(TUNING, baseline.fingerprint, (2,), 1_700_000_000),
+        "ham_cost": 9,
+        "headings": hostile_headings,
+    }
