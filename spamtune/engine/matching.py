@@ -11,7 +11,7 @@ from spamtune.engine.unknown import Unknown
 Result = TypeVar("Result")
 
 _FEWEST_WORTH_FILTERING = 4
-_MOST_REMEMBERED = 2048
+_MOST_REMEMBERED = 1024
 _LONGEST_REMEMBERED = 512
 
 

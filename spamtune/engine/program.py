@@ -9,7 +9,9 @@ from types import MappingProxyType
 from spamtune.engine.captures import Capturer, Tag, captured_tags, filled, used_tag
 from spamtune.engine.eval_rules import bind, unedited_lines
 from spamtune.engine.header_rules import header_key, header_texts
+from spamtune.engine.headers import is_pseudo
 from spamtune.engine.matching import PatternRule
+from spamtune.engine.message import Message
 from spamtune.engine.mime_rules import MOST_HITS, Selection
 from spamtune.engine.patterns import Pattern, split_delimited
 from spamtune.engine.prefilter import Filters, pattern_key
@@ -60,6 +62,7 @@ class Program:
         self.checks: dict[str, Check] = {}
         self.metas: list[str] = []
         self.not_native = dict(withheld)
+        self._blank = Message(b"\n", settings)
         self._replacer = Replacer(settings)
         for name in sorted({*names} - withheld.keys()):
             try:
@@ -101,6 +104,8 @@ class Program:
         )
         if rule.kind == "mimeheader":
             return PatternTest(Selection.of(rule, test), replace(matcher, limit=limit or MOST_HITS))
+        if is_pseudo(test.header.partition(":")[0]):
+            header_texts(test.header, b"", self._blank)  # unknown if a plug-in supplies it
         if test.is_negated and limit != 1:
             raise Unknown("it has both !~ and tflags multiple")
         return PatternTest(Field(header_key(test.header), test.if_unset), matcher)

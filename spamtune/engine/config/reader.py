@@ -1,5 +1,6 @@
 """Read `.pre` and `.cf` files in SpamAssassin's order into the lines that are in force."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -70,8 +71,9 @@ class Reader:
                 self._take(Line(directive, value, file))
 
     def _take(self, line: Line) -> None:
-        if line.directive in ("loadplugin", "tryplugin") and line.value:
-            self.abilities.plugins.add(release.plugin_name(line.value.split(" ")[0].split("\t")[0]))
+        if line.directive in ("loadplugin", "tryplugin") and (words := line.value.split()):
+            if all(os.path.isfile(Path(line.file).parent / file) for file in words[1:2]):
+                self.abilities.plugins.add(release.plugin_name(words[0]))
         elif line.directive == "enable_compat":
             self.abilities.compatibilities.add(line.value)
         self.lines.append(line)
@@ -97,6 +99,11 @@ class Reader:
             text = path.read_bytes() if edited is None else edited
         except OSError as error:
             raise SpamtuneError(f"cannot read {path}: {error.strerror}") from error
+        if text.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise SpamtuneError(
+                f"{path} starts with a byte-order mark, which SpamAssassin cannot read; "
+                "save it as UTF-8 without one"
+            )
         self.read_text(text, path, depth)
 
 

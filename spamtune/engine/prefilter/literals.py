@@ -10,12 +10,12 @@ from spamtune.engine.prefilter.syntax import Choice, Node, Repeat, Sequence, Uns
 Literals = frozenset[bytes]
 
 _EMPTY: Literals = frozenset({b""})  # which any text contains
-_MOST_SPELLINGS = 48  # of one stretch of a pattern
+_MOST_SPELLINGS = 24  # of one stretch of a pattern
 _LARGEST_CLASS = 10
 _MOST_LITERALS = 20_000
 _LONGEST_LITERAL = 48
 _USEFUL_CHANCE = 2**-9  # of turning up at any one place in a text
-_LEAST_CHANCE = 2**-44  # beyond which a literal is not worth any more spellings
+_LEAST_CHANCE = 2**-36  # beyond which a literal is not worth any more spellings
 
 
 def required_literals(pattern: Pattern) -> Literals | None:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _MESSAGES_IN_A_BATCH = 256
 _BYTES_IN_A_BATCH = 4 << 20
+_MOST_LISTED = 5
 _FEW_MESSAGES = 12  # SpamAssassin, which must start anyway, is then as quick alone
 
 Answer = tuple[str, Scanned | Failed | None]  # None if its batch killed the worker
@@ -36,7 +37,7 @@ def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
             log.info("SpamAssassin runs every rule, which is slow: %s", plain(reasons[0]))
         yield from reference.scan(job, keys, read)
         return
-    for reason in reasons:
+    for reason in reasons[:_MOST_LISTED]:
         log.warning("hits may differ from SpamAssassin's: %s", plain(reason))
     if keys:
         yield from _checked_scan(job, keys, read, has_spamassassin, after_disagreement=False)
@@ -126,5 +127,7 @@ def _one_by_one(setup: Setup, keys: list[str], read: Read) -> Results:
 
 def _demote(job: Job, names: set[str]) -> None:
     demote(job.config.state_dir, job.resolved, names)
-    listed = ", ".join(sorted(names)[:5]) + (", ..." if len(names) > 5 else "")
+    listed = ", ".join(sorted(names)[:_MOST_LISTED]) + (
+        ", ..." if len(names) > _MOST_LISTED else ""
+    )
     log.warning("the native engine disagreed with SpamAssassin, which now runs: %s", listed)

@@ -44,6 +44,10 @@ required-hits 6.5
 bayes_auto_learn no
 include ../rules/extra/more.txt
 include missing.cf
+tryplugin Absent absent.pm
+ifplugin Absent
+  body ABSENT /x/
+endif
 enable_compat mine
 if can(Mail::SpamAssassin::Conf::compat_mine) && !plugin(Mail::SpamAssassin::Plugin::AWL)
   ifplugin Mail::SpamAssassin::Plugin::TextCat
@@ -153,6 +157,15 @@ def test_a_file_that_includes_itself_is_refused():
         config.read_rules(*directories)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_is_named(encoding):
+    with (
+        configured("body A /a/".encode(encoding)) as directories,
+        pytest.raises(SpamtuneError, match="byte-order mark"),
+    ):
+        config.read_rules(*directories)
+
+
 def test_a_directory_without_rules_is_refused(tmp_path):
     with pytest.raises(SpamtuneError, match=r"no \.cf files"):
         config.read_rules(tmp_path, tmp_path / "missing")
@@ -160,7 +173,7 @@ def test_a_directory_without_rules_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "doubt"),
-    [("fancy_decoding 1", "fancy_decoding"), ("loadplugin Their::Own own.pm", "Their::Own")],
+    [("fancy_decoding 1", "fancy_decoding"), ("loadplugin Their::Own", "Their::Own")],
 )
 def test_what_the_engine_has_not_heard_of_is_a_doubt(line, doubt):
     with configured(line) as directories:

@@ -210,6 +210,17 @@ def test_workers_and_batches_make_no_difference(here):
     assert one == three and sum("BOTH" in result.hits for result in one.values()) == 200
 
 
+def test_coverage_says_why_each_rule_is_not_native(here):
+    here.add("loadplugin Mail::SpamAssassin::Plugin::TextCat\nheader LANGUAGE X-Languages =~ /de/")
+    here.add("body ODD /\\Qx/\nmeta CIRCLE CIRCLE\nbody OFF eval:nothing()\nscore OFF 0")
+    coverage = native.coverage(here.config(), native_config.resolve(here.site_dir, here.rules_dir))
+    assert coverage.native == 4 and coverage.not_native == {
+        "CIRCLE": "it depends on itself",
+        "LANGUAGE": "x-languages comes from the TextCat plug-in",
+        "ODD": r"its pattern uses \Q",
+    }
+
+
 def test_a_demoted_meta_is_unknown_and_so_are_those_above_it(here):
     here.add("meta ABOVE !BOTH")
     resolved = native_config.resolve(here.site_dir, here.rules_dir)
