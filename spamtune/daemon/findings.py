@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Self
 
+TREE = "**"  # in place of a glob: everything, at any depth
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -12,7 +14,7 @@ class Findings:
     labels: str  # a digest of the labelled mail
     ham: int
     spam: int
-    directories: dict[str, bool]  # to watch, and whether with their subdirectories
+    directories: dict[str, list[str]]  # to watch, with globs for the names that matter in each
     notes: list[str]
 
     @property

@@ -9,7 +9,6 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from math import inf
-from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from spamtune.config.schema import Config
@@ -93,12 +92,10 @@ class Service:
         # A retune follows a survey that finds no change, since NFS tells of none by itself.
         return min(self._schedule.next_survey, inf if self._retune else self._schedule.next_retune)
 
-    def _hear(self, path: Path, change: str) -> None:
-        if path.parent == self._config.state_dir and not path.is_dir():
-            # Of our own files, only the labels matter, and only when `review` or `forget` wrote.
-            is_ours = self._survey or self._retune
-            if is_ours or (path.name, change) != (DATABASE_NAME, "modified"):
-                return
+    def _hear(self, name: str, change: str) -> None:
+        # The database matters only when another command, such as `review`, has written to it.
+        if name == DATABASE_NAME and (self._survey or self._retune or change != "modified"):
+            return
         if not self._has_heard:
             self._has_heard = True
             self._calls.put(lambda: self._schedule.wake(time.monotonic()))

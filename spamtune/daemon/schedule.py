@@ -24,6 +24,7 @@ class Schedule:
     _woken: float = inf
     _first_change: float = inf
     _last_change: float = -inf
+    _failed_surveys: int = 0
     _failures: int = 0
     _next_try: float = -inf
 
@@ -52,6 +53,9 @@ class Schedule:
     def survey_ended(self, now: float, work: str | None) -> None:
         """`work` is None where the survey failed, which also holds back a retune."""
         self._surveyed = now
+        self._failed_surveys = 0 if work else self._failed_surveys + 1
+        if self._failed_surveys:
+            self._woken = min(self._woken, now + _pause(_SHORTEST_BACK_OFF, self._failed_surveys))
         if work != self.work:
             self.work, self._last_change = work, now
             self._first_change = inf if work == self.tuned else min(self._first_change, now)
@@ -67,9 +71,12 @@ class Schedule:
     def retune_failed(self, now: float) -> None:
         self._failures += 1
         first_pause = max(self.settings.quiet_seconds, _SHORTEST_BACK_OFF)
-        pause = first_pause * 2 ** min(self._failures - 1, 20)
-        self._next_try = now + min(pause, LONGEST_BACK_OFF)
+        self._next_try = now + _pause(first_pause, self._failures)
         self._first_change = min(self._first_change, now)
 
     def forget_failures(self) -> None:
         self._failures, self._next_try = 0, -inf
+
+
+def _pause(first: float, failures: int) -> float:
+    return min(first * (1 << min(failures - 1, 20)), LONGEST_BACK_OFF)

@@ -3,19 +3,22 @@
 It reads the config from standard input and writes its Findings to standard output.
 """
 
+import glob
 import hashlib
 import os
 import pickle
 import sqlite3
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 from spamtune.config.daemon import Daemon
 from spamtune.config.schema import Config
-from spamtune.daemon.findings import Findings
+from spamtune.daemon.findings import TREE, Findings
 from spamtune.deploy import history
 from spamtune.deploy.site import read_site
 from spamtune.errors import SpamtuneError
@@ -23,17 +26,24 @@ from spamtune.evidence.intake import take_in
 from spamtune.evidence.lookups import look_up_fresh
 from spamtune.evidence.matching import match_scans
 from spamtune.evidence.spool import take_in_scans
+from spamtune.files import TEMPORARY_SUFFIX
 from spamtune.mail.folders import expand
 from spamtune.model.inputs import Inputs
 from spamtune.model.mail import Label
+from spamtune.model.monitor import Shadow
 from spamtune.model.tuning import SiteRules
 from spamtune.store import live, lookups
-from spamtune.store.database import open_database
+from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.monitor import load_shadow, save_shadow
 from spamtune.store.proposal import load_proposal
 
+_MUCH_TRAFFIC = 2000
+_SECONDS_BETWEEN_SHADOWS = 3600
+_SECONDS_TO_WRITE_A_FILE = 3600
+
 
 def survey(config: Config) -> Findings:
+    _remove_leftovers(config.state_dir)
     with open_database(config.state_dir) as database:
         intake = take_in(database, config, Inputs())
         notes = [*intake.notes, *take_in_scans(database, config.live)]
@@ -66,29 +76,47 @@ def _update_shadow(database: sqlite3.Connection, config: Config, site: SiteRules
     if not proposal or not latest_scan or history.find(history.entries(config), proposal):
         return
     old = load_shadow(config.state_dir)
-    if not old or (old.proposal_created, old.latest_scan) != (proposal.created, int(latest_scan)):
+    if not old or old.proposal_created != proposal.created or _is_stale(old, int(latest_scan)):
         from spamtune.evidence.live import shadow  # numpy, which most surveys do without
 
         save_shadow(config.state_dir, shadow(database, site, proposal, int(latest_scan)))
 
 
-def _directories(config: Config, site: SiteRules | None) -> dict[str, bool]:
-    """What to watch, most important first, and whether with subdirectories."""
+def _is_stale(shadow: Shadow, latest_scan: int) -> bool:
+    """On a busy site, scoring is costly and a few more scans change little."""
+    behind = abs(latest_scan - shadow.latest_scan)
+    return behind > (_SECONDS_BETWEEN_SHADOWS if shadow.scans >= _MUCH_TRAFFIC else 0)
+
+
+def _directories(config: Config, site: SiteRules | None) -> dict[str, list[str]]:
+    """What to watch, most important first."""
     files = {rule.defined_in for rule in site.baseline.rules.values()} if site else set()
-    rule_dirs = sorted({os.path.dirname(file) for file in files} - {""})
-    plain = (config.state_dir, config.site_dir, config.scan.rules_dir, *rule_dirs)
-    directories = {str(path): False for path in plain if path}
-    for pattern in config.folders.patterns:
-        for path, is_tree in _mail_directories(pattern):
-            directories[path] = is_tree or directories.get(path, False)
+    rule_dirs = (config.site_dir, config.scan.rules_dir, *sorted(map(os.path.dirname, files)))
+    directories = {str(config.state_dir): [DATABASE_NAME]}
+    for directory, name in (
+        *((path, name) for path in dict.fromkeys(rule_dirs) if path for name in ("*.cf", "*.pre")),
+        *(place for pattern in config.folders.patterns for place in _mail_places(pattern)),
+    ):
+        directories.setdefault(str(directory), []).append(name)
     return directories
 
 
-def _mail_directories(pattern: Path) -> Iterator[tuple[str, bool]]:
-    # Above it too: a mailbox is replaced, and a folder appears or returns, in its parent.
-    yield str(next((parent for parent in pattern.parents if os.path.isdir(parent)), "/")), False
-    for path in expand(str(pattern)):
-        yield (path, True) if os.path.isdir(path) else (os.path.dirname(path), False)
+def _mail_places(pattern: Path) -> Iterator[tuple[Path, str]]:
+    # A mailbox is replaced, and a folder appears or returns, in the directory above it.
+    for below in (pattern, *pattern.parents):
+        if os.path.isdir(below.parent):
+            yield below.parent, below.name
+            break
+    for path in map(Path, expand(str(pattern))):
+        yield (path, TREE) if os.path.isdir(path) else (path.parent, glob.escape(path.name))
+
+
+def _remove_leftovers(state_dir: Path) -> None:
+    """What a kill left half written."""
+    for path in state_dir.glob(f".*{TEMPORARY_SUFFIX}"):
+        with suppress(OSError):
+            if abs(time.time() - path.lstat().st_mtime) > _SECONDS_TO_WRITE_A_FILE:
+                path.unlink()
 
 
 def main() -> None:

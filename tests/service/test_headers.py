@@ -49,7 +49,7 @@ def verdicts(headers):
 @pytest.mark.parametrize(
     ("headers", "hits", "offset"),
     [
-        (stock("A,\n\tBLOCKLIST,B,B"), {"A": 1, "B": 2, "RCVD_IN_BL": 1}, 0),
+        (stock("A,\n\tRCVD_IN_BL,B,B"), {"A": 1, "B": 2, "RCVD_IN_BL": 1}, 0),
         (stock("none"), {}, 0),
         (stock("A=1.2,AWL=-0.25").replace(b"\n", b"\r\n"), {"A": 1, "AWL": 1}, -0.25),
         (amavis("A=1.2,\n\tAWL=-0.1, RCVD_IN_BL=2"), {"A": 1, "AWL": 1, "RCVD_IN_BL": 1}, -0.1),

@@ -63,10 +63,12 @@ def test_failures_back_off_to_a_limit_whatever_mail_comes(schedule):
     assert pauses[-1] == LONGEST_BACK_OFF
 
 
-def test_a_failed_survey_holds_a_retune_back(schedule):
+def test_a_failed_survey_holds_a_retune_back_and_is_soon_tried_again(schedule):
     schedule.survey_ended(10, "a")
-    schedule.survey_ended(110, None)
-    assert schedule.next_retune == inf
+    for _ in range(3):
+        schedule.survey_started()
+        schedule.survey_ended(110, None)
+    assert (schedule.next_retune, schedule.next_survey) == (inf, 130)
 
 
 def test_busy_folders_are_surveyed_at_a_limited_rate(schedule):

@@ -18,6 +18,7 @@ CREATE TABLE IF NOT EXISTS live_mail (
     rules TEXT,
     record BLOB
 );
+CREATE INDEX IF NOT EXISTS live_mail_by_rules ON live_mail (rules);
 
 CREATE TABLE IF NOT EXISTS live_rule_lists (id TEXT PRIMARY KEY, list BLOB NOT NULL);
 
