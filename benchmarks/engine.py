@@ -4,7 +4,7 @@
 
 A corpus is a directory holding `ham` and `spam` (or one of them), with one message a file. If it
 or its parent has mass-check's `ham.log` and `spam.log`, agreement with those is shown too.
-CPU time is the whole command's, with every process that it starts. Patterns are cached, hits not.
+CPU time is the whole command's, with every process that it starts. Rules are cached, hits not.
 """
 
 import argparse
@@ -18,8 +18,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-
-from spamtune.engine.cache import LITERALS_FILE, OUTLINES_FILE
 
 LABELS = ("ham", "spam")
 NEW_MESSAGES = 100
@@ -57,11 +55,10 @@ def scan(work: Path, engine: str, state: str, options: list[str]) -> Run:
     return Run(seconds, cpu, usage.ru_maxrss / 1024, read_logs(work))
 
 
-def with_cached_patterns(work: Path, state: str) -> str:
+def with_cached_rules(work: Path, state: str) -> str:
     (work / state).mkdir(mode=0o700)
-    for cache in (work / "cold" / LITERALS_FILE, work / "cold" / OUTLINES_FILE):
-        if cache.exists():
-            shutil.copy(cache, work / state)
+    for cache in (work / "cold").glob("*.memo"):
+        shutil.copy(cache, work / state)
     return state
 
 
@@ -83,12 +80,9 @@ def measure(corpus: Path, work: Path, every: int, options: list[str]) -> None:
         (work / label).mkdir()
     for path in files:
         shutil.copy2(path, work / path.parent.name)
-    runs = {
-        "spamassassin": scan(work, "spamassassin", "reference", options),
-        "auto, first run": scan(work, "auto", "cold", options),
-        "auto": scan(work, "auto", with_cached_patterns(work, "auto"), options),
-        "native": scan(work, "native", with_cached_patterns(work, "native"), options),
-    }
+    runs = {"auto, first run": scan(work, "auto", "cold", options)}
+    for engine in ("spamassassin", "auto", "native"):
+        runs[engine] = scan(work, engine, with_cached_rules(work, engine), options)
     reference = runs["spamassassin"]
     print(f"{corpus}: {len(reference.hits)} messages")
     for name, run in runs.items():
@@ -103,12 +97,15 @@ def measure(corpus: Path, work: Path, every: int, options: list[str]) -> None:
             scored = agreement(runs["native"].hits, truth, scored_only=True)
             print(f"  native, scored hits as {source}'s: {scored}")
 
-    (work / "site" / "zz_added.cf").write_text(ADDED_RULE + "\n")
-    print(f"  one added body rule: {scan(work, 'auto', 'auto', options).seconds:.2f} s")
     for path in files[:: max(len(files) // NEW_MESSAGES, 1)][:NEW_MESSAGES]:
         text = re.sub(rb"(?im)^message-id: *<?", rb"\g<0>new.", path.read_bytes()) + b"new\n"
         (work / path.parent.name / f"new-{path.name}").write_bytes(text)
-    print(f"  {NEW_MESSAGES} new messages: {scan(work, 'auto', 'auto', options).seconds:.2f} s")
+    run = scan(work, "auto", "auto", options)
+    added = len(run.hits) - len(reference.hits)
+    print(f"  {added} new messages: {run.seconds:.2f} s ({run.cpu:.2f} s CPU)")
+    (work / "site" / "zz_added.cf").write_text(ADDED_RULE + "\n")
+    run = scan(work, "auto", "auto", options)
+    print(f"  one added body rule: {run.seconds:.2f} s ({run.cpu:.2f} s CPU)")
 
 
 def main() -> None:

@@ -24,8 +24,8 @@ LITERALS_FILE = "literals.memo"
 OUTLINES_FILE = "outlines.memo"
 MOST_PATTERNS = 50_000  # the oldest go first
 
-# A smaller scan is quicker without the filters that it would have to make first.
-_MESSAGES_THAT_REPAY_LITERALS = 200
+# A smaller scan would spend most of its time on making the filters.
+_MESSAGES_THAT_REPAY_LITERALS = 50
 _MESSAGES_THAT_REPAY_OUTLINES = 1000
 _FEW_PATTERNS = 20
 

@@ -21,6 +21,7 @@ PLUGINS = (
     *("URIDetail", "URIEval", "VBounce", "WLBLEval", "WelcomeListSubject"),
 )
 _BASICS = b"util_rb_tld com net org info biz edu gov io de uk ru example\nutil_rb_2tld co.uk\n"
+_BASICS += b"bayes_stopword_en (?:the|and)\n"
 _HITS = "[split /,/, join ',', $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit]"
 
 
