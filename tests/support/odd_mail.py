@@ -23,6 +23,9 @@ HTML = """\
 |<td style="background-color:rgba(0,0,0,0);display:block">|<p style="background: red, black">\
 |<span style="color:inherit !important">|<span style="background:transparent black">|</strong>\
 |<strong style="color:white">|<font style="color:white">|<body style="background:black">\
+|<p style="background:url(a)black,">\
+|<a href="http:/up">|<a href="../x">\
+|<p style="color: ;display: ">|<p style="background-color:\n">\
 |word|two words| | |\n|\t|\r\n|.|é|€|\xa0|\u2003|\u200b|Â\xa0|日本|\0|&nbsp;|&nbsp|&amp;|&lt;|&copy\
 |&copyright|&euro;|&euro|&#160;|&#x41;|&#65|&#0;|&#150;|&#xD83D;&#xDE00;|&#xD83D;|&#x110000;|&apos;\
 |&Tab;|&zwnj;|&#8195;|&|&#|&#xFFFE;|&shy;|&#32;"""
@@ -32,9 +35,11 @@ http://|https://|HTTP://|http:|http:/|http:\\\\|ftp://|mailto:|www.|www2.|ftp.|/
 |example.com|example.com|a.example.co.uk|Example.ORG|example|example.invalid|a_b.example.com|-a.com\
 |ci.town.ak.us|localhost|192.0.2.1|0xC0.0.02.001|3221225985|0xC0000201|0x1.0x0.0x123.0\
 |[2001:db8::1]|bücher.de\
-|пример.ru|例え。com|faß.de|\uff25\uff38.com|user@|user:pw@|a.b+c@|@|:80|:443|:8080|:|/|/|/path\
+|пример.ru|例え。com|faß.de|\uff25\uff38.com|user@|u@example.com\
+|user:pw@|a.b+c@|@|:80|:443|:8080|:|/|/|/path\
 |/a.html|?|?q=1\
-|&|&amp;|#top|%41|%2e|%20|%2F|%40|%0a|%C3%A9|%25|%u0041|%zz|%|&#46;|&#x2f;|&#12290;|.|..|,|;|!|(\
+|&|&amp;|#top|&uuml;|&Eacute;\
+|%41|%2e|%20|%2F|%40|%0a|%C3%A9|%25|%u0041|%zz|%|&#46;|&#x2f;|&#12290;|.|..|,|;|!|(\
 |)|'|<|>|[|]\
 | | | |\n|\t|=|-|_|+|*|é|€|\xa0|à|\x1b(B|?url=http://target.example.net/\
 |/redirect.php?goto=t.example.org\

@@ -57,8 +57,7 @@ def structure(message, real):
     yield "boundaries", message.tree.boundary_state, state
     yield "types", [part.type for part in message.parts], [p[b"type"] for p in real[b"parts"]]
     for part, theirs in zip(message.parts, real[b"parts"], strict=False):
-        names = [name for name in theirs[b"names"] or [] if name.lower() in theirs[b"raw"]]
-        yield "field names", [name for name, _ in part.fields], names
+        yield "field names", [name for name, _ in part.fields], theirs[b"names"]
         for name, values in theirs[b"decoded"].items():
             yield "raw field", part.raw_header(name), theirs[b"raw"][name]
             yield "decoded field", part.header(name), [value + b"\n" for value in values]

@@ -47,8 +47,8 @@ while (my $path = <STDIN>) {
   chomp $path;
   open my $file, '<:raw', $path or die "$path: $!";
   my $message = $scanner->parse(do { local $/; scalar <$file> });
-  my $tokens = $bayes->tokenize($message, $bayes->get_body_from_msg($message));
   $message->delete_header('X-Spam-.*');  # as a scan does
+  my $tokens = $bayes->tokenize($message, $bayes->get_body_from_msg($message));
   my $status = Mail::SpamAssassin::PerMsgStatus->new($scanner, $message);
   $status->extract_message_metadata;
   my %view = (

@@ -7,10 +7,10 @@ from spamtune.engine.unknown import Unknown
 
 _NONCHARACTERS = re.compile(rb"\xef\xb7[\x90-\xaf]|\xbf[\xbe\xbf]")
 _UTF8_SEQUENCE = re.compile(
-    rb"[\xc0-\xdf]~?|[\xe0-\xef]~{,2}|[\xf0-\xf7]~{,3}|[\xf8-\xfb]~{,4}|[\xfc-\xff]~{,5}|~".replace(
-        b"~", rb"[\x80-\xbf]"
-    )
+    rb"[\xc0-\xdf]%b?|[\xe0-\xef]%b{,2}|[\xf0-\xf7]%b{,3}|[\xf8-\xfb]%b{,4}|[\xfc-\xff]%b{,5}|%b"
+    % ((rb"[\x80-\xbf]",) * 6)
 )
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _EIGHT_BIT = re.compile(rb"[\x80-\xff]")
 _CODE_PAGES = "125[0-8]|437|737|775|85[0257]|86[0-369]|874|932|936|949|950"
 _LABELS = [
@@ -98,7 +98,7 @@ def decode_as(data: bytes, codec: str, *, forgiving: bool) -> str | None:
     runs = _UNDISPUTED_RUNS.get(codec)
     undisputed = b"".join(runs.findall(data)) if runs else data
     text = _decode(undisputed, codec, "strict")
-    if text is None and codec in _HALF_KNOWN:
+    if codec in _HALF_KNOWN and (text is None or _SURROGATE.search(text)):
         raise Unknown(f"the message has invalid or rare {codec} text")
     if text is None and not forgiving:
         return None
@@ -129,4 +129,7 @@ def _is_lead(byte: bytes, codec: str) -> bool:
 
 
 def _mend_sequence(sequence: re.Match[bytes]) -> bytes:
+    following = sequence.string[sequence.end() : sequence.end() + 1]
+    if sequence[0] < b"\xc0" and not following.isascii():
+        raise Unknown("the message has an encoded word with badly broken UTF-8")
     return sequence[0] if decode_utf8(sequence[0]) else "\ufffd".encode()

@@ -1,9 +1,9 @@
 """Where a message's header section ends and its body begins."""
 
 import re
-from functools import cached_property
 
 from spamtune.engine.message.fields import Field
+from spamtune.engine.message.lazy import lazy
 
 MAX_NAME_BYTES = 256
 MAX_VALUE_BYTES = 8192
@@ -47,7 +47,7 @@ class Envelope:
         self.fields = [(name[:MAX_NAME_BYTES], value[:MAX_VALUE_BYTES]) for name, value in fields]
         self.truncated_header = self.fields != fields
 
-    @cached_property
+    @lazy
     def body(self) -> bytes:
         """What MIME parsing reads: plain line feeds, and long runs of blank lines cut short."""
         body = self.pristine_body.replace(self.line_ending, b"\n")

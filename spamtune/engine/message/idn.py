@@ -33,8 +33,9 @@ def _convert(host: bytes) -> bytes:
     try:
         name = _DOTS.sub(".", host.decode())
     except UnicodeDecodeError:
-        encoded = _encode(host.decode("latin-1"))
-        return host.lower() if encoded is None else encoded
+        if _encode(host.decode("latin-1")) is not None:
+            raise Unknown("the message has a host name in Latin-1") from None
+        return host.lower()
     encoded = _encode(name)
     return name.encode() if encoded is None else encoded
 

@@ -1,13 +1,13 @@
 """One node of the MIME tree."""
 
 import re
-from functools import cached_property
 
 from spamtune.engine.message.characters import Text
 from spamtune.engine.message.charsets import to_text
 from spamtune.engine.message.content_type import parse_content_type
 from spamtune.engine.message.fields import Field, Fields
 from spamtune.engine.message.html import Document
+from spamtune.engine.message.lazy import lazy
 from spamtune.engine.message.transfer import decode_base64, decode_quoted_printable
 
 _DISPOSITION_NAME = re.compile(rb'name=\s*"?([^";]+)', re.I)
@@ -25,13 +25,13 @@ class Part(Fields):
         self.children: list[Part] = []
         self.is_leaf = True
 
-    @cached_property
+    @lazy
     def name(self) -> bytes | None:
         """The attachment's file name."""
         disposition = _DISPOSITION_NAME.search(self.last_header(b"content-disposition"))
         return disposition[1] if disposition else self.content_type.name
 
-    @cached_property
+    @lazy
     def shown_as(self) -> bytes:
         """The type, except that a file named like a web page is HTML: it opens in a browser."""
         return b"text/html" if _WEB_PAGE.search(self.name or b"") else self.type
@@ -40,7 +40,7 @@ class Part(Fields):
     def transfer_encoding(self) -> bytes:
         return self.last_header(b"content-transfer-encoding").lower()
 
-    @cached_property
+    @lazy
     def content(self) -> bytes:
         """The body without its transfer encoding."""
         if self.transfer_encoding == b"quoted-printable":
@@ -51,13 +51,13 @@ class Part(Fields):
             return content.replace(b"\r\n", b"\n") if is_text else content
         return self.raw
 
-    @cached_property
+    @lazy
     def html(self) -> Document | None:
         if self.shown_as != b"text/html" or not self.content:
             return None
         return Document(to_text(self.content, self.charset), len(self.content))
 
-    @cached_property
+    @lazy
     def rendered(self) -> Text | None:
         """The text that a reader gets, if the part has any."""
         if self.shown_as not in (b"text/plain", b"text/html"):

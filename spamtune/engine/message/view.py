@@ -1,7 +1,6 @@
 """The message that rules are run on. Each piece is worked out when first asked for."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 from spamtune.engine.message.characters import Text, narrow
@@ -9,6 +8,7 @@ from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.envelope import Envelope
 from spamtune.engine.message.fields import Fields
 from spamtune.engine.message.html import Document
+from spamtune.engine.message.lazy import lazy
 from spamtune.engine.message.part import Part
 from spamtune.engine.message.text import body_lines, rawbody_chunks, split_lines
 from spamtune.engine.message.tree import Tree, walk
@@ -37,11 +37,11 @@ class Message(Envelope, Fields):
         result: Derived = self._derived[build]
         return result
 
-    @cached_property
+    @lazy
     def tree(self) -> Tree:
         return Tree(self)
 
-    @cached_property
+    @lazy
     def parts(self) -> list[Part]:
         """Every node, depth first."""
         parts = [part for part in walk(self.tree.root) if part.type]
@@ -49,7 +49,7 @@ class Message(Envelope, Fields):
             raise Unknown("normalize_charset is off and the message has text beyond ASCII")
         return parts
 
-    @cached_property
+    @lazy
     def leaves(self) -> list[Part]:
         return [part for part in self.parts if part.is_leaf]
 
@@ -57,57 +57,57 @@ class Message(Envelope, Fields):
     def domains(self) -> Domains:
         return self.settings.derived(Domains)
 
-    @cached_property
+    @lazy
     def html(self) -> list[Document]:
         return [part.html for part in self.leaves if part.html]
 
-    @cached_property
+    @lazy
     def subject_lines(self) -> list[bytes]:
         return split_lines(self.last_header(b"subject") + b"\n")
 
-    @cached_property
+    @lazy
     def rendered_lines(self) -> list[bytes]:
         """The Subject, then a line for each paragraph."""
         if not self.leaves:
             return []
         return self.subject_lines + self._lines([part.rendered for part in self.leaves])
 
-    @cached_property
+    @lazy
     def body_lines(self) -> list[bytes]:
         """What `body` rules see. FreeMail's functions replace it with an edited copy."""
         return self.rendered_lines
 
-    @cached_property
+    @lazy
     def visible_lines(self) -> list[bytes]:
         if not any(document.invisible for document in self.html):
             return self.rendered_lines
         texts = [part.html.visible if part.html else part.rendered for part in self.leaves]
         return self.subject_lines + self._lines(texts)
 
-    @cached_property
+    @lazy
     def invisible_lines(self) -> list[bytes]:
         return self._lines([part.html.invisible if part.html else None for part in self.leaves])
 
-    @cached_property
+    @lazy
     def rawbody_chunks(self) -> list[bytes]:
         limit = int(self.settings.number("rawbody_part_scan_size", 500_000))
         return rawbody_chunks(self.leaves, limit)
 
-    @cached_property
+    @lazy
     def uri_details(self) -> dict[Text, UriDetail]:
         return collect_details(self.rendered_lines, self.html, self, self.settings)
 
-    @cached_property
+    @lazy
     def all_uris(self) -> list[Text]:
         forms = (form for detail in self.uri_details.values() for form in detail.cleaned)
         return list({narrow(form): form for form in forms}.values())
 
-    @cached_property
+    @lazy
     def uris(self) -> list[bytes]:
         """What `uri` rules see, along with `wide_uris`."""
         return [uri for uri in map(narrow, self.all_uris) if isinstance(uri, bytes)]
 
-    @cached_property
+    @lazy
     def wide_uris(self) -> list[str]:
         """Links with characters beyond Latin-1, which patterns match character by character."""
         return [uri for uri in map(narrow, self.all_uris) if isinstance(uri, str)]

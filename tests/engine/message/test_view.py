@@ -44,9 +44,9 @@ def nested(depth, inner="Content-Type: text/plain\n\ncore\n"):
         (odd_mail.mime_mail, 0.01),
         (odd_mail.encoded_word_mail, 0.05),
         (odd_mail.charset_mail, 0.08),
-        (odd_mail.html_mail, 0.02),
+        (odd_mail.html_mail, 0.03),
         (odd_mail.prose_mail, 0.01),
-        (odd_mail.link_mail, 0.03),
+        (odd_mail.link_mail, 0.06),
     ],
 )
 def test_generated_mail(generate, most_unknown, tmp_path):

@@ -50,14 +50,14 @@ def style_colour(value: bytes) -> bytes | None:
 def background_colour(value: bytes) -> bytes | None:
     """The first colour in the bottom layer of the `background` shorthand."""
     words, depth = [bytearray()], 0
-    for piece in _BACKGROUND_PIECE.findall(value):
-        depth += (piece == b"(") - (piece == b")")
-        if depth == 0 and piece == b",":
-            words = [bytearray()]
-        elif depth == 0 and piece == b" ":
-            words.append(bytearray())
-        else:
+    for piece in _BACKGROUND_PIECE.findall(value.removesuffix(b",")):
+        depth = max(depth + (piece == b"(") - (piece == b")"), 0)
+        if depth or piece not in (b",", b" "):
             words[-1] += piece
+        if not depth and piece == b",":
+            words = [bytearray()]
+        elif not depth and piece in (b" ", b")"):
+            words.append(bytearray())
     colours = (attribute_colour(bytes(word)) for word in words)
     return next((colour for colour in colours if colour != INVALID), None)
 

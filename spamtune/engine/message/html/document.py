@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import compress
 
 from spamtune.engine.message.characters import SPACES, Text, from_utf8, widen
@@ -12,6 +11,7 @@ from spamtune.engine.message.html.lexer import Lexer, is_comment
 from spamtune.engine.message.html.styles import Styles
 from spamtune.engine.message.html.tags import Notes, read_tag
 from spamtune.engine.message.html.targets import as_base, resolve
+from spamtune.engine.message.lazy import lazy
 
 MAX_URI_LENGTH = 8192
 MEASURES = frozenset(
@@ -63,11 +63,11 @@ class Document:
         self._read(_tidy(source))
         self.text = self._select(_VISIBLE, _INVISIBLE, _SPACING)
 
-    @cached_property
+    @lazy
     def visible(self) -> Text:
         return self._select(_VISIBLE, _SPACING)
 
-    @cached_property
+    @lazy
     def invisible(self) -> Text:
         return self._select(_INVISIBLE)
 
@@ -80,15 +80,15 @@ class Document:
         has_source_text = bool(present.intersection(kinds) - {_SPACING})
         return text.decode() if self._is_wide and has_source_text else from_utf8(text)
 
-    @cached_property
+    @lazy
     def measures(self) -> dict[str, float]:
         """The numbers that rules test, by SpamAssassin's names. One that has no value is absent."""
         text = widen(self.text)
+        spaces = SPACES if isinstance(self.text, str) else " \n"
         measures: dict[str, float] = dict.fromkeys(self.flags, 1) | {
             "length": self.length,
             "html_length": len(text),
-            "non_space_len": len(text)
-            - sum(map(text.count, SPACES if isinstance(self.text, str) else " \n")),
+            "non_space_len": len(text) - sum(map(text.count, spaces)),
             "ratio": (self._encoded_length - len(text)) / self._encoded_length,
             "image_area": self.image_area,
             "min_size": min(self._styles.sizes),
@@ -165,7 +165,7 @@ class Document:
             text = b" "
         else:
             self._obfuscation += self._continues_word(self._pieces[-1], text)
-            text = b" ".join((b".%s." % text).split())[1:-1].replace(_MISREAD_SPACE, b" ")
+            text = _squeeze(text)
             if not text.isspace() and self._is_hidden():
                 kind = _INVISIBLE
         if kind == _VISIBLE and self._kinds[-1] == _SPACING:
@@ -206,9 +206,8 @@ class Document:
                 self._base = as_base(uri) or self._base
         if name == b"a":
             self.anchors.append(bytearray())
-            self._link(self._trim_uri(attributes.get(b"href", b""))).anchors.append(
-                self.anchors[-1]
-            )
+            written = self._trim_uri(attributes.get(b"href", b""))
+            self._link(written).anchors.append(self.anchors[-1])
         elif name == b"img":
             self.image_area += _image_area(attributes)
             if self.inside.get(b"a"):
@@ -232,6 +231,11 @@ def _tidy(source: Text) -> bytes:
         source = source.replace("\u201c", '"').replace("\u201d", '"').encode()
     html = source.replace(b"&nbsp;", b" ")
     return _EMPTY_ELEMENT.sub(rb"<\1>", html) if b"/>" in html else html
+
+
+def _squeeze(text: bytes) -> bytes:
+    """One space for each run of white space. The dots keep those at the ends."""
+    return b" ".join((b".%s." % text).split())[1:-1].replace(_MISREAD_SPACE, b" ")
 
 
 def _image_area(attributes: dict[bytes, bytes]) -> int:

@@ -14,10 +14,10 @@ ATTRIBUTE = rb"""([^\s>][^\s=>]*+)\s*+(?:=\s*+("[^"]*+"|'[^']*+'|(?!["'])[^\s>]*
 _START_TAG = rb"[A-Za-z_:][^\s>]*+\s*+(?:%s)*+>" % re.sub(rb"\((?!\?)", b"(?:", ATTRIBUTE)
 _END_TAG = rb"""/[^\s>]*+(?:[^>"']++|(?<=[ =])(?:"[^"]*+"|'[^']*+')|(?<![ =])["'])*+>"""
 _DECLARED = rb"!(?i:doctype|entity)(?![\w.:-])"
-DECLARATION = _DECLARED + rb"""(?:\s++|"[^"]*+"|'[^']*+'|(?>--.*?--)|[^\s>"'-][^\s>]*+)*+"""
+_DECLARATION = _DECLARED + rb"""(?:\s++|"[^"]*+"|'[^']*+'|(?>--.*?--)|[^\s>"'-][^\s>]*+)*+"""
 _SECTION = rb"!\[\s*+(?:[A-Za-z_:][\w.:-]*+\s*+)*+(?:\[|--)"
 _REMARK = rb"\?[^>]*+>|%s(?:>|-(?!-)[^>]*+>)|(?!%s|%s|!--)![^>]*+>" % (
-    DECLARATION,
+    _DECLARATION,
     _DECLARED,
     _SECTION,
 )
@@ -33,6 +33,7 @@ _STRICT, _LENIENT = (
     for comment in (rb"!--.*?--\s*+>", rb"!--[^>]*+>")
 )
 _LITERAL_START = re.compile(rb"<(?=(%s))%s" % (_LITERAL, _START_TAG))
+_WHOLE_DECLARATION = re.compile(b"<%s>" % _DECLARATION, re.S)
 _SECTION_START = re.compile(rb"<" + _SECTION)
 _LAST_WORD = re.compile(rb"\S*+\s*+")  # of a reversed text
 _CDATA = re.compile(rb"<!\[\s*cdata\s*\[(.*?)\]\]>", re.S | re.I)
@@ -85,6 +86,7 @@ class Lexer:
             if not (section := _CDATA.match(html, at)):
                 raise Unknown("the message's HTML has an unusual marked section")
             self._at = section.end()
+            # Its opening counts as markup that means nothing, and its content as text.
             return self._settle([(b"", b"<?>"), (_verbatim(section[1]), b"")])
         if self._pattern is _STRICT:
             self._pattern = _LENIENT
@@ -112,7 +114,7 @@ class Lexer:
 def is_comment(markup: bytes) -> bool:
     """Anything malformed is a comment too. What never closes comes with a second `<`."""
     if markup.startswith(b"<!"):
-        return not re.fullmatch(b"<%s>" % DECLARATION, markup, re.S)
+        return not _WHOLE_DECLARATION.fullmatch(markup)
     return markup.startswith((b"<<", b"</>")) or (markup[1:2] == b"/" and markup[2:3].isspace())
 
 

@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from spamtune.engine.message.characters import WIDE_SPACE
 from spamtune.engine.message.html.colours import (
     TRANSPARENT,
     attribute_colour,
     background_colour,
     style_colour,
 )
+from spamtune.engine.unknown import Unknown
 
 DEFAULT_SIZE = 3
 
@@ -52,6 +54,8 @@ def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change:
     values = {key: attributes[key] for key in STYLED[name] if key in attributes}
     if not values:
         return NO_CHANGE
+    if any(not value.isascii() and WIDE_SPACE.search(value.decode()) for value in values.values()):
+        raise Unknown("the message's HTML has a style with unusual white space")
     ink = values.get(b"color", values.get(b"text"))
     size = _SIZE.match(values.get(b"size", b""))
     change = Change(
@@ -59,12 +63,13 @@ def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change:
         size=(bool(size[1]), int(size[1] + size[2])) if size else None,
     )
     for key, value in _PROPERTY.findall(values.get(b"style", b"")):
-        change = _with_property(change, key.lower(), value.strip())
+        change = _with_property(change, key.lower(), value.strip() or value.strip(b"\n")[:1])
     return change
 
 
 def _with_property(change: Change, key: bytes, value: bytes) -> Change:
-    if not value or b"\n" in value:
+    """A value of white space alone counts only as a colour, and an invalid one."""
+    if not value or b"\n" in value or (value.isspace() and not key.endswith(b"color")):
         return change
     if key == b"display":
         return change._replace(undisplayed=value.lower() == b"none")

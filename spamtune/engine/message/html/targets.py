@@ -28,12 +28,13 @@ def as_base(uri: bytes) -> bytes | None:
 
 
 def resolve(base: bytes, uri: bytes) -> bytes:
-    is_plain = uri.startswith((b"http:", b"https:")) and b"/." not in uri and b"\n" not in uri
+    is_plain = uri.startswith((b"http://", b"https://")) and b"/." not in uri and b"\n" not in uri
     if is_plain or _OPAQUE.match(uri):
         return uri
     scheme, site, path, query, fragment = _split(uri)
-    if not scheme:
-        scheme, base_site, base_path, base_query, _ = _split(base)
+    base_scheme, base_site, base_path, base_query, _ = _split(base)
+    if scheme in (b"", base_scheme):
+        scheme = base_scheme
         if not site:
             site = base_site
             if not path:

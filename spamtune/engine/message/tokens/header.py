@@ -29,8 +29,7 @@ _SKIPPED_WITH_OR_WITHOUT_X = frozenset(
     list-url""".split()
 )
 _SKIPPED_FAMILIES = re.compile(
-    rb"x-(?:spam-(?:status|level|flag|report|hits|score|checker-version)"
-    rb"|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
+    rb"x-(?:spam-.*|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
 )
 _SHORT_NAMES = {
     b"Content-Disposition": b"*cd",

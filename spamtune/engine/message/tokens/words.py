@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import chain
 
 from spamtune.engine.message.characters import widen
-from spamtune.engine.patterns import compile_bare
+from spamtune.engine.patterns import Pattern, compile_bare
 from spamtune.engine.settings import Settings
 from spamtune.engine.unknown import Unknown
 from spamtune.model.scans import token_hash
@@ -79,12 +79,7 @@ class Vocabulary:
 
     def __init__(self, settings: Settings) -> None:
         self._longest = settings.number("bayes_max_token_length", 15)
-        languages = settings.last("bayes_stopword_languages", b"en").lower().split()
-        if b"en" in languages and not settings.last("bayes_stopword_en"):
-            raise Unknown("the rules do not set bayes_stopword_en")
-        sources = (settings.last(f"bayes_stopword_{widen(name)}") for name in languages)
-        either = b"|".join(b"(?:%s)" % source for source in sources if source)
-        self._is_stopword = compile_bare(b"^(?:%s)$" % either, b"i").matches
+        self._is_stopword = _stopwords(settings).matches
         self._known: dict[tuple[bytes, Region], dict[bytes, tuple[bytes, ...]]] = {}
         self._size = 0
 
@@ -111,6 +106,16 @@ class Vocabulary:
             if region < Region.URI and (start := _ABBREVIATION.match(word)):
                 word = b"sk:" + start[0]
         return tokens + [prefix + form for form in _spellings(word, region)]
+
+
+def _stopwords(settings: Settings) -> Pattern:
+    languages = settings.last("bayes_stopword_languages", b"en").lower().split()
+    names = [f"bayes_stopword_{widen(name)}" for name in languages if name != b"disable"]
+    for name in names:
+        if not settings.last(name):  # SpamAssassin then drops words erratically
+            raise Unknown(f"the rules do not set {name}")
+    either = b"|".join(b"(?:%s)" % settings.last(name) for name in names)
+    return compile_bare(b"^(?:%s)$" % either, b"i")
 
 
 def _spellings(word: bytes, region: Region) -> set[bytes]:

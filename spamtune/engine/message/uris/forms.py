@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
-from spamtune.engine.message.characters import Text, widen
+from spamtune.engine.message.characters import Text, to_utf8, widen
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.message.uris.escapes import normalise_escapes
@@ -64,35 +64,28 @@ class Forms:
         if _RELATIVE.match(uri) or (is_wide and len(uri.decode()) == 1):
             return None
         if _MAIL.match(uri):
-            if uri.count(b"<") > MAX_BRACKETS:
-                raise Unknown("the message has a mail link full of angle brackets")
-            forms += [prefix + m[1] for prefix, form in _MAIL_FORMS if (m := form.match(uri))]
+            forms += _mail_forms(uri)
             return None
-        plain = _undisguised(uri, is_wide)
-        forms.append(plain)
-        if not (web := _WEB.match(plain)):
+        forms.append(_undisguised(uri, is_wide))
+        if not (web := _WEB.match(forms[-1])):
             return None
         scheme, user, written_host, rest, port = web.groups(b"")
-        usual_port = b"80" if scheme == b"http://" else b"443"
-        rests = [rest]
-        if port == usual_port and not _starts_word(rest[len(port) + 1 :], is_wide):
-            rests.append(rest[len(port) + 1 :])
-            forms.append(scheme + written_host + rests[1])
-        ascii_host = to_ascii(written_host)
-        host = ascii_host = widen(ascii_host).encode() if is_wide else ascii_host
+        portless = _without_usual_port(scheme, port, rest, is_wide)
+        if portless is not None:
+            forms.append(scheme + written_host + portless)
+        host = to_ascii(written_host)
+        host = widen(host).encode() if is_wide else host  # what failed to convert is misread
+        may_guess = scheme == b"http://" and not user and port in (b"", b"80")
+        guesses = list(self._guesses(host)) if may_guess else []
         if host == written_host.lower():
             host = written_host
         else:
-            forms += [scheme + host + ending for ending in rests if ending or ending is rest]
-        hosts = [host, host.translate(None, _CONTROLS)]
-        hosts.append(_USER.sub(b"", hosts[-1]))
-        hosts.append(hosts[-1].rstrip(_NOT_ALPHANUMERIC))
-        if address := _dotted_address(hosts[-1]):
-            forms.append(scheme + address + rest)
-        elif scheme == b"http://" and not user and port in (b"", b"80"):
-            forms += [scheme + guess + rest for guess in self._guesses(ascii_host)]
-        forms += [scheme + other + rest for other in hosts[1:] if other != host]
-        return self._target(scheme + hosts[1], rest)
+            forms += [scheme + host + ending for ending in (rest, portless or rest)]
+        printable, *tidier = _tidied(host)
+        address = _dotted_address(tidier[-1])
+        others = [printable, *tidier, *([address] if address else guesses)]
+        forms += [scheme + other + rest for other in others if other != host or other is address]
+        return self._target(scheme + printable, rest, is_wide)
 
     def _guesses(self, host: bytes) -> Iterator[bytes]:
         """A browser tries `www.word.com` for a single word."""
@@ -100,20 +93,36 @@ class Forms:
         if word and b"." not in word and host != b"localhost" and not self._domains.is_valid(host):
             yield b"www." + word + b".com"
 
-    def _target(self, site: bytes, rest: bytes) -> bytes | None:
-        uri = site + rest
+    def _target(self, site: bytes, rest: bytes, is_wide: bool) -> bytes | None:
+        uri = (site + rest).decode() if is_wide else site + rest
         for pattern in self._redirectors:
             if pattern.matches(uri):
                 match = pattern.search(uri)
-                if match.re.groups and b"." in (match[1] or b""):
-                    return bytes(match[1])
+                if match.re.groups and b"." in (target := to_utf8(match[1] or b"")):
+                    return target
         embedded = _EMBEDDED.search(rest)
         return embedded[0] if embedded and b"." in embedded[0] else None
 
 
-def _starts_word(text: bytes, is_wide: bool) -> bool:
-    first = text.decode()[:1] if is_wide else text[:1]
-    return first.isalnum() or text.startswith(b"_")
+def _mail_forms(uri: bytes) -> list[bytes]:
+    if uri.count(b"<") > MAX_BRACKETS:
+        raise Unknown("the message has a mail link full of angle brackets")
+    return [prefix + match[1] for prefix, form in _MAIL_FORMS if (match := form.match(uri))]
+
+
+def _without_usual_port(scheme: bytes, port: bytes, rest: bytes, is_wide: bool) -> bytes | None:
+    if port != (b"80" if scheme == b"http://" else b"443"):
+        return None
+    after = rest[len(port) + 1 :]
+    first = after.decode()[:1] if is_wide else after[:1]
+    return None if first.isalnum() or after.startswith(b"_") else after
+
+
+def _tidied(host: bytes) -> tuple[bytes, bytes, bytes]:
+    """Without control characters, then without a user too, then without final punctuation."""
+    printable = host.translate(None, _CONTROLS)
+    userless = _USER.sub(b"", printable)
+    return printable, userless, userless.rstrip(_NOT_ALPHANUMERIC)
 
 
 def _undisguised(uri: bytes, is_wide: bool) -> bytes:

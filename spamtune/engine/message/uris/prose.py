@@ -68,8 +68,7 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
         return uri, (b"parsed",)
     if lower.startswith(b"mailto:"):
         uri = normalise_escapes(uri)
-        host = _MAIL_HOST.search(uri)
-        return (uri, (b"parsed",)) if host and domains.is_valid(host[1]) else None
+        return (uri, (b"parsed",)) if _has_mail_host(uri, domains) else None
     types = (b"parsed", b"schemeless")
     if lower.startswith(b"ftp."):
         return b"ftp://" + uri, types
@@ -77,7 +76,11 @@ def _with_scheme(uri: bytes, domains: Domains) -> Found | None:
         return b"http://" + uri, types
     if b"@" not in uri:
         return (b"http://" + uri, (*types, b"unlinked")) if b"." in uri else None
-    has_parameters = b"?" in uri or b"&" in uri
-    if b"&nbsp;" in uri or not (has_parameters or domains.is_valid(uri.partition(b"@")[2])):
+    if b"&nbsp;" in uri or not _has_mail_host(uri, domains):
         return None
     return b"mailto:" + normalise_escapes(_LABEL_BEFORE_ADDRESS.sub(b"", uri)), types
+
+
+def _has_mail_host(uri: bytes, domains: Domains) -> bool:
+    host = _MAIL_HOST.search(uri)
+    return host is not None and domains.is_valid(host[1].replace(b"%20", b""))
