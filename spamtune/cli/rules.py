@@ -74,7 +74,6 @@ def command(
       spamtune rules --all --csv > rules.csv
       spamtune rules --try draft.cf
     """
-    from spamtune.report.labelled import as_last_tuned
     from spamtune.report.listing import list_rules
     from spamtune.report.show_rules import show_rules, write_csv
     from spamtune.store.database import open_database
@@ -85,7 +84,7 @@ def command(
         raise UsageError(
             "--try shows the draft's rules; it takes no NAME, --remarks, --all or --csv"
         )
-    config = as_last_tuned(overridden(config, score_set=score_set, ham_cost=ham_cost), inputs)
+    config = overridden(config, score_set=score_set, ham_cost=ham_cost)
     with open_database(config.state_dir) as database:
         if draft:
             _try(database, config, inputs, draft, as_json)
@@ -107,16 +106,17 @@ def _try(
     from spamtune.model.tuning import SiteRules
     from spamtune.report.drafts import try_draft
     from spamtune.report.headings import stored_headings
-    from spamtune.report.labelled import labelled_mail
+    from spamtune.report.labelled import as_last_tuned, in_score_set
     from spamtune.report.show_rules import show_draft
     from spamtune.study.score_files import read_score_file, under_file
 
     data = read_score_file(path)
-    gathered = labelled_mail(database, config, inputs)
-    scored = under_file(database, config, inputs, gathered, path, data)
+    gathered = as_last_tuned(database, config, inputs)
+    score_set, matrix = next(iter(gathered.matrices.items()))
+    scored = under_file(database, in_score_set(config, score_set), inputs, gathered, path, data)
     draft = try_draft(
         gathered.site,
-        next(iter(gathered.matrices.values())),
+        matrix,
         SiteRules(scored.baseline, scored.tuning),
         scored.matrix,
         config.ham_cost,

@@ -60,6 +60,9 @@ class Explanation:
 def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanation:
     message = named_message(database, name)
     site, proposal = read_site(config), load_proposal(config.state_dir)
+    score_set: int | None = config.score_set if config.score_set != "auto" else None
+    if score_set is None and proposal:
+        score_set = last_score_set(config)
     if proposal and is_live(site, proposal.tuning):
         proposal = None
     labelled = {mail.key: mail for mail in messages.current_mail(database)}
@@ -71,9 +74,7 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
             stack.enter_context(on_loan(database, config, message))
         mail = labelled.get(key)
         heading = heading_of(messages.read_bytes(database, key))
-        single = Single(
-            database, config, site, mail or unlabelled(key, received), last_score_set(config)
-        )
+        single = Single(database, config, site, mail or unlabelled(key, received), score_set)
         now = single.evidence()
         if config.score_set != "auto" and config.score_set & ~now.matrix.score_set & BAYES_BIT:
             now = single.evidence({each.key: each.label for each in labelled.values()})

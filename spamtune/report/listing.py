@@ -10,7 +10,7 @@ from spamtune.config.schema import Config
 from spamtune.deploy.target import target_path
 from spamtune.errors import UsageError
 from spamtune.model.inputs import Inputs
-from spamtune.report.labelled import labelled_mail
+from spamtune.report.labelled import as_last_tuned
 from spamtune.report.rule_stats import RuleStats, rule_stats
 from spamtune.store.proposal import load_proposal
 
@@ -44,7 +44,7 @@ def list_rules(
     only_remarked: bool,
 ) -> Listing:
     """Without `patterns`, the scored rules that hit or are tuned."""
-    gathered = labelled_mail(database, config, inputs)
+    gathered = as_last_tuned(database, config, inputs)
     site, matrix = gathered.site, next(iter(gathered.matrices.values()))
     proposal = load_proposal(config.state_dir)
     proposed = proposal.tuning if proposal else None

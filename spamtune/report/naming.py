@@ -33,7 +33,10 @@ def labelled_key(database: sqlite3.Connection, name: str) -> str:
     found = named_message(database, name)
     key = found if isinstance(found, str) else found.key
     if key not in messages.stored_keys(database):
-        raise UsageError(f"{name} is not among the labelled mail; put it in a ham or spam folder")
+        raise UsageError(
+            f"{name} is not among the stored mail; put it in a ham or spam folder, and run "
+            "`spamtune review` to read it in"
+        )
     return key
 
 

@@ -10,20 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
-from spamtune.model.evidence import HitMatrix
+from spamtune.model.evidence import HitMatrix, Origin
 from spamtune.model.held_out import HeldOut
 from spamtune.model.outcome import Outcome
 from spamtune.model.tuning import Proposal, SiteRules
 from spamtune.report import charts, figures, verdicts
-from spamtune.report.answer import Answer, answer
+from spamtune.report.answer import Answer, Standing, answer
 from spamtune.report.headings import Headings, shortened
-from spamtune.report.rule_stats import rule_stats
+from spamtune.report.rule_stats import RuleStats, rule_stats
 from spamtune.text import plain, when
 from spamtune.verdict.chance import interval
-from spamtune.verdict.metrics import by_mailbox, by_week, count_errors
+from spamtune.verdict.metrics import by_mailbox, by_week
 
 REPORT_NAME = "report.html"  # in the state directory
 MOST_RULES = 2000
@@ -50,17 +49,21 @@ def make_report(
     is_demo: bool = False,
 ) -> Report:
     """`matrix` is in the site's own score set. `redact` hides senders, subjects and mailboxes."""
-    judged = held_out or verdicts.as_it_stands(site, matrix)
-    (whole,) = verdicts.parts(judged, {"": np.arange(len(judged.keys))})
-    stock = count_errors(judged.is_spam, judged.stock >= judged.stock_threshold)
-    found = answer(site, outcome, proposal, stock, whole.live, whole.proposed if held_out else None)
-    front = outcome.trials[0].front if outcome and outcome.trials and held_out else ()
-    rules = rule_stats(site, matrix, proposal.tuning if proposal else None, ham_cost)
-    rules.sort(
-        key=lambda r: -((r.ham + r.spam) ** 0.25) * (abs(r.change) + 1e-6 if proposal else 1)
-    )
+    judged = held_out or verdicts.judged_by(site, matrix, site.live)
+    stock, live, proposed = verdicts.errors(judged)
+    found = answer(site, outcome, proposal, stock, live, proposed if held_out else None)
+    # Tuned live scores have seen the held-out mail. The charts then start from the stock scores,
+    # and the list of messages compares them with the proposal itself, which has seen it too.
+    is_flattered = held_out is not None and live != stock
+    if is_flattered:
+        judged = replace(judged, live=judged.stock, live_threshold=judged.stock_threshold)
+    compared = judged
+    if is_flattered and proposal and found.standing is not Standing.APPLIED:
+        compared = verdicts.judged_by(site, matrix, proposal.tuning)
+    trials = outcome.trials[:1] if outcome else ()
+    front = next((trial.front for trial in trials if trial.proposed == found.proposed), ())
     weeks = verdicts.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
-    marked = [stock, whole.live, whole.proposed, *(point.errors for point in front)]
+    marked = [stock, live, proposed, *(point.errors for point in front)]
     page = _render(
         answer=found,
         site=site,
@@ -69,18 +72,32 @@ def make_report(
         matrix=matrix,
         judged=judged,
         front=front,
+        flattered=is_flattered,
+        changes_are_held_out=compared is judged,
         ham_cost=ham_cost,
         trade_off=charts.trade_off(judged, marked),
         histograms=charts.histograms(judged),
         weeks=weeks,
         weekly=weeks and charts.weekly(weeks, is_paired=held_out is not None),
         mailboxes=_mailboxes(judged, ham_cost, redact),
-        changes=verdicts.changes(judged, None if redact else headings),
-        rules=rules,
+        changes=verdicts.changes(compared, None if redact else headings),
+        rules=_weightiest_first(site, matrix, proposal, ham_cost),
         redact=redact,
+        has_keys=bool(headings) and not redact and Origin.LOG not in matrix.origins,
         is_demo=is_demo,
     )
     return Report(page.encode(), found)
+
+
+def _weightiest_first(
+    site: SiteRules, matrix: HitMatrix, proposal: Proposal | None, ham_cost: float
+) -> list[RuleStats]:
+    """Large changes to rules that are not rare, and then the rules that hit most."""
+    rules = rule_stats(site, matrix, proposal.tuning if proposal else None, ham_cost)
+    rules.sort(key=lambda rule: -(rule.ham + rule.spam))
+    if proposal:
+        rules.sort(key=lambda rule: -abs(rule.change) * (rule.ham + rule.spam) ** 0.25)
+    return rules
 
 
 def _mailboxes(judged: HeldOut, ham_cost: float, redact: bool) -> list[verdicts.Part]:

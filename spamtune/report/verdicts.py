@@ -8,7 +8,7 @@ import numpy as np
 from spamtune.model.evidence import HitMatrix, Ints, Mask
 from spamtune.model.held_out import HeldOut
 from spamtune.model.outcome import Errors
-from spamtune.model.tuning import SiteRules
+from spamtune.model.tuning import SiteRules, Tuning
 from spamtune.report.headings import Heading, Headings
 from spamtune.verdict.metrics import count_errors
 from spamtune.verdict.scoring import totals
@@ -42,21 +42,26 @@ class Changes:
     messages: list[ChangedMessage]  # the largest moves
 
 
-def as_it_stands(site: SiteRules, matrix: HitMatrix) -> HeldOut:
-    """For a report with no retune behind it: all the mail, with the live scores in both parts."""
-    live, threshold = totals(matrix, site.baseline, site.live), site.live.required_score
+def judged_by(site: SiteRules, matrix: HitMatrix, proposed: Tuning) -> HeldOut:
+    """All the mail, under scores that are given rather than fitted to its earlier part."""
     return HeldOut(
         keys=matrix.keys.tolist(),
         mailboxes=matrix.mailboxes.tolist(),
         is_spam=matrix.is_spam,
         received=matrix.received,
         stock=totals(matrix, site.baseline),
-        live=live,
-        proposed=live,
+        live=totals(matrix, site.baseline, site.live),
+        proposed=totals(matrix, site.baseline, proposed),
         stock_threshold=site.baseline.required_score,
-        live_threshold=threshold,
-        proposed_threshold=threshold,
+        live_threshold=site.live.required_score,
+        proposed_threshold=proposed.required_score,
     )
+
+
+def errors(judged: HeldOut) -> list[Errors]:
+    """Those of the stock, the live and the proposed scores."""
+    stock = judged.stock >= judged.stock_threshold
+    return [count_errors(judged.is_spam, flagged) for flagged in (stock, *_flagged(judged))]
 
 
 def parts(judged: HeldOut, rows_by_name: Mapping[str, Ints]) -> list[Part]:

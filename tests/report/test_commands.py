@@ -129,6 +129,10 @@ def test_the_report_after_a_retune_is_about_that_retune(tmp_path):
     assert "Note 3591001" in (tmp_path / "state/report.html").read_text()
     site.run("report", "--engine=spamassassin", "--redact", "-o", tmp_path / "redacted.html")
     assert "Note 3" not in (tmp_path / "redacted.html").read_text()
+    ham = put(tmp_path / "new/ham", message(7, body="minutes\n"))
+    spam = put(tmp_path / "new/spam", message(8, body="pills offer\n"))
+    fresh = site.json("report", "--engine=spamassassin", "--ham", ham, "--spam", spam)
+    assert fresh["sentence"] == "The new scores catch 1 more spam and lose no good mail."
 
 
 @pytest.mark.parametrize("command", ["report", "rules", "review"])

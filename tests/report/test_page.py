@@ -51,6 +51,10 @@ def test_tuned_live_scores_are_not_the_yardstick():
     made = report(held_out=replace(held_out, live=np.where(held_out.is_spam, 9.0, 0.0)))
     assert made.answer.sentence.startswith("Against the stock scores, the new ones catch")
     assert b"flatters them" in made.html
+    assert b"Stock: points per message" in made.html
+    # The list is of what the proposal itself changes, whatever the held-out totals were.
+    tally = re.compile(rb">(\d+)</span> (?:Good mail|Spam) ")
+    assert tally.findall(made.html) == tally.findall(report().html) != []
 
 
 def test_says_where_the_proposal_stands():
