@@ -39,12 +39,15 @@ def body_edits(rules: RuleSet, settings: Settings) -> dict[str, Edit]:
 
 
 def schedule(program: Program, filters: Filters) -> list[Step]:
-    rules, priorities = program.rules.rules, _priorities(program.settings)
+    rules, priorities = program.rules.rules, _priorities(program.rules, program.settings)
 
-    def position(rule: Rule) -> tuple[float, bool, bool]:
+    compiled = set(program.rules.settings.get("compiled_body_rules", "").split())
+
+    def position(rule: Rule) -> tuple[float, bool, bool, bool]:
+        """Within a priority: what sa-compile took over, then headers, and patterns before evals."""
         captures = is_pattern(rule) and captured_tags(definition_of(rule))
         priority = priorities.get(rule.name, _PRIORITY_OF_CAPTURES if captures else 0)
-        return priority, rule.kind != "header", not is_pattern(rule)
+        return priority, rule.name not in compiled, rule.kind != "header", not is_pattern(rule)
 
     edits = body_edits(program.rules, program.settings)
     editors = sorted(edits, key=lambda name: position(rules[name]))
@@ -64,10 +67,19 @@ def schedule(program: Program, filters: Filters) -> list[Step]:
     return steps
 
 
-def _priorities(settings: Settings) -> dict[str, float]:
+def _priorities(rules: RuleSet, settings: Settings) -> dict[str, float]:
+    """As set, and lowered to that of any meta above."""
     lines = (value.split() for value in settings.values("priority"))
     valid = (words for words in lines if len(words) == 2 and is_number(words[1]))
-    return {name.decode("latin-1"): float(priority) for name, priority in valid}
+    priorities = {name.decode("latin-1"): float(priority) for name, priority in valid}
+    pending = [name for name in priorities if name in rules.rules]
+    while pending:
+        name = pending.pop()
+        for below in rules.rules[name].depends_on:
+            if below in rules.rules and priorities[name] < priorities.get(below, 0):
+                priorities[below] = priorities[name]
+                pending.append(below)
+    return priorities
 
 
 def _header_steps(program: Program, filters: Filters) -> Iterator[Step]:

@@ -198,11 +198,14 @@ def test_body_rules_see_freemails_edit_unless_they_run_first():
     body LATE /<ann\@/
     body EARLY /<ann\@/
     priority EARLY -5
+    body NEEDED /<ann\@/
+    meta URGENT NEEDED
+    priority URGENT -5
     body __NAME /<(?<NAME>\w+)\@/
     header NAMED Subject =~ /%{NAME}/
     """
     (hits,) = assert_same_hits(rules, ["Subject: ann\n\n<ann@free.com> wrote: bob@free.com\n"])
-    assert "EARLY" in hits and "NAMED" in hits and "LATE" not in hits
+    assert {"EARLY", "NAMED", "NEEDED"} <= hits.keys() and "LATE" not in hits
 
 
 def test_what_the_engine_lacks_is_unknown_and_network_tests_miss():
