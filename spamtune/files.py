@@ -23,6 +23,8 @@ def replacing(
     A crash leaves the old or the new content, whole, and at worst a file ending in
     TEMPORARY_SUFFIX. A symlink at `path` is replaced, not followed.
     """
+    if path.exists() and not path.is_file():
+        raise SpamtuneError(f"cannot write {path}: it is not a plain file; name one")
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
     try:
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)

@@ -4,6 +4,7 @@
 """
 
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -51,6 +52,8 @@ def spamtune() -> None:
 def main() -> None:
     # The arrays are small and the parallel work is in processes; BLAS threads only get in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainLines())
     log = logging.getLogger("spamtune")

@@ -10,14 +10,13 @@ from scipy.sparse import csr_array
 
 from spamtune.model.evidence import Floats, HitMatrix, Mask
 from spamtune.model.policy import EITHER_SIGN, allowed_range
-from spamtune.model.rules import RuleSet
+from spamtune.model.rules import NETWORK_BIT, RuleSet
 from spamtune.model.tuning import SCORE_LIMIT, BayesBand, GeneratedRule
 from spamtune.verdict.autolearn import VETO, auto_learns
 from spamtune.verdict.bayes import bands, in_band
 from spamtune.verdict.scoring import column_scores, generated_hits
 
 # As shares of the threshold.
-_MOST_FOR_ONE_RULE = 0.9  # no rule is raised so far that it alone loses a message
 _MOST_FOR_UNDECIDED_BAYES = 0.7
 _EARNABLE = 0.95  # all the negative points added to what a sender controls, together
 _UNDECIDED_BELOW = 0.6  # where Bayes puts kinds of good mail that it has not met
@@ -122,7 +121,7 @@ def build_space(
         hit |= stock_bands.keys()  # the ladder moves as a whole
     ranges = {
         name: allowed
-        for name in sorted(hit - matrix.unknown)
+        for name in sorted(hit - unproven(matrix, baseline))
         if (allowed := allowed_range(baseline, name, score_set, pinned))
     }
     every_band = stock_bands | {r.name: r for r, _ in generated if isinstance(r, BayesBand)}
@@ -132,8 +131,6 @@ def build_space(
     signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
     lower[signs > 0], upper[signs < 0] = 0, 0
     is_band = np.array([name in every_band for name in names], dtype=bool)
-    most = np.maximum(stock, _MOST_FOR_ONE_RULE * baseline.required_score)
-    upper = np.where(is_band, upper, np.minimum(upper, most))
     is_local = np.array([name not in baseline.network_rules for name in names], dtype=bool)
 
     edges = sorted({edge for band in every_band.values() for edge in (band.low, band.high)})
@@ -158,6 +155,12 @@ def build_space(
         rung_most=rung_most,
         earnable=(upper <= 0) & is_local & ~is_band,
     )
+
+
+def unproven(matrix: HitMatrix, baseline: RuleSet) -> frozenset[str]:
+    """Without network tests, a meta over one can hit just because the test was not made."""
+    has_network = matrix.score_set & NETWORK_BIT
+    return matrix.unknown if has_network else matrix.unknown | baseline.network_rules
 
 
 def _rung_ranges(middles: Floats, stock: Floats, baseline: RuleSet) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from spamtune.model.rules import RuleSet
 from spamtune.verdict.bayes import probabilities
 from spamtune.verdict.splits import time_blocks
 
-CUTS = (0.3, 0.475, 0.65, 0.825)
+CUTS = (0.4, 0.55, 0.7, 0.85)
 MOST_FITTED = 60_000  # messages; a fit to more is made on a sample
 
 

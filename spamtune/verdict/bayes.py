@@ -115,7 +115,9 @@ def _combine(tokens: csr_array, seen: Ints, messages: Ints, method: BayesMethod)
         if method.from_class_shares:
             share = all_spam / (all_ham + all_spam)
             not_spam, not_ham = not_spam + np.log(share), not_ham + np.log1p(-share)
-        combined = (gammaincc(used, -not_ham) - gammaincc(used, -not_spam) + 1) / 2
+        # In this order, so that conflicting evidence rounds to exactly 0.5 as it does there.
+        spammy, hammy = 1 - gammaincc(used, -not_spam), 1 - gammaincc(used, -not_ham)
+        combined = (spammy - hammy + 1) / 2
     return np.where(used > 0, combined, np.nan)
 
 

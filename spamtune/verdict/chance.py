@@ -8,7 +8,7 @@ from spamtune.model.evidence import Floats, Ints
 
 _Z_95 = 1.96
 _DRAWS = 4000
-_UNSEEN_LOSS = 0.5  # Jeffreys' prior: seeing no good message lost does not prove that none is
+_UNSEEN_LOSS = 0.25  # to each side: seeing no good message lost does not prove that none is
 
 
 def interval(count: float, total: float) -> tuple[float, float]:

@@ -19,6 +19,7 @@ from spamtune.verdict.scoring import totals
 LEAST_MESSAGES = 50  # of each class
 LEAST_DISTINCT = 20  # of each class, once near-duplicates count as one
 LEAST_CONFIDENCE = 0.9
+_NEAR_MISS = 1.0  # points
 _LEAST_RANKING = 0.75  # the area under the curve; labels drawn by lot give 0.5
 _SWAPPED_RANKING = 0.3
 _LEAST_DIFFERENCE = 0.25  # points
@@ -52,22 +53,37 @@ def labels_make_sense(held_out: HeldOut, without_bayes: Floats, is_spam: Mask) -
     return Guard(name, ranking >= _LEAST_RANKING, detail)
 
 
-def costs(is_spam: Mask, flagged: Mask, ham_cost: float) -> Floats:
-    return np.where(is_spam, ~flagged, ham_cost * flagged)
+def costs(is_spam: Mask, flagged: Mask | Floats, ham_cost: float) -> Floats:
+    return np.where(is_spam, 1.0 - flagged, ham_cost * flagged)
 
 
 def beats_stock(held_out: HeldOut, duplicates: Ints, ham_cost: float) -> Guard:
-    """The gain must also stand without the labels in doubt, or it comes from believing them."""
-    before = costs(held_out.is_spam, held_out.stock >= held_out.stock_threshold, ham_cost)
-    after = costs(held_out.is_spam, held_out.proposed >= held_out.proposed_threshold, ham_cost)
-    belief = label_belief(held_out.is_spam, held_out.stock)
-    gains = (before - after, (before - after) * belief)
-    confidence = min(chance_of_gain(each, duplicates, ham_cost) for each in gains)
+    """The errors must cost less, and the gain be beyond chance with near misses counted in part.
+
+    So few good messages are lost that their bare count says little; how many came within a point
+    of it says much more. The gain must also stand without the labels that are in doubt.
+    """
+    is_spam = held_out.is_spam
+    margins = (
+        held_out.stock - held_out.stock_threshold,
+        held_out.proposed - held_out.proposed_threshold,
+    )
+    before, after = (costs(is_spam, margin >= 0, ham_cost) for margin in margins)
+    nearly = [costs(is_spam, np.clip(0.5 + m / _NEAR_MISS / 2, 0, 1), ham_cost) for m in margins]
+    beliefs = (1.0, label_belief(is_spam, held_out.stock))
+    gains = min(((before - after) * belief).sum() for belief in beliefs) > 0
+    confidence = min(
+        chance_of_gain((nearly[0] - nearly[1]) * b, duplicates, ham_cost) for b in beliefs
+    )
+    passed = bool(gains and confidence >= LEAST_CONFIDENCE)
+    if passed:
+        verdict = "a gain beyond chance."
+    elif after.sum() < before.sum():
+        verdict = "a gain that could be chance. More labelled mail may prove it."
+    else:
+        verdict = "nothing better was found."
     detail = f"On held-out mail the errors cost {after.sum():,g}, against {before.sum():,g} untuned"
-    if confidence >= LEAST_CONFIDENCE:
-        return Guard("beats the stock scores", True, f"{detail}: a gain beyond chance.")
-    verdict = "no gain" if after.sum() >= before.sum() else "a gain that could be chance"
-    return Guard("beats the stock scores", False, f"{detail}: {verdict}. More mail may show one.")
+    return Guard("beats the stock scores", passed, f"{detail}: {verdict}")
 
 
 def good_mail_kept(held_out: HeldOut, ham_cost: float, max_fp_rate: float | None) -> Guard:

@@ -12,10 +12,11 @@ from spamtune.model.evidence import HitMatrix, Origin
 from spamtune.model.policy import policy_reason
 from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import BayesBand
+from spamtune.optimise.space import unproven
 from spamtune.verdict.bayes import bands
 
 # Chi-square combining piles up mail with conflicting evidence just either side of 0.5.
-_FINE_EDGES = (0.499, 0.50001)
+_FINE_EDGES = (0.5,)
 _FEWEST_SENDERS = 5
 _COMMONEST = 0.95  # a rule that hits more than this share of both classes only shifts the totals
 
@@ -60,7 +61,7 @@ def usable_subrules(matrix: HitMatrix, baseline: RuleSet, pinned: Sequence[str])
     spam, ham = (rows @ hits / max(rows.sum(), 1) for rows in (matrix.is_spam, ~matrix.is_spam))
     is_spread = (by_sender > 0).sum(axis=0) >= _FEWEST_SENDERS
     is_useful = is_spread & (np.minimum(ham, spam) < _COMMONEST)
-    barred = matrix.unknown | _accidents(baseline)
+    barred = unproven(matrix, baseline) | _accidents(baseline)
     signature = np.random.default_rng(0).random(len(matrix)) @ hits
     found: dict[float, str] = {}
     for name, column in sorted(matrix.columns.items()):

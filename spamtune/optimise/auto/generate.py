@@ -16,11 +16,11 @@ from spamtune.optimise.space import Space, build_space
 from spamtune.verdict.scoring import generated_hits
 from spamtune.verdict.splits import time_blocks
 
-MOST_SPAM_SIGNS = 30
-MOST_HAM_SIGNS = 30
+MOST_SPAM_SIGNS = 40
+MOST_HAM_SIGNS = 40
 TALLY_STEPS = 5
-_SCREENING = Recipe(pull=1, silence=0.5)
-_TRIAL_CUT = 0.5
+_SCREENING = Recipe(pull=0.5, silence=2.0)
+_TRIAL_CUT = 0.45
 _SMALLEST_SIGN = 0.05  # points
 _TALLY_UNIT = 0.1  # points
 _TALLY_REACH = 0.6  # the last step is about where this share of good mail has been passed

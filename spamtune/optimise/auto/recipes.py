@@ -12,24 +12,23 @@ from spamtune.optimise.space import Space
 
 HAM_WEIGHT = 4.0  # of every fit; the blend moves the cut-off to any other cost
 _BAND_PULL = 0.03  # the stock Bayes scores were set by hand, not fitted
-_META_PULL = 3.0
-_META_PRICE = 0.5
+_META_PULL = 2.5
+_META_PRICE = 1.5
 
 
 @dataclass(frozen=True)
 class Recipe:
     pull: float  # of the existing rules towards their stock scores
-    silence: float = 0.1  # the weight of each message once more, as if Bayes had said nothing
+    silence: float = 0.03  # the weight of each message once more, as if Bayes had said nothing
     recency: float = 0.0  # the log of how much more the newest mail counts than the oldest
-    metas: bool = True
 
 
 RECIPES = (
     Recipe(pull=4),
-    Recipe(pull=1),
+    Recipe(pull=0.7),
     Recipe(pull=20),
     Recipe(pull=4, recency=2),
-    Recipe(pull=4, metas=False),
+    Recipe(pull=1, silence=1),
 )
 
 
@@ -43,12 +42,6 @@ def fit_recipe(
 ) -> Floats:
     """Without `capped`, negative points are not rationed: to learn how much each sign says."""
     is_meta = space.is_generated & ~space.is_band
-    allowed = ~is_meta | recipe.metas
-    problem = replace(
-        also_without_bayes(space, problem, recipe.silence),
-        lower=space.lower * allowed,
-        upper=space.upper * allowed,
-    )
     limited = space if capped else replace(space, earnable=space.earnable & ~is_meta)
     prior = convex.Prior(
         centre=space.stock,
@@ -56,10 +49,10 @@ def fit_recipe(
         price=_META_PRICE * is_meta * np.where(space.upper > 0, 1, -1),
         limits=limited.limits(),
     )
-    return convex.fit(problem, prior, start)
+    return convex.fit(_also_without_bayes(space, problem, recipe.silence), prior, start)
 
 
-def also_without_bayes(space: Space, problem: Problem, weight: float) -> Problem:
+def _also_without_bayes(space: Space, problem: Problem, weight: float) -> Problem:
     """Bayes explains most labelled mail away. This makes the rules learn to manage without it."""
     if not weight or not space.is_band.any():
         return problem

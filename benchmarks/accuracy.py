@@ -1,0 +1,82 @@
+"""The cost of `tune`'s errors on mail that it never saw. A refusal counts as the stock scores."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.corpora import Corpus, Test, in_parallel, logs_split, parser, print_markdown, total
+from spamtune.config.schema import Config
+from spamtune.model.outcome import Errors
+
+SENDER_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    tests: list[Test]
+    ham_cost: float = 9
+
+    def cost(self, errors: Errors) -> float:
+        """Where the test mail is all good, the number of messages lost."""
+        return errors.cost(self.ham_cost) if errors.spam else errors.false_positives
+
+    def show(self, errors: Errors) -> str:
+        if not errors.spam:
+            return f"{errors.false_positives} of {errors.ham:,}"
+        return f"{self.cost(errors):g} ({errors.false_positives}/{errors.false_negatives})"
+
+    def run(self, config: Config) -> tuple[Errors, int]:
+        """The errors, and how many proposals were refused."""
+        config = replace(config, ham_cost=self.ham_cost)
+        tunings = in_parallel(lambda test: test.tune(config), self.tests)
+        errors = total(test.errors(t) for test, t in zip(self.tests, tunings, strict=True))
+        return errors, tunings.count(None)
+
+
+def rows(corpora: Path, state_dir: Path) -> list[Row]:
+    public, csdmc = (Corpus(corpora / name, state_dir) for name in ("public", "csdmc"))
+    folds = [public.split(f"fold{k}", 2) for k in range(10)]
+    return [
+        Row("public, ten folds, set 2", folds),
+        Row("public, time, set 2", [public.split("time", 2)]),
+        Row("public, time, set 0", [public.split("time", 0)]),
+        Row("csdmc, time, set 2", [csdmc.split("time", 2)]),
+        Row("csdmc, time, set 0", [csdmc.split("time", 0)]),
+        Row("production, time, set 3", [logs_split(corpora / "production/time", state_dir)]),
+        Row("public, unseen newsletters lost, set 2", [public.split("unseen", 2)]),
+        Row("public, unseen senders' mail lost, set 2", _without_senders(public)),
+        Row("public, ten folds, set 2, ham cost 1", folds, ham_cost=1),
+    ]
+
+
+def _without_senders(corpus: Corpus) -> list[Test]:
+    """Deal the lists and senders of good mail out by size, and leave out each hand in turn."""
+    matrix = corpus.matrices[2]
+    senders, sizes = np.unique(matrix.senders[~matrix.is_spam], return_counts=True)
+    by_size = senders[np.argsort(-sizes, kind="stable")]
+    hands = [np.isin(matrix.senders, by_size[k::SENDER_GROUPS]) for k in range(SENDER_GROUPS)]
+    return [corpus.divide(~hand | matrix.is_spam, hand & ~matrix.is_spam, 2) for hand in hands]
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--algorithm", default="auto")
+    options = arguments.parse_args()
+    seeds = range(options.seeds)
+    table = [["Test", "Stock", *(f"Seed {seed}" for seed in seeds), "Median", "Refused"]]
+    for row in rows(options.corpora, options.state_dir):
+        runs = [row.run(Config(algorithm=options.algorithm, seed=seed)) for seed in seeds]
+        stock = total(test.errors() for test in row.tests)
+        median = np.median([row.cost(errors) for errors, _ in runs])
+        refused = f"{sum(count for _, count in runs)} of {len(runs) * len(row.tests)}"
+        table.append(
+            [row.name, *map(row.show, [stock, *(e for e, _ in runs)]), f"{median:g}", refused]
+        )
+    print_markdown(table)
+
+
+if __name__ == "__main__":
+    main()
