@@ -12,6 +12,8 @@ Field = tuple[bytes, bytes]  # the name as written; the raw value, folds and fin
 _FOLD = re.compile(rb"\n[ \t]+")
 _RAW_FOLD = re.compile(rb"\r?\n\s+")
 _ENCODED_WORD = re.compile(rb"=\?([\w*-]+)\?([BbQq])\?([^?]*+)\?=")
+_WORD = rb"=\?[\w*-]++\?[BbQq]\?[^?]*+\?="
+_GAP = re.compile(rb"(%s)\s++(?=%s)" % (_WORD, _WORD))
 _NEVER_ENCODED = re.compile(
     rb"received|references|in-reply-to|mime-version|list-.*|(?:resent-)?(?:date|message-id)", re.S
 )
@@ -66,7 +68,7 @@ def decode_value(name: bytes, raw: bytes) -> bytes:
 
 def _decode_words(value: bytes) -> bytes:
     """Neighbouring words in one charset are recoded together: senders split characters."""
-    first, *rest = _ENCODED_WORD.split(value)
+    first, *rest = _ENCODED_WORD.split(_GAP.sub(rb"\1", value))
     runs = [(b"", first)]
     for at in range(0, len(rest), 4):
         charset, encoding, payload, gap = rest[at : at + 4]
@@ -74,7 +76,7 @@ def _decode_words(value: bytes) -> bytes:
             runs.append((charset.lower(), decode_base64(payload)))
         else:
             runs.append((charset.lower(), decode_quoted_printable(payload.replace(b"_", b"=20"))))
-        if gap.strip() or at + 4 == len(rest):
+        if gap:
             runs.append((b"", gap))
     decoded = []
     for label, run in groupby(runs, itemgetter(0)):

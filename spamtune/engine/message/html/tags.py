@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spamtune.engine.message.html.entities import decode_attribute
 from spamtune.engine.message.html.lexer import ATTRIBUTE
 from spamtune.engine.message.html.styles import STYLED, Change, read_change
+from spamtune.engine.unknown import Unknown
 
 # HTML 4, and three more. Later elements, such as `section`, count as bad tags.
 _ELEMENTS = frozenset(
@@ -106,7 +107,10 @@ def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
 
 def _uris(name: bytes, attributes: dict[bytes, bytes]) -> list[bytes]:
     if name == b"meta" and b"refresh" in attributes.get(b"http-equiv", b"").lower():
-        target = _REFRESH_TARGET.match(attributes.get(b"content", b""))
+        content = attributes.get(b"content", b"")
+        if b"\n" in content:
+            raise Unknown("the message's HTML has a redirect of several lines")
+        target = _REFRESH_TARGET.match(content)
         return [target[1]] if target else []
     return [attributes[key] for key in _URI_ATTRIBUTES.get(name, ()) if key in attributes]
 
