@@ -15,6 +15,8 @@ from spamtune.spamassassin.site import read_rules
 
 def read_site(config: Config) -> SiteRules:
     """The rules without the block, and the part of the block that is in force."""
+    if _has_rules_alone(config) and not config.site_dir.exists():
+        return SiteRules.untuned(_rules(config, {}, fresh=False))
     return resolve(config, read_target(target_path(config)), fresh=False)
 
 
@@ -40,8 +42,12 @@ def changes_only(tuning: Tuning, baseline: RuleSet) -> Tuning:
     return replace(tuning, scores=scores)
 
 
+def _has_rules_alone(config: Config) -> bool:
+    return config.scan.rules_dir is not None and not is_installed()
+
+
 def _rules(config: Config, edited: Mapping[Path, bytes], fresh: bool) -> RuleSet:
-    if config.scan.rules_dir and not is_installed():
+    if config.scan.rules_dir and _has_rules_alone(config):
         from spamtune.engine import config as native
 
         return native.read_rules(config.site_dir, config.scan.rules_dir, edited=edited)

@@ -117,11 +117,11 @@ def test_every_engine_gives_the_same_log(here):
     assert not (here.root / "state" / demotions.FILE_NAME).exists()
 
 
-@needs_spamassassin
 def test_rules_alone_are_enough_without_spamassassin(here):
     here.add("body NEW eval:from_a_later_release()")
     (here.site_dir / "local.cf").rename(here.rules_dir / "50_rules.cf")
     (here.site_dir / "init.pre").unlink()
+    here.site_dir.rmdir()
     hits = here.scan("auto", env=os.environ | {"PATH": str(here.root)})
     assert len(hits) == 30 and hits[10] == {"OFFER", "__WORD(2)", "NUMBERED", "BOTH"}
 
