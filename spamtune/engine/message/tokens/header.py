@@ -10,6 +10,7 @@ from spamtune.engine.headers.addresses import mailboxes
 from spamtune.engine.message import Message
 from spamtune.engine.message.tokens.words import address_tokens
 from spamtune.engine.settings import Settings
+from spamtune.engine.unknown import Unknown
 
 _SKIPPED_NAMES = frozenset(
     b"""subject date delivered-to delivery-date lines content-length content-class replied forwarded
@@ -60,6 +61,7 @@ _FAMILIES = {
 _RELAY_LISTS = [
     f"X-Spam-Relays-{kind}" for kind in ("External", "Internal", "Trusted", "Untrusted")
 ]
+_PLUGINS_WITH_TOKENS = frozenset({"RelayCountry", "TextCat"})
 _RELAY_KEY = re.compile(rb" [a-z]+=")
 _ADDRESS_FIELDS = b"return-path from to cc reply-to errors-to mail-followup-to sender".split()
 _PRESENCE_ONLY = re.compile(
@@ -117,6 +119,8 @@ def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
             received.append((name, b" " + value[:-1]))
         elif not _is_skipped(name):
             yield name, b" " + value[:-1]
+    if plugins := message.settings.plugins & _PLUGINS_WITH_TOKENS:
+        raise Unknown(f"the {min(plugins)} plug-in adds Bayes tokens")
     headers = message.derived(Headers)
     for spec in _RELAY_LISTS:
         yield spec.lower().encode(), _RELAY_KEY.sub(b" ", b" " + (headers.get(spec) or b""))

@@ -1,4 +1,4 @@
-"""Mail made to stall a parser. Quadratic work on any of these would take hours."""
+"""Mail made to stall a parser, and what the view refuses to guess."""
 
 import contextlib
 
@@ -65,3 +65,25 @@ def test_is_read_to_the_end(data):
 def test_says_why_it_does_not_know(data, reason):
     with pytest.raises(Unknown, match=reason):
         _ = Message(data, SETTINGS).uris
+
+
+@pytest.mark.parametrize(
+    ("directives", "plugins", "reason"),
+    [
+        ([("bayes_stopword_languages", b"en fr")], (), "bayes_stopword_fr"),
+        ([("bayes_token_sources", b"all")], (), "mimepart"),
+        ([], ("TextCat",), "TextCat"),
+    ],
+)
+def test_settings_that_leave_tokens_unknown(directives, plugins, reason):
+    settings = Settings([*SETTINGS.directives, *directives], plugins)
+    with pytest.raises(Unknown, match=reason):
+        bayes_tokens(Message(b"\ntext", settings))
+
+
+def test_ignored_senders_and_recipients():
+    lists = [("bayes_ignore_from", b"*@a.com"), ("bayes_ignore_to", b"abuse@b.com")]
+    settings = Settings([*SETTINGS.directives, *lists])
+    heads = [b"From: x@a.com", b"To: abuse@b.com", b"From: abuse@b.com\nTo: x@a.com"]
+    ignored = [bayes_tokens(Message(head + b"\n\ntext", settings)).ignored for head in heads]
+    assert ignored == [True, True, False]
