@@ -13,6 +13,7 @@ use File::Basename qw(basename dirname);
 use Mail::SpamAssassin;
 use Mail::SpamAssassin::BayesStore::DBM;
 use Mail::SpamAssassin::Util qw(untaint_var);
+use Time::HiRes qw(clock_gettime CLOCK_THREAD_CPUTIME_ID);
 
 use constant IDLE_SECONDS => 600;
 
@@ -20,6 +21,7 @@ my $main;         # the Mail::SpamAssassin object
 my %edited;       # identity => text to read in place of that file's
 my @unwritten;    # the edited files that do not exist yet
 my $tokenizer;    # the Bayes plug-in
+my %spent;        # CPU seconds by rule
 
 my %requests = (
   create   => \&create,
@@ -30,6 +32,10 @@ my %requests = (
   compile  => \&compile,
   fix_tags => \&fix_tags,
   scan     => \&scan,
+  adopt    => \&adopt,
+  measure  => \&measure,
+  profile  => \&profile,
+  spent    => \&spent,
   tokenize => \&tokenize,
   probe    => \&probe,
   open     => \&open_bayes,
@@ -221,13 +227,18 @@ sub leave_production_alone {
   $main->{conf}{dns_available} = 'no';
 }
 
+sub run_to_the_end {
+  my $conf = $main->{conf};
+  leave_production_alone();
+  $conf->{time_limit} = 0;
+  delete @$conf{qw(shortcircuit shortcircuit_min_ham_score shortcircuit_max_spam_score)};
+}
+
 # Switches on the named rules and no others, whatever their scores.
 sub isolate {
   my %wanted = map { $_ => 1 } @_;
   my $conf   = $main->{conf};
-  leave_production_alone();
-  $conf->{time_limit} = 0;
-  delete @$conf{qw(shortcircuit shortcircuit_min_ham_score shortcircuit_max_spam_score)};
+  run_to_the_end();
   %{ $conf->{scores} } = map { $_ => $wanted{$_} // 0 } keys %{ $conf->{test_types} };
 
   # Rules that are off would still be compiled and stepped over. Metas stay, because one that
@@ -267,6 +278,55 @@ sub scan {
   my @tokens  = $with_tokens ? tokens_of($message) : ();
   $_->finish for $status, $message;
   return $hits, @tokens;
+}
+
+# Takes a set's scores, and so its choice of rules. Network and Bayes tests still do not run.
+sub adopt {
+  my ($score_set) = @_;
+  my $conf = $main->{conf};
+  run_to_the_end();
+  %{ $conf->{scores} } = %{ { %{ $conf->{scoreset}[$score_set] } } };
+  return;
+}
+
+sub cpu_seconds { clock_gettime(CLOCK_THREAD_CPUTIME_ID) }
+
+# Replies with the CPU seconds that `scan` takes, parsing included, and then with its hits.
+sub measure {
+  my $start = cpu_seconds();
+  my ($hits) = scan($_[0]);
+  return cpu_seconds() - $start, $hits;
+}
+
+# Charges each rule the time since the one before it. The hooks are compiled into the rules, so
+# this comes before the first scan. Metas have no hook.
+sub profile {
+  my $mark;
+  my ($has, $call) = map { $main->can($_) } qw(have_plugin call_plugins);
+  no warnings 'redefine';
+  *Mail::SpamAssassin::have_plugin = sub { $_[1] =~ /\A(?:start_rules|ran_rule)\z/ || &$has };
+  *Mail::SpamAssassin::call_plugins = sub {
+    my $hook = $_[1];
+    goto &$call if $hook ne 'ran_rule' && $hook ne 'start_rules';
+    $spent{ $_[2]{rulename} } += cpu_seconds() - $mark if $hook eq 'ran_rule';
+    $mark = cpu_seconds();
+  };
+  my $metas = $main->{conf}{meta_tests};
+  for my $name (keys %$metas) {
+    my $test = $metas->{$name};
+    $metas->{$name} = sub {
+      my $start  = cpu_seconds();
+      my $result = &$test;
+      $spent{$name} += cpu_seconds() - $start;
+      return $result;
+    };
+  }
+  return;
+}
+
+# Replies with each rule's name and seconds since the last time of asking.
+sub spent {
+  return map { $_ => delete $spent{$_} } keys %spent;
 }
 
 sub tokenize {

@@ -18,7 +18,7 @@ from spamtune.spamassassin.helper import (
 from spamtune.spamassassin.resolved import Description
 
 _PROBE_WORD = b"zymurgist"
-_PROBE = b"Subject: probe\nMessage-ID: <probe@spamtune.invalid>\n\n" + _PROBE_WORD + b"\n"
+PROBE = b"Subject: probe\nMessage-ID: <probe@spamtune.invalid>\n\n" + _PROBE_WORD + b"\n"
 
 
 class RulesChangedError(SpamtuneError):
@@ -68,8 +68,7 @@ class Scanner:
             if isinstance(error, HelperTimeoutError):
                 return Failed(str(error))
             raise _DiedError(error) from None
-        names = filter(None, hits.decode(errors="replace").split(","))
-        return Scanned(dict(Counter(names)), _tokens(*tokens) if tokens else None)
+        return Scanned(dict(count_hits(hits)), _tokens(*tokens) if tokens else None)
 
     def _start(self) -> Helper:
         helper = Helper(rule_directories(self._config) | ISOLATED)
@@ -78,7 +77,7 @@ class Scanner:
             helper.ask("isolate", *self._work.signatures)
             if self._work.token_signature:
                 _test_tokenizer(helper)
-            helper.ask("compile", _PROBE)
+            helper.ask("compile", PROBE)
         except BaseException:
             helper.close()
             raise
@@ -109,6 +108,10 @@ class _DiedError(Exception):
     pass
 
 
+def count_hits(names: bytes) -> Counter[str]:
+    return Counter(filter(None, names.decode(errors="replace").split(",")))
+
+
 def _tokens(hashes: bytes, learned_as: bytes, message_id: bytes, ignored: bytes) -> BayesTokens:
     return BayesTokens(hashes, learned_as, message_id, bool(ignored))
 
@@ -116,7 +119,7 @@ def _tokens(hashes: bytes, learned_as: bytes, message_id: bytes, ignored: bytes)
 def _test_tokenizer(helper: Helper) -> None:
     """Tokens come from calls that SpamAssassin does not promise to keep, so try them first."""
     try:
-        tokens = _tokens(*helper.ask("probe", _PROBE)[1:])
+        tokens = _tokens(*helper.ask("probe", PROBE)[1:])
         works = token_hash(_PROBE_WORD) in tokens.hashes and bool(tokens.learned_as)
         cause = "they gave unexpected tokens"
     except HelperError as error:

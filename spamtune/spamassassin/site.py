@@ -26,7 +26,7 @@ from spamtune.text import counted
 log = logging.getLogger(__name__)
 
 Edits = Mapping[Path, bytes]
-_NO_EDITS: Edits = MappingProxyType({})
+NO_EDITS: Edits = MappingProxyType({})
 _UNREADABLE = re.compile(r'config: cannot open "(.*)"')  # lint lets this pass
 _FIRST_LINE = re.compile(r" in (/.*?) \(line 1\)")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -37,14 +37,14 @@ class LintError(SpamtuneError):
 
 
 def read_rules(
-    config: Config, site_dir: Path | None = None, *, edited: Edits = _NO_EDITS, fresh: bool = False
+    config: Config, site_dir: Path | None = None, *, edited: Edits = NO_EDITS, fresh: bool = False
 ) -> RuleSet:
     """Every rule and score in force, those of spamtune's block included."""
     return resolve(config, site_dir, edited=edited, fresh=fresh).rules
 
 
 def resolve(
-    config: Config, site_dir: Path | None = None, *, edited: Edits = _NO_EDITS, fresh: bool = False
+    config: Config, site_dir: Path | None = None, *, edited: Edits = NO_EDITS, fresh: bool = False
 ) -> Resolved:
     return _resolved(_describe(config, site_dir, edited, fresh))
 
@@ -54,13 +54,13 @@ def lint(
     site_dir: Path | None = None,
     user: str | None = None,
     *,
-    edited: Edits = _NO_EDITS,
+    edited: Edits = NO_EDITS,
     fresh: bool = False,
 ) -> None:
     """Raise LintError unless the configuration passes lint, run as `user` with no preferences."""
 
     def check() -> bytes:
-        with _start(config, site_dir, edited, user=user, taint=True) as helper:
+        with start_helper(config, site_dir, edited, user=user, taint=True) as helper:
             problems = int(helper.ask("lint")[0])
             complaints = helper.complaints()
         if problems:
@@ -100,7 +100,7 @@ def _starts_with_a_mark(complaint: str) -> str | None:
 
 def _describe(config: Config, site_dir: Path | None, edited: Edits, fresh: bool) -> bytes:
     def ask() -> tuple[bytes, list[str]]:
-        with _start(config, site_dir, edited) as helper:
+        with start_helper(config, site_dir, edited) as helper:
             fields = helper.ask("load")
         return pack(fields), Description(fields).sources
 
@@ -125,7 +125,7 @@ def _remembered(
     return answer
 
 
-def _start(
+def start_helper(
     config: Config,
     site_dir: Path | None,
     edited: Edits,
