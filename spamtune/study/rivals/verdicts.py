@@ -1,7 +1,5 @@
 """An outside filter's verdicts, from a table with a row for each message."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -11,18 +9,14 @@ import numpy as np
 
 from spamtune.errors import UsageError
 from spamtune.model.evidence import Floats
-
-LARGEST_FILE = 100_000_000
+from spamtune.study.csv_rows import Rows, read_text, split_rows
 
 _SPAM_WORDS = ("spam", "junk", "junk email", "bulk", "phishing", "virus", "yes", "y", "true", "1")
 _HAM_WORDS = ("ham", "inbox", "good", "clean", "not spam", "nonspam", "no", "n", "false", "0")
-_MARGINS = {**dict.fromkeys(_SPAM_WORDS, 1.0), **dict.fromkeys(_HAM_WORDS, -1.0)}
+MARGINS = {**dict.fromkeys(_SPAM_WORDS, 1.0), **dict.fromkeys(_HAM_WORDS, -1.0)}
 _VERDICT_HEADINGS = ("verdict", "prediction", "predicted", "result")
 _AMBIGUOUS = -1
-_SAMPLE_ROWS = 200
 _DEEPEST_PATH = 32
-
-Rows = list[tuple[int, list[str]]]  # each with its line number
 
 
 def read_verdicts(path: Path, names: Sequence[Iterable[str]]) -> Floats:
@@ -31,7 +25,7 @@ def read_verdicts(path: Path, names: Sequence[Iterable[str]]) -> Floats:
     The columns are found by what they hold, so headings, titles and other columns do no harm.
     """
     index = _Index(names)
-    rows = _read_rows(path)
+    rows = split_rows(path, read_text(path))
     name_column = _name_column(path, rows, index)
     named = [(line, cells, index.find(cells, name_column)) for line, cells in rows]
     known = [(line, cells, row) for line, cells, row in named if row is not None]
@@ -43,12 +37,12 @@ def read_verdicts(path: Path, names: Sequence[Iterable[str]]) -> Floats:
             continue
         if row == _AMBIGUOUS:
             problem = f"several messages are called {cells[name_column]!r}; give its whole path"
-        elif word not in _MARGINS:
+        elif word not in MARGINS:
             problem = f"the verdict is {cells[column][:40]!r} but must be spam, ham or empty"
-        elif margins[row] == -_MARGINS[word]:
+        elif margins[row] == -MARGINS[word]:
             problem = f"{cells[name_column]!r} has another verdict further up; keep one"
         else:
-            margins[row] = _MARGINS[word]
+            margins[row] = MARGINS[word]
             continue
         raise UsageError(f"{path}:{line}: {problem}")
     if np.isnan(margins).all():
@@ -80,29 +74,6 @@ def _endings(name: str) -> list[str]:
     """The longest first."""
     parts = [part for part in re.split(r"[/\\]", name.strip("<>")) if part.strip(".")]
     return ["/".join(parts[start:]) for start in range(len(parts))[:_DEEPEST_PATH]]
-
-
-def _read_rows(path: Path) -> Rows:
-    with path.open("rb") as file:
-        data = file.read(LARGEST_FILE + 1)
-    if len(data) > LARGEST_FILE:
-        raise UsageError(f"{path} is over {LARGEST_FILE // 10**6} MB; check the path")
-    if b"\0" in data:
-        raise UsageError(f"{path} has NUL bytes, as workbooks and UTF-16 do; save it as CSV UTF-8")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: not UTF-8; save the file as CSV UTF-8") from error
-    lines = text.splitlines()[:_SAMPLE_ROWS]
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        return [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise UsageError(
-            f"{path}:{reader.line_num}: not CSV ({error}); check its quotes"
-        ) from error
 
 
 def _name_column(path: Path, rows: Rows, index: _Index) -> int:
@@ -138,7 +109,7 @@ def _verdict_column(
 
 
 def _holds_verdicts(words: list[str]) -> bool:
-    return 2 * sum(word in _MARGINS for word in words) > sum(map(bool, words))
+    return 2 * sum(word in MARGINS for word in words) > sum(map(bool, words))
 
 
 def _word(cells: list[str], column: int) -> str:
