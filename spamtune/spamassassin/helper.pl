@@ -192,7 +192,9 @@ sub describe_rule {
 sub describe_settings {
   my $conf = $main->{conf};
   my %names = map { $_->{setting} => 1 } @{ $conf->{registered_commands} };
-  return map { [ 'setting', $_, $conf->{$_}, '' ] }
+  my $compiled = join ' ', sort keys %{ $conf->{skip_body_rules} // {} };    # by sa-compile
+  return [ 'setting', 'compiled_body_rules', $compiled, '' ],
+    map { [ 'setting', $_, $conf->{$_}, '' ] }
     grep { defined $conf->{$_} && !ref $conf->{$_} } sort keys %names;
 }
 
@@ -347,6 +349,8 @@ sub tokens_of {
   $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
   # The tokenizer asks its store which words are reserved. This one is never opened.
   $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
+  # A scan adds these, but sa-learn never sees them.
+  $message->delete_metadata($_) for qw(X-AuthorDomain X-SenderDomain);
   my $tokens = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
   return join('', sort keys %$tokens), $message->generate_msgid, scalar $message->get_msgid,
     is_ignored($message);
