@@ -58,7 +58,9 @@ class _Plots:
             points = standing.runs[middle].front.T
             axes.step(*points, where="post", marker=".", **self.styles[standing.name])
         self._single_points(axes)
-        axes.set(title="Fronts of the median run", xscale="symlog")
+        axes.set_title("Errors of each run")
+        if self.with_fronts:  # which have long tails
+            axes.set(title="The median run's front, and each single result", xscale="symlog")
         axes.set(xlim=(-0.3, None), ylim=(0, None))
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
         _name_errors(axes)
