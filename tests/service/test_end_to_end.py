@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 
 import spamtune
+from spamtune.daemon.status import read_status
+from spamtune.store.monitor import load_daemon_state
+from spamtune.store.outcome import load_outcome
 from spamtune.store.proposal import load_proposal
 from tests.support.service import HOST, message, running_daemon
 from tests.support.spamd import running_spamd
@@ -76,6 +79,15 @@ def deliver(site, spamd, numbers, strip):
             site.file(label, number, mail if strip else delivered)
 
 
+def wait_for_retune(site, daemon, messages):
+    def is_done():
+        outcome, state = load_outcome(site.state), load_daemon_state(site.state)
+        is_idle = state.activity == "watching"
+        return outcome and outcome.ham + outcome.spam == messages and is_idle
+
+    daemon.wait_for(is_done)
+
+
 def next_proposal(site, daemon, unlike=None):
     def proposal():
         found = load_proposal(site.state)
@@ -99,16 +111,15 @@ def test_a_blocklist_hit_at_delivery_becomes_a_changed_verdict(networked, source
     ):
         assert Path(f"/proc/{daemon.process.pid}").stat().st_uid != 0
         deliver(site, spamd, range(MESSAGES), strip=has_plugin)
-        daemon.wait_for_line(f"{MESSAGES} ham, {MESSAGES} spam")
-        daemon.wait_for(lambda: site.status()["daemon"]["next_retune"] is None)
-        daemon.wait_for(lambda: not site.status()["daemon"]["retuning"])
+        wait_for_retune(site, daemon, 2 * MESSAGES)
         status = site.status()
         assert status["proposal"], status["reason"]
         proposal = next_proposal(site, daemon)
         assert 3 in proposal.score_sets
         assert proposal.tuning.scores["RCVD_IN_BL"][3] > 2.5
         if has_plugin:
-            shadow = daemon.wait_for(lambda: site.status()["proposal"]["shadow"])
+            daemon.wait_for(lambda: read_status(site.config).shadow)
+            shadow = site.status()["proposal"]["shadow"]
             assert (shadow["scans"], shadow["flagged"]) == (2 * MESSAGES, 0)
             assert MESSAGES * 0.8 < shadow["newly_flagged"] <= MESSAGES
 
@@ -120,9 +131,8 @@ def test_a_blocklist_hit_at_delivery_becomes_a_changed_verdict(networked, source
         assert "was applied" in site.status()["reason"]
 
         deliver(site, spamd, range(MESSAGES, MESSAGES + 10), strip=has_plugin)
-        drift = daemon.wait_for(
-            lambda: (found := site.status()["drift"]) and found["live"]["spam"] == 10 and found
-        )
+        wait_for_retune(site, daemon, 2 * MESSAGES + 20)
+        drift = site.status()["drift"]
         assert drift["previous"]["false_negatives"] == 10
         assert drift["live"]["false_negatives"] < 3
 

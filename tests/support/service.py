@@ -28,6 +28,7 @@ RULES = f"""
 required_score 5
 report_safe 0
 util_rb_tld com
+bayes_stopword_en (?:the|and)
 report_hostname {HOST}
 add_header all Checker-Version SpamAssassin _VERSION_ on _HOSTNAME_
 add_header all Status _YESNO_, score=_SCORE_ required=_REQD_ tests=_TESTS_ version=_VERSION_
