@@ -36,7 +36,7 @@ def render(tuning: Tuning, baseline: RuleSet, *, assumes_learned: bool = False) 
     for name in sorted(tuning.scores.keys() - {rule.name for rule in generated}):
         # Only changes are written, so that upstream's corrections to the rest still arrive.
         if name not in baseline.rules or tuning.scores[name] != baseline.rules[name].scores:
-            lines.append(_score_line(name, tuning.scores[name]))
+            lines.append(score_line(name, tuning.scores[name]))
     for rule in metas:
         lines += _generated_lines(rule, tuning.scores[rule.name])
     if bands:
@@ -61,7 +61,7 @@ def describe(rule: GeneratedRule) -> str:
     return f"Hit {' and '.join(rule.terms)}"
 
 
-def _score_line(name: str, scores: Scores) -> str:
+def score_line(name: str, scores: Scores) -> str:
     return f"score {name} {' '.join(map(number, scores))}"
 
 
@@ -81,4 +81,4 @@ def _generated_lines(rule: GeneratedRule, scores: Scores) -> Iterator[str]:
         flag = "noautolearn"
     yield f"describe {rule.name} {describe(rule)}"
     yield f"tflags {rule.name} {flag}{' nice' if min(scores) < 0 else ''}"
-    yield _score_line(rule.name, scores)
+    yield score_line(rule.name, scores)

@@ -26,6 +26,7 @@ def _as_daemon(check: Check) -> Check:
 CHECKS: dict[str, Check] = {
     "rules": site_checks.configuration,
     "scores": site_checks.scores,
+    "pruning": site_checks.pruning,
     "reload": site_checks.reloading,
     "bayes": site_checks.bayes,
     "daemon": _as_daemon(daemon_checks.state),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spamtune.config.schema import Config
-from spamtune.deploy import block, checks, history, services, sources, spamd
+from spamtune.deploy import block, checks, history, pruned, services, sources, spamd
 from spamtune.deploy.render import BEGIN
 from spamtune.deploy.target import read_target, target_path
 from spamtune.model.policy import THRESHOLD
@@ -60,9 +60,21 @@ def scores(config: Config) -> Iterator[Finding]:
             )
     ours = {THRESHOLD, *written.scores} if target.parts.block else set()
     later = sources.set_later(target.path, target.parts.after)
-    for path in sorted(set(later.values())):
+    for path in sorted(set(later.values()) - pruned.installed(config).keys()):
         names = {name for name in later if later[name] == path}
         yield _override(path, names, names & ours - {THRESHOLD})
+
+
+def pruning(config: Config) -> Iterator[Finding]:
+    for path, score_sets in pruned.installed(config).items():
+        if metas := pruned.stranded_metas(read_rules(config, fresh=True), path, score_sets):
+            yield Finding(
+                "problem",
+                f"{path} switches off rules needed by {some(metas)}, which may now hit wrongly.",
+                "Delete that file, reload SpamAssassin and run `spamtune prune` again.",
+            )
+        else:
+            yield Finding("ok", f"{path} switches off no rule that a running meta needs.")
 
 
 def reloading(config: Config) -> Iterator[Finding]:

@@ -1,0 +1,1 @@
+"""Choosing which features, or rules, to keep."""

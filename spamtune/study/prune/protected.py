@@ -1,0 +1,119 @@
+"""The rules that no pruning may switch off.
+
+Rules that lower a score all stay, and so does all that a kept meta needs. A pruning can
+therefore only lower a message's total: it may miss spam, but cannot lose good mail.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from spamtune.config.schema import Config
+from spamtune.evidence.plan import reachable
+from spamtune.model.evidence import HitMatrix
+from spamtune.model.policy import is_bayes_band, policy_reason
+from spamtune.model.rules import RuleSet, Scores
+from spamtune.model.tuning import BayesBand, SiteRules
+
+LARGE_CORPUS = 1000  # distinct spams; a rule that hits none of so many hits under 0.3% of spam
+LEAST_HITS = 10  # for a smaller corpus to judge a rule by
+
+_ACTING_DIRECTIVES = frozenset({"shortcircuit", "subjprefix", "dns_block_rule"})
+_READ_BY_PLUGINS = frozenset({"__TRUNCATED"})
+_SETS_A_TAG = re.compile(r"\(\?(P?<|')[A-Z]")
+_NEGATED = re.compile(r"!\s*(__\w+)")
+
+
+def live_scores(site: SiteRules, name: str) -> Scores:
+    return site.live.scores.get(name, site.baseline.rules[name].scores)
+
+
+def with_needs(baseline: RuleSet, names: Iterable[str]) -> set[str]:
+    """Through metas that are off too: what they come to decides whether those above them run."""
+    rules = baseline.rules
+    return reachable(names, lambda n: rules[n].depends_on if n in rules else ()) & rules.keys()
+
+
+def running(site: SiteRules, score_sets: Collection[int]) -> set[str]:
+    return {n for n in site.baseline.rules if any(live_scores(site, n)[s] for s in score_sets)}
+
+
+def roots(site: SiteRules, score_sets: Collection[int]) -> set[str]:
+    """The rules that run for their own sake: scored ones, and sub-rules that no meta names."""
+    rules, on = site.baseline.rules, running(site, score_sets)
+    named = {need for name in on for need in rules[name].depends_on}
+    return {name for name in on if not rules[name].is_subrule or name not in named}
+
+
+def protected(
+    site: SiteRules,
+    matrices: Mapping[int, HitMatrix],
+    config: Config,
+    directives: Iterable[tuple[str, str]],
+    selected: Iterable[str],
+) -> dict[str, str]:
+    """Why each running rule must stay; the first reason that holds."""
+    baseline, rules = site.baseline, site.baseline.rules
+    on = running(site, matrices)
+    bands = [name for name, rule in rules.items() if is_bayes_band(rule) or "learn" in rule.tflags]
+    unknown = {name for matrix in matrices.values() for name in matrix.unknown}
+    generated = [rule for rule in site.live.generated if not isinstance(rule, BayesBand)]
+    reasons: dict[str, Iterable[str]] = {
+        "policy": [name for name in on if policy_reason(baseline, name, config.pinned)],
+        "network or Bayes": baseline.network_rules | baseline.with_dependents(bands),
+        "not evaluated": unknown,
+        "speaks for good mail": _speaking_for_good_mail(site, matrices),
+        "does more than score": _with_side_effects(baseline, directives),
+        "term of a generated rule": [term for rule in generated for term in rule.terms],
+        "selected by CFS": selected,
+        "too little mail to judge": _seldom_seen(roots(site, matrices), matrices),
+    }
+    found: dict[str, str] = {}
+    for reason, names in reasons.items():
+        found = dict.fromkeys(on.intersection(names), reason) | found
+    return dict.fromkeys(with_needs(baseline, found) & on, "needed by one of those") | found
+
+
+def is_large(matrix: HitMatrix) -> bool:
+    return len(np.unique(matrix.duplicates[matrix.is_spam])) >= LARGE_CORPUS
+
+
+def _speaking_for_good_mail(site: SiteRules, score_sets: Collection[int]) -> set[str]:
+    """A sub-rule that one meta negates is likely to excuse good mail in the next update's too."""
+    rules = site.baseline.rules.values()
+    metas = " ".join(rule.definition for rule in rules if rule.kind == "meta")
+    return set(_NEGATED.findall(metas)) | {
+        rule.name
+        for rule in rules
+        if not rule.is_subrule and any(live_scores(site, rule.name)[s] < 0 for s in score_sets)
+    }
+
+
+def _with_side_effects(baseline: RuleSet, directives: Iterable[tuple[str, str]]) -> set[str]:
+    acting = [value.split() for directive, value in directives if directive in _ACTING_DIRECTIVES]
+    return {words[0] for words in acting if words} | {
+        name
+        for name, rule in baseline.rules.items()
+        if name in _READ_BY_PLUGINS
+        or "autolearn_force" in rule.tflags
+        or _SETS_A_TAG.search(rule.definition)
+    }
+
+
+def _seldom_seen(names: set[str], matrices: Mapping[int, HitMatrix]) -> set[str]:
+    if all(map(is_large, matrices.values())):
+        return set()
+    return names - {
+        name
+        for matrix in matrices.values()
+        for name, count in zip(matrix.names, distinct_hits(matrix), strict=True)
+        if count >= LEAST_HITS
+    }
+
+
+def distinct_hits(matrix: HitMatrix) -> list[int]:
+    """For each column, the messages that it hit, with near-duplicates as one."""
+    _, first = np.unique(matrix.duplicates, return_index=True)
+    counts: list[int] = (matrix.hits[first] > 0).sum(axis=0).tolist()
+    return counts

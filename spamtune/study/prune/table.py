@@ -1,0 +1,163 @@
+"""A feature table in CSV or ARFF: a row for each example, and a column that says which are spam."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+
+from spamtune.errors import UsageError
+from spamtune.model.evidence import Floats
+from spamtune.study.csv_rows import Rows, read_text, split_rows
+from spamtune.study.prune.arff import arff_rows, is_arff
+from spamtune.study.prune.features import MOST_FEATURES, MOST_ROWS, Features, sample
+from spamtune.study.prune.numbers import decimal_mark, folded, is_missing, is_number, number
+from spamtune.study.rivals.verdicts import MARGINS
+from spamtune.text import counted
+
+_LABELS = MARGINS | dict.fromkeys(("normal", "non-spam", "legitimate", "-1"), -1.0)
+_UNDECIDED = frozenset({"undecided", "borderline", "unknown"})
+_LABEL_HEADING = re.compile(r"class|label|target|y|(is.?)?spam|category")
+# WEBSPAM's `assessmentscore` is the judges' vote, from which its label is made.
+_NO_FEATURE = re.compile(r"#?((host|row|message).?)?id|#|index|unnamed: 0||assessmentscore")
+_MOST_CATEGORIES = 20
+_LARGEST_VALUE = 1e100
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    cells: Sequence[str]  # folded
+    lines: Sequence[int]
+
+    @cached_property
+    def distinct(self) -> list[str]:
+        return [cell for cell in dict.fromkeys(self.cells) if not is_missing(cell)]
+
+    def error(self, path: Path, cell: str, problem: str) -> UsageError:
+        line = self.lines[self.cells.index(cell)]
+        return UsageError(f"{path}:{line}: {self.name} is {cell[:40]!r}, {problem}")
+
+
+def read_table(
+    path: Path, label: str | None, ignored: Sequence[str], seed: int
+) -> tuple[Features, list[str]]:
+    """The features, and notes on what was left out."""
+    text = read_text(path)
+    columns = _columns(path, arff_rows(path, text) if is_arff(text) else split_rows(path, text))
+    labels = _named(path, columns, label) if label else _label_column(path, columns)
+    unwanted = [labels, *(_named(path, columns, name) for name in ignored)]
+    margins = _margins(path, labels)
+    labelled = np.flatnonzero(margins)
+    rows = sample(labelled, MOST_ROWS, seed)
+    columns = [column for column in columns if all(column is not other for other in unwanted)]
+    mark = decimal_mark(cell for column in columns for cell in column.distinct)
+    found = [(column, list(_features(path, column, mark))) for column in columns]
+    features = [feature for _, own in found for feature in own]
+    if not 0 < len(features) <= MOST_FEATURES:
+        raise UsageError(f"{path} has {len(features):,} features; give 1 to {MOST_FEATURES:,}")
+
+    notes = []
+    if unused := [column.name or "one without a heading" for column, own in found if not own]:
+        notes.append(f"Left out the columns that are no features: {', '.join(unused)}.")
+    if unlabelled := len(margins) - len(labelled):
+        notes.append(f"Left out {counted(unlabelled, 'row')} with no label.")
+    if len(rows) < len(labelled):
+        notes.append(f"Took {len(rows):,} of the {len(labelled):,} rows at random.")
+    values = np.column_stack([values[rows] for _, values in features])
+    names = tuple(name for name, _ in features)
+    return Features(names, values, margins[rows] > 0, np.arange(len(rows))), notes
+
+
+def _columns(path: Path, rows: Rows) -> list[_Column]:
+    """Titles above the table, notes below it, empty rows and repeated headings are passed over."""
+    fold = cache(folded)
+    filled = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1]
+    start = next((n for n, (_, cells) in enumerate(filled) if _is_data(cells)), None)
+    if start is None:
+        raise UsageError(
+            f"{path} has no rows of numbers with a label; give a CSV or ARFF table that has a "
+            "column of spam and ham, or of 1 and 0"
+        )
+    width = Counter(len(cells) for _, cells in filled[start:]).most_common(1)[0][0]
+    headings = filled[start - 1][1] if start else []
+    if 2 * sum(map(bool, headings)) <= sum(map(bool, filled[start][1])):
+        headings = [f"column {n + 1}" for n in range(width)]
+    width = max(n + 1 for n, name in enumerate(headings) if name)
+    if width > 2 * MOST_FEATURES:
+        raise UsageError(f"{path} has {width:,} columns; give up to {MOST_FEATURES:,} features")
+    body = [(line, cells) for line, cells in filled[start:] if cells != headings]
+    for line, cells in body:
+        if len(cells) < width or any(cells[width:]):
+            raise UsageError(
+                f"{path}:{line}: {len(cells)} values for {width} columns; mend or delete the row"
+            )
+    lines = [line for line, _ in body]
+    columns = [
+        _Column(name, [fold(cells[n]) for _, cells in body], lines)
+        for n, name in enumerate(headings[:width])
+    ]
+    return [column for column in columns if column.distinct]
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Headings may be numbers and may hold the word spam, but then are not all different."""
+    words = [folded(cell) for cell in cells]
+    has_label = any(_margin(word) for word in words)
+    return has_label and sum(map(is_number, words)) >= (1 if len(words) < 4 else 2)
+
+
+def _named(path: Path, columns: Sequence[_Column], name: str) -> _Column:
+    for column in columns:
+        if folded(column.name) == folded(name):
+            return column
+    some = ", ".join(column.name for column in columns[-5:])
+    raise UsageError(f"{path} has no column {name!r}; its last columns are {some}")
+
+
+def _label_column(path: Path, columns: Sequence[_Column]) -> _Column:
+    possible = [
+        c for c in columns if 2 * sum(map(bool, map(cache(_margin), c.cells))) > len(c.cells)
+    ]
+    worded = [column for column in possible if "spam" in column.distinct]
+    titled = [column for column in possible if _LABEL_HEADING.fullmatch(folded(column.name))]
+    last = [c for c in possible if c is columns[-1] and all(map(_margin, c.distinct))]
+    for found in (worded, titled, last):
+        if len(found) == 1:
+            return found[0]
+        if found:
+            break
+    raise UsageError(f"{path}: cannot tell which column says spam or ham; name it with --label")
+
+
+def _margin(cell: str) -> float:
+    return _LABELS.get(re.sub(r"[.,]0*$", "", cell).removeprefix("+"), 0.0)
+
+
+def _margins(path: Path, labels: _Column) -> Floats:
+    for cell in labels.distinct:
+        if not _margin(cell) and cell not in _UNDECIDED:
+            raise labels.error(path, cell, "but must be spam or ham, 1 or 0, or empty")
+    return np.array([_margin(cell) for cell in labels.cells])
+
+
+def _features(path: Path, column: _Column, mark: str | None) -> Iterator[tuple[str, Floats]]:
+    """One for a column of numbers, one for each of a few categories, and none for free text."""
+    if _NO_FEATURE.fullmatch(folded(column.name)):
+        return
+    values = {cell: number(cell, mark or ".") for cell in dict.fromkeys(column.cells)}
+    words = {cell for cell, value in values.items() if value is None and not is_number(cell)}
+    is_word = [cell in words for cell in column.cells if not is_missing(cell)]
+    if 2 * sum(is_word) > len(is_word):
+        for category in sorted(column.distinct) if len(values) <= _MOST_CATEGORIES else ():
+            yield f"{column.name}={category}", (np.array(column.cells) == category).astype(float)
+        return
+    for cell, value in values.items():
+        if value is None or abs(value) > _LARGEST_VALUE:
+            raise column.error(path, cell, "unlike the other numbers; mend it or leave it empty")
+        if mark is None and "," in cell:
+            raise column.error(path, cell, "which can be read two ways; write 1234 or 1.234")
+    yield column.name, np.array([values[cell] for cell in column.cells])
