@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from spamtune.engine.blind_spots import refusals
 from spamtune.engine.captures import TemplateRules
 from spamtune.engine.message import Message
 from spamtune.engine.message.tokens import bayes_tokens
@@ -13,18 +14,10 @@ from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.schedule import schedule
 from spamtune.engine.steps import Findings
-from spamtune.engine.unknown import Unknown
 from spamtune.model.evidence import Floats
 from spamtune.model.scans import Scanned
 
-# Plug-ins that add an attachment's text or links to what rules see, and the types that they open.
-_ATTACHMENT_READERS = {
-    "ExtractText": b"",
-    "OLEVBMacro": b"application/",
-    "PDFInfo": b"application/",
-}
 _VERSIONS_THAT_FIX_TAGS = ("4.0.0", "4.0.1")
-_RENDERED_TYPES = (b"text/plain", b"text/html")
 
 
 class _Tokens:
@@ -43,11 +36,7 @@ class Scanner:
         self._program = program
         self._steps = schedule(program, filters)
         self._metas = Metas(program.rules, 0, program.metas, program.not_native)
-        self._opened_types = tuple(
-            start
-            for plugin, start in _ATTACHMENT_READERS.items()
-            if plugin in program.settings.plugins
-        )
+        self._refusals = list(refusals(program.rules, program.settings))
 
     def begin_with(self, first_messages: Sequence[bytes]) -> None:
         """Behave as a long-running SpamAssassin does once it has scanned these messages.
@@ -68,8 +57,8 @@ class Scanner:
         findings = Findings(unknown=set(self._program.not_native))
         try:
             message = Message(data, self._program.settings)
-            if self._opened_types:
-                self._refuse_attachments(message)
+            for refuse in self._refusals:
+                refuse(message)
         except Exception as error:
             findings.give_up((name for step in self._steps for name in step.names), error)
             return findings
@@ -99,11 +88,6 @@ class Scanner:
         for name in findings.unknown:
             counts.pop(name, None)
         return counts
-
-    def _refuse_attachments(self, message: Message) -> None:
-        for part in message.leaves:
-            if part.type.startswith(self._opened_types) and part.type not in _RENDERED_TYPES:
-                raise Unknown("a plug-in reads its attachments")
 
 
 def _as_columns(batch: Sequence[Findings]) -> dict[str, Floats]:

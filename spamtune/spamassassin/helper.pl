@@ -194,6 +194,7 @@ sub describe_settings {
   my %names = map { $_->{setting} => 1 } @{ $conf->{registered_commands} };
   my $compiled = join ' ', sort keys %{ $conf->{skip_body_rules} // {} };    # by sa-compile
   return [ 'setting', 'compiled_body_rules', $compiled, '' ],
+    [ 'setting', 'has_encode_detect', $INC{'Encode/Detect/Detector.pm'} ? 1 : 0, '' ],
     map { [ 'setting', $_, $conf->{$_}, '' ] }
     grep { defined $conf->{$_} && !ref $conf->{$_} } sort keys %names;
 }

@@ -36,13 +36,23 @@ def word_to_utf8(data: bytes, label: bytes) -> bytes:
     return to_utf8(_as_labelled(data, label, forgiving=True))
 
 
+def is_mislabelled(data: bytes, charset: bytes | None) -> bool:
+    """Whether SpamAssassin would guess the character set, if Encode::Detect is installed."""
+    label = (charset or b"ascii").lower()
+    return decode_utf8(data) is None and _by_label(data, label, forgiving=False) is None
+
+
 def _as_labelled(data: bytes, label: bytes, *, forgiving: bool) -> Text:
+    if (text := _by_label(data, label, forgiving=forgiving)) is not None:
+        return text
+    return data if data.isascii() else data.decode("cp1252", "replace")
+
+
+def _by_label(data: bytes, label: bytes, *, forgiving: bool) -> Text | None:
     if data.isascii() and _ASCII_INSIDE.fullmatch(label):
         return data
     codec = _utf16_codec(data) if _UTF16.match(label) and not forgiving else _declared_codec(label)
-    if codec and (text := decode_as(data, codec, forgiving=forgiving)) is not None:
-        return text
-    return data if data.isascii() else data.decode("cp1252", "replace")
+    return decode_as(data, codec, forgiving=forgiving) if codec else None
 
 
 @lru_cache(maxsize=256)

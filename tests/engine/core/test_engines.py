@@ -210,6 +210,18 @@ def test_workers_and_batches_make_no_difference(here):
     assert one == three and sum("BOTH" in result.hits for result in one.values()) == 200
 
 
+def test_mislabelled_text_is_left_to_a_spamassassin_that_would_guess_at_it(here):
+    resolved = native_config.resolve(here.site_dir, here.rules_dir)
+    rules = replace(resolved.rules, settings={"has_encode_detect": "1"})
+    job = Job(here.config(), rules, frozenset(["OFFER"]), False, resolved)
+    mail = {
+        charset: b"Content-Type: text/plain; charset=%s\n\noffer \xe9\n" % charset.encode()
+        for charset in ("iso-8859-1", "utf-8")
+    }
+    results = dict(native.scan(job, list(mail), mail.get))
+    assert results["iso-8859-1"].hits == {"OFFER": 1} and results["utf-8"].unknown == {"OFFER"}
+
+
 def test_coverage_says_why_each_rule_is_not_native(here):
     here.add("loadplugin Mail::SpamAssassin::Plugin::TextCat\nheader LANGUAGE X-Languages =~ /de/")
     here.add("body ODD /\\Qx/\nmeta CIRCLE CIRCLE\nbody OFF eval:nothing()\nscore OFF 0")
