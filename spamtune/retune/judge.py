@@ -28,7 +28,10 @@ def held_out(searched: Searched, site: SiteRules, config: Config) -> HeldOut:
     threshold = site.baseline.required_score
 
     def under(tuning: Tuning | None) -> Floats:
-        return np.concatenate([totals(r.later, site.baseline, tuning) for r in searched.rounds])
+        # With all that Bayes could have learned, even where the search teaches it less.
+        return np.concatenate(
+            [totals((r.fully_taught or r).later, site.baseline, tuning) for r in searched.rounds]
+        )
 
     return HeldOut(
         keys=matrix.keys[rows].tolist(),

@@ -22,6 +22,7 @@ class Round:
     baseline: RuleSet
     is_earlier: Mask
     later_rows: Ints  # none in the last round, which trains on everything
+    fully_taught: "Round | None" = None  # what `teaching` made this one from
 
     @cached_property
     def train_rows(self) -> Ints:
@@ -42,7 +43,7 @@ class Round:
         everywhere = np.zeros(len(self.matrix), dtype=bool)
         everywhere[self.train_rows] = learned
         matrix = replace(self.matrix, bayes_counts=replace(counts, learned=everywhere))
-        return replace(self, matrix=matrix)
+        return replace(self, matrix=matrix, fully_taught=self)
 
     def _as_then(self, rows: Ints) -> HitMatrix:
         """With the hits of a Bayes that knows the earlier mail, but no near-duplicate."""

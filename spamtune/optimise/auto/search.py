@@ -30,12 +30,28 @@ EVALUATIONS = 1600
 _METHOD = replace(NSGA2, population=80, brood=80)
 _SHIFTS = np.linspace(-8, 2.5, 43)
 _SOFTNESS = 0.6  # log-odds over which an error fades in, so that near misses count too
-_TRUST_IN_CUT_OFF = 25.0  # imaginary messages that bear out the fits' own cut-off
-_TRUST_IN_EVEN_BLEND = 0.08
-# The `ham_cost` that the fits' own cut-off suits. Their pull towards the stock scores makes them
-# more timid than HAM_WEIGHT asks; Bayes, being surer of old mail than of new, makes them bolder.
-_NATURAL_COST_WITH_BAYES = 6.0
-_NATURAL_COST_WITHOUT = 24.0
+_TRUST_IN_EVEN_BLEND = 2.0
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """Held-out mail has few errors to learn from, so it must outweigh this to move a genome."""
+
+    natural_cost: float  # the `ham_cost` that the fits' own cut-off suits
+    trust: float  # imaginary messages that bear that out
+
+    def losses(self, genomes: Floats) -> Floats:
+        """Cheapest at an even blend, and at a shift of log(natural_cost / ham_cost)."""
+        lean = np.exp(genomes[:, -1] / 2)
+        unevenness = ((_shares(genomes) - 1 / len(RECIPES)) ** 2).sum(axis=1, keepdims=True)
+        weight = self.trust + _TRUST_IN_EVEN_BLEND * unevenness
+        return np.asarray(weight * np.column_stack([lean / self.natural_cost, 1 / lean]))
+
+
+_PRIOR_WITH_BAYES = _Prior(natural_cost=6, trust=15)
+# Rules alone learn slowly. Their fits stay more timid than HAM_WEIGHT asks, and earlier rounds,
+# having had less mail, overstate the need for caution.
+_PRIOR_WITHOUT_BAYES = _Prior(natural_cost=24, trust=40)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +95,8 @@ def fronts(
         tests = [replace(test, weight=(size / past[-1][1]) ** 3) for test, size in past]
         rows = np.flatnonzero(missing)
         unseen = pose(fits.space, train.take(rows), 1, (missing[rows], 0 * missing[rows]))
-        genomes, losses = _evolve([*tests, _Test(fits, unseen)], _natural_cost(fits.space), rng)
+        prior = _PRIOR_WITH_BAYES if fits.space.is_band.any() else _PRIOR_WITHOUT_BAYES
+        genomes, losses = _evolve([*tests, _Test(fits, unseen)], prior, rng)
         trials = tests or [_Test(fits, pose(fits.space, train, 1))]
         lost = sum(test.errors(genomes)[:, 0] for test in trials)
         lost_share = lost / max(sum(test.mail.ham.sum() for test in trials), 1)
@@ -108,12 +125,10 @@ def _fit_recipes(
 
 
 def _evolve(
-    tests: Sequence[_Test], natural_cost: float, rng: np.random.Generator
+    tests: Sequence[_Test], prior: _Prior, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     def losses(genomes: Floats) -> Floats:
-        return _prior(genomes, natural_cost) + sum(
-            test.weight * test.errors(genomes) for test in tests
-        )
+        return prior.losses(genomes) + sum(test.weight * test.errors(genomes) for test in tests)
 
     recipes = len(RECIPES)
     even = np.column_stack([np.full((len(_SHIFTS), recipes), 0.5), _SHIFTS])
@@ -126,22 +141,6 @@ def _evolve(
     search = Search(lambda genomes: np.log(losses(genomes)), lower, upper, np.vstack([even, pure]))
     genomes = evolve(search, _METHOD, evaluations=EVALUATIONS, rng=rng).front()
     return genomes, losses(genomes)
-
-
-def _natural_cost(space: Space) -> float:
-    return _NATURAL_COST_WITH_BAYES if space.is_band.any() else _NATURAL_COST_WITHOUT
-
-
-def _prior(genomes: Floats, natural_cost: float) -> Floats:
-    """Held-out mail has few errors to learn from, so it must outweigh this to move a genome.
-
-    Alone, it is cheapest at an even blend and a shift of log(natural_cost / ham_cost), which is
-    where a logistic fit puts the cut-off for that cost.
-    """
-    lean = np.exp(genomes[:, -1] / 2)
-    cut_off = _TRUST_IN_CUT_OFF * np.column_stack([lean / natural_cost, 1 / lean])
-    unevenness = ((_shares(genomes) - 1 / len(RECIPES)) ** 2).sum(axis=1, keepdims=True)
-    return np.asarray(cut_off * (1 + _TRUST_IN_EVEN_BLEND * unevenness))
 
 
 def _shares(genomes: Floats) -> Floats:
