@@ -19,7 +19,7 @@ from scipy.sparse import csr_array
 
 from spamtune.config.schema import Config
 from spamtune.parallel import map_with_workers
-from spamtune.progress import track
+from spamtune.progress import hidden, track
 from spamtune.store import study as saved
 from spamtune.study.contenders import contender
 from spamtune.study.corpus import with_mail
@@ -106,7 +106,8 @@ def _worker(corpus: Corpus, splits: list[Split]) -> Iterator[Callable[[_Task], b
         # Not by the task's place, so that a result does not depend on what else is compared.
         seed = [corpus.config.seed, task.run, zlib.crc32(split.train.tobytes())]
         started = _processor_seconds()
-        result = contender(task.name).play(prepared(split), np.random.default_rng(seed))
+        with hidden():
+            result = contender(task.name).play(prepared(split), np.random.default_rng(seed))
         return replace(result, seconds=_processor_seconds() - started).to_bytes()
 
     yield work
