@@ -2,10 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from spamtune.mail.sketch import BINS
 from spamtune.model.evidence import HitMatrix
 from spamtune.model.mail import Label, Mail
 from spamtune.model.rules import BAYES_BIT, NETWORK_BIT
+from spamtune.model.scans import BayesTokens
 from spamtune.model.tuning import SiteRules
 from spamtune.spamassassin import learning
 from spamtune.spamassassin.install import is_installed
@@ -135,11 +135,12 @@ class Single:
             tokens |= scan.hits.tokens
             mail += [lesson for lesson in lessons if lesson.key in tokens]
         is_spam = np.array([each.label is Label.SPAM for each in mail])
+        in_order = [tokens[each.key] for each in mail]
         counts = bayes_counts(
-            [tokens[each.key] for each in mail],
+            in_order,
             is_spam,
             np.zeros(len(mail), dtype=bool),
-            self._production,
+            self._production(in_order),
             bool(taught),
         )
         learned = learned_messages(counts, is_spam)
@@ -147,7 +148,7 @@ class Single:
             return None
         return float(probabilities(counts, is_spam, rows=np.array([0]))[0])
 
-    @cached_property
-    def _production(self) -> learning.Backup:
+    def _production(self, tokens: Sequence[BayesTokens]) -> learning.Backup:
         is_known = is_installed() and learning.is_known(self._config)
-        return (learning.read_backup(self._config) if is_known else None) or learning.Backup()
+        found = learning.read_backup(self._config, only=tokens) if is_known else None
+        return found or learning.Backup()

@@ -42,6 +42,7 @@ my %requests = (
   learn    => \&learn,
   sync     => \&sync,
   backup   => \&backup,
+  look_up  => \&look_up,
 );
 
 # Plug-ins may print, so the replies get a descriptor of their own.
@@ -411,4 +412,18 @@ sub backup {
   my $complete = $store->backup_database;
   select $previous;
   return $complete ? $text : ();
+}
+
+# The lines of a backup that concern some tokens, given end to end, and some message ids.
+sub look_up {
+  my ($hashes, @ids) = @_;
+  my $store = plugin('Bayes')->{store};
+  $store->tie_db_readonly or return;
+  my $text = sprintf "v\t%d\tnum_spam\nv\t%d\tnum_nonspam\n", $store->nspam_nham_get;
+  for my $token (@{ $store->tok_get_all(unpack '(a5)*', $hashes) }) {
+    my ($hash, $spam, $ham) = @$token;
+    $text .= sprintf "t\t%d\t%d\t0\t%s\n", $spam // 0, $ham // 0, unpack 'H*', $hash;
+  }
+  $text .= sprintf "s\t%s\t%s\n", $store->seen_get($_) // '', $_ for @ids;
+  return $text;
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 from spamtune.config.schema import Config
 from spamtune.errors import SpamtuneError, UsageError
 from spamtune.model.mail import Label
+from spamtune.model.scans import BayesTokens
 from spamtune.spamassassin.helper import NO_GLOBAL_STATE, Helper, HelperError, rule_directories
 from spamtune.spamassassin.resolved import Resolved
 from spamtune.spamassassin.site import resolve
@@ -60,14 +61,21 @@ def learn(config: Config, messages: Iterable[tuple[Label, bytes]]) -> int:
     return learned
 
 
-def read_backup(config: Config) -> Backup | None:
-    """Production's database, or None if there is none that this account can read."""
+def read_backup(config: Config, only: Sequence[BayesTokens] = ()) -> Backup | None:
+    """Production's database, or None if there is none that this account can read.
+
+    Much quicker with `only`: the first message's token counts, and which of them all it has seen.
+    """
     # The rules have no say in where the database is, and are slow to load.
     options = rule_directories(config) | {"rules_filename": os.devnull}
     try:
         # Merely opening it would otherwise merge a long journal into it.
         with _open(config, resolve(config), options, "bayes_journal_max_size 0") as helper:
-            reply = helper.ask("backup", seconds=_SECONDS_FOR_A_WHOLE_DATABASE)
+            if only:
+                ids = (name for each in only for name in (each.learned_as, each.message_id))
+                reply = helper.ask("look_up", only[0].hashes, *ids)
+            else:
+                reply = helper.ask("backup", seconds=_SECONDS_FOR_A_WHOLE_DATABASE)
     except HelperError:
         return None
     return _parse_backup(reply[0]) if reply else None

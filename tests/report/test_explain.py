@@ -98,6 +98,12 @@ def test_bayes_is_as_production_has_it_and_then_as_the_proposal_teaches_it(site,
     assert_agrees(site, path, taught, "live")
     assert taught["totals"]["live"]["points"] == 4.5
     assert taught["totals"]["proposed"] == untaught["totals"]["proposed"]
+    # A message that production has learned does not vouch for itself.
+    odd = put(site.root / "odd.eml", message(98, body="minutes zebra quagga okapi tapir gnu\n"))
+    ((unlearned, *_),) = site.second_opinion([odd])
+    site.sa_learn("--spam", odd)
+    ((learned, *_),) = site.second_opinion([odd])
+    assert as_json(explain, odd)["totals"]["live"]["points"] == unlearned != learned
 
 
 def test_a_message_is_found_by_file_key_pipe_or_old_path_and_a_new_one_is_not_kept(site, explain):
