@@ -23,8 +23,8 @@ def select(features: Floats, is_spam: Mask, rng: np.random.Generator) -> Mask:
     if telling:
         bins = [np.searchsorted(cuts[column], features[:, column]) for column in telling]
         correlations = symmetric_uncertainty(np.column_stack([*bins, is_spam]))
-        fitness = partial(merit, correlations[-1, :-1], correlations[:-1, :-1])
-        chosen[telling] = best_subset(fitness, len(telling), rng)
+        with_class, between = correlations[-1, :-1], correlations[:-1, :-1]
+        chosen[telling] = best_subset(partial(merit, with_class, between), with_class, rng)
     return chosen
 
 

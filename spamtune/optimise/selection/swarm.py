@@ -13,12 +13,15 @@ _FEWEST_PARTICLES = 10  # half of a handful of features is no swarm
 _CHOSEN_ABOVE = 0.5
 
 
-def best_subset(fitness: Callable[[Mask], Floats], size: int, rng: np.random.Generator) -> Mask:
+def best_subset(
+    fitness: Callable[[Mask], Floats], promise: Floats, rng: np.random.Generator
+) -> Mask:
     """The fittest subset found. `fitness` takes a row for each particle.
 
     A particle is a point in the unit cube, and holds the items where it is above a half.
+    `promise` is each item's relative chance of being in a particle at the start.
     """
-    position = _scattered(max(size // 2, _FEWEST_PARTICLES), size, rng)
+    position = _scattered(max(len(promise) // 2, _FEWEST_PARTICLES), promise, rng)
     velocity = np.zeros_like(position)
     best, best_fitness = position.copy(), fitness(position > _CHOSEN_ABOVE)
     for _ in range(ITERATIONS):
@@ -33,8 +36,9 @@ def best_subset(fitness: Callable[[Mask], Floats], size: int, rng: np.random.Gen
     return chosen
 
 
-def _scattered(particles: int, size: int, rng: np.random.Generator) -> Floats:
+def _scattered(particles: int, promise: Floats, rng: np.random.Generator) -> Floats:
     """Subsets of every size. Uniform points all hold about half, and 30 steps do not get far."""
-    sizes = np.geomspace(1, size, particles).round()[:, None]
-    ranks = rng.permuted(np.tile(np.arange(size), (particles, 1)), axis=1)
-    return _CHOSEN_ABOVE * (rng.random((particles, size)) + (ranks < sizes))
+    shape = particles, len(promise)
+    sizes = np.geomspace(1, len(promise), particles).round()[:, None]
+    ranks = (rng.exponential(size=shape) / promise).argsort(axis=1).argsort(axis=1)
+    return np.asarray(_CHOSEN_ABOVE * (rng.random(shape) + (ranks < sizes)))

@@ -18,8 +18,8 @@ def is_arff(text: str) -> bool:
     return _STARTS_AS_ARFF.search(text) is not None
 
 
-def arff_rows(path: Path, text: str) -> Rows:
-    """The first row has the attributes' names."""
+def read_arff(path: Path, text: str) -> tuple[list[str], Rows]:
+    """The attributes' names, and the rows."""
     lines = (
         (number, line)
         for number, line in enumerate(map(str.strip, text.splitlines()), 1)
@@ -38,7 +38,7 @@ def arff_rows(path: Path, text: str) -> Rows:
     data = list(lines)
     if len(data) * len(names) > _MOST_CELLS:
         raise UsageError(f"{path} has over {_MOST_CELLS:,} values; give a sample of its rows")
-    return [(0, names), *((n, _cells(f"{path}:{n}", line, defaults)) for n, line in data)]
+    return names, [(n, _cells(f"{path}:{n}", line, defaults)) for n, line in data]
 
 
 def _cells(place: str, line: str, defaults: list[str]) -> list[str]:

@@ -28,7 +28,7 @@ from spamtune.verdict.splits import grouped_folds
 
 LEAST_OF_EACH = 10  # distinct rows of each class
 _MOST_HIDDEN_UNITS = 256  # the paper has one for each feature, and 234 features at most
-_LEAST_TO_STOP_EARLY = 20  # of each class, so that a tenth of them can be set aside
+_LEAST_TO_STOP_EARLY = 100  # of each class, so that a tenth of them can be set aside
 
 
 def _naive_bayes(values: Floats, is_spam: Mask, seed: int) -> Any:

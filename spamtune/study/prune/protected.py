@@ -6,6 +6,7 @@ therefore only lower a message's total: it may miss spam, but cannot lose good m
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from spamtune.model.evidence import HitMatrix
 from spamtune.model.policy import is_bayes_band, policy_reason
 from spamtune.model.rules import RuleSet, Scores
 from spamtune.model.tuning import BayesBand, SiteRules
+from spamtune.optimise.selection.cfs import select
+from spamtune.study.prune.features import rule_features
 
 LARGE_CORPUS = 1000  # distinct spams; a rule that hits none of so many hits under 0.3% of spam
 LEAST_HITS = 10  # for a smaller corpus to judge a rule by
@@ -49,11 +52,11 @@ def roots(site: SiteRules, score_sets: Collection[int]) -> set[str]:
 def protected(
     site: SiteRules,
     matrices: Mapping[int, HitMatrix],
+    older: Mapping[int, HitMatrix],
     config: Config,
     directives: Iterable[tuple[str, str]],
-    selected: Iterable[str],
 ) -> dict[str, str]:
-    """Why each running rule must stay; the first reason that holds."""
+    """Why each running rule must stay. Only the labels of `older` have a say."""
     baseline, rules = site.baseline, site.baseline.rules
     on = running(site, matrices)
     bands = [name for name, rule in rules.items() if is_bayes_band(rule) or "learn" in rule.tflags]
@@ -63,10 +66,10 @@ def protected(
         "policy": [name for name in on if policy_reason(baseline, name, config.pinned)],
         "network or Bayes": baseline.network_rules | baseline.with_dependents(bands),
         "not evaluated": unknown,
-        "speaks for good mail": _speaking_for_good_mail(site, matrices),
+        "speaks for good mail": _speaking_for_good_mail(site, older),
         "does more than score": _with_side_effects(baseline, directives),
         "term of a generated rule": [term for rule in generated for term in rule.terms],
-        "selected by CFS": selected,
+        "selected by CFS": _selected(older[min(older)], baseline, config.seed),
         "too little mail to judge": _seldom_seen(roots(site, matrices), matrices),
     }
     found: dict[str, str] = {}
@@ -79,15 +82,17 @@ def is_large(matrix: HitMatrix) -> bool:
     return len(np.unique(matrix.duplicates[matrix.is_spam])) >= LARGE_CORPUS
 
 
-def _speaking_for_good_mail(site: SiteRules, score_sets: Collection[int]) -> set[str]:
-    """A sub-rule that one meta negates is likely to excuse good mail in the next update's too."""
-    rules = site.baseline.rules.values()
-    metas = " ".join(rule.definition for rule in rules if rule.kind == "meta")
-    return set(_NEGATED.findall(metas)) | {
-        rule.name
-        for rule in rules
-        if not rule.is_subrule and any(live_scores(site, rule.name)[s] < 0 for s in score_sets)
-    }
+def _speaking_for_good_mail(site: SiteRules, older: Mapping[int, HitMatrix]) -> set[str]:
+    rules = [rule for rule in site.baseline.rules.values() if not rule.is_subrule]
+    negative = {r.name for r in rules if any(live_scores(site, r.name)[s] < 0 for s in older)}
+    return negative | _excuses(site.baseline, older[min(older)])
+
+
+def _excuses(baseline: RuleSet, matrix: HitMatrix) -> set[str]:
+    """Sub-rules by which metas spare good mail. The next update's metas will count on them too."""
+    metas = " ".join(rule.definition for rule in baseline.rules.values() if rule.kind == "meta")
+    in_ham, in_spam = ((matrix.hits[s] > 0).mean(axis=0) for s in (~matrix.is_spam, matrix.is_spam))
+    return set(_NEGATED.findall(metas)).difference(compress(matrix.names, in_spam > in_ham))
 
 
 def _with_side_effects(baseline: RuleSet, directives: Iterable[tuple[str, str]]) -> set[str]:
@@ -99,6 +104,12 @@ def _with_side_effects(baseline: RuleSet, directives: Iterable[tuple[str, str]])
         or "autolearn_force" in rule.tflags
         or _SETS_A_TAG.search(rule.definition)
     }
+
+
+def _selected(matrix: HitMatrix, baseline: RuleSet, seed: int) -> Iterable[str]:
+    features = rule_features(matrix, baseline, seed)
+    chosen = select(features.values, features.is_spam, np.random.default_rng(seed))
+    return compress(features.names, chosen)
 
 
 def _seldom_seen(names: set[str], matrices: Mapping[int, HitMatrix]) -> set[str]:

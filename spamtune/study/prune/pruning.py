@@ -16,14 +16,13 @@ from spamtune.evidence.gather import Gathered
 from spamtune.model.evidence import HitMatrix, Ints
 from spamtune.model.outcome import Errors
 from spamtune.model.tuning import SiteRules
-from spamtune.optimise.selection.cfs import select
 from spamtune.progress import track
 from spamtune.spamassassin.install import is_installed
 from spamtune.spamassassin.site import lint, resolve
 from spamtune.spamassassin.timing import Profile, profile
 from spamtune.store.messages import read_bytes
 from spamtune.study.prune import protected, tradeoff
-from spamtune.study.prune.features import rule_features, sample
+from spamtune.study.prune.features import sample
 from spamtune.study.prune.trial import Candidate, Read, Trial, try_out
 from spamtune.verdict.guards import enough_mail
 from spamtune.verdict.metrics import count_errors
@@ -94,8 +93,7 @@ def prune(database: sqlite3.Connection, config: Config, gathered: Gathered, aim:
     read = partial(read_bytes, database)
 
     times = _profile(config, older[first.score_set], read)
-    selected = _selected(older[min(older)], site, config.seed)
-    kept = protected.protected(site, matrices, config, resolve(config).directives, selected)
+    kept = protected.protected(site, matrices, older, config, resolve(config).directives)
     path = tradeoff.cuts(site, older, config, kept, times.by_rule)
     cut = tradeoff.choose(path, aim.saving * times.seconds, aim.tolerance * _TOLERANCE_SPENT)
     trials = _trials(config, site, newer, cut.removed, read, aim) if cut.removed else []
@@ -139,12 +137,6 @@ def _taken(matrices: Mapping[int, HitMatrix], rows: Ints) -> dict[int, HitMatrix
 def _profile(config: Config, matrix: HitMatrix, read: Read) -> Profile:
     keys = matrix.keys[sample(np.arange(len(matrix)), _MOST_PROFILED, config.seed)]
     return profile(config, matrix.score_set, map(read, track(keys, "Timing rules", len(keys))))
-
-
-def _selected(matrix: HitMatrix, site: SiteRules, seed: int) -> list[str]:
-    features = rule_features(matrix, site.baseline, seed)
-    chosen = select(features.values, features.is_spam, np.random.default_rng(seed))
-    return [features.names[column] for column in np.flatnonzero(chosen)]
 
 
 def _trials(

@@ -1,10 +1,10 @@
 """A feature table in CSV or ARFF: a row for each example, and a column that says which are spam."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from spamtune.errors import UsageError
 from spamtune.model.evidence import Floats
 from spamtune.study.csv_rows import Rows, read_text, split_rows
-from spamtune.study.prune.arff import arff_rows, is_arff
+from spamtune.study.prune.arff import is_arff, read_arff
 from spamtune.study.prune.features import MOST_FEATURES, MOST_ROWS, Features, sample
 from spamtune.study.prune.numbers import decimal_mark, folded, is_missing, is_number, number
 from spamtune.study.rivals.verdicts import MARGINS
@@ -20,7 +20,8 @@ from spamtune.text import counted
 
 _LABELS = MARGINS | dict.fromkeys(("normal", "non-spam", "legitimate", "-1"), -1.0)
 _UNDECIDED = frozenset({"undecided", "borderline", "unknown"})
-_LABEL_HEADING = re.compile(r"class|label|target|y|(is.?)?spam|category")
+_LABEL_WORDS = frozenset({"class", "label", "target"})
+_LABEL_HEADING = re.compile("|".join([*_LABEL_WORDS, "y", "(is.?)?spam"]))
 # WEBSPAM's `assessmentscore` is the judges' vote, from which its label is made.
 _NO_FEATURE = re.compile(r"#?((host|row|message).?)?id|#|index|unnamed: 0||assessmentscore")
 _MOST_CATEGORIES = 20
@@ -47,7 +48,8 @@ def read_table(
 ) -> tuple[Features, list[str]]:
     """The features, and notes on what was left out."""
     text = read_text(path)
-    columns = _columns(path, arff_rows(path, text) if is_arff(text) else split_rows(path, text))
+    table = read_arff(path, text) if is_arff(text) else _find_table(path, split_rows(path, text))
+    columns = _columns(path, *table)
     labels = _named(path, columns, label) if label else _label_column(path, columns)
     unwanted = [labels, *(_named(path, columns, name) for name in ignored)]
     margins = _margins(path, labels)
@@ -72,9 +74,8 @@ def read_table(
     return Features(names, values, margins[rows] > 0, np.arange(len(rows))), notes
 
 
-def _columns(path: Path, rows: Rows) -> list[_Column]:
-    """Titles above the table, notes below it, empty rows and repeated headings are passed over."""
-    fold = cache(folded)
+def _find_table(path: Path, rows: Rows) -> tuple[list[str], Rows]:
+    """Titles, units, notes, empty rows and repeated headings are passed over."""
     filled = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1]
     start = next((n for n, (_, cells) in enumerate(filled) if _is_data(cells)), None)
     if start is None:
@@ -82,32 +83,44 @@ def _columns(path: Path, rows: Rows) -> list[_Column]:
             f"{path} has no rows of numbers with a label; give a CSV or ARFF table that has a "
             "column of spam and ham, or of 1 and 0"
         )
-    width = Counter(len(cells) for _, cells in filled[start:]).most_common(1)[0][0]
-    headings = filled[start - 1][1] if start else []
-    if 2 * sum(map(bool, headings)) <= sum(map(bool, filled[start][1])):
-        headings = [f"column {n + 1}" for n in range(width)]
-    width = max(n + 1 for n, name in enumerate(headings) if name)
-    if width > 2 * MOST_FEATURES:
-        raise UsageError(f"{path} has {width:,} columns; give up to {MOST_FEATURES:,} features")
+    first = filled[start][1]
+    above = (cells for _, cells in filled[:start] if _is_headings(cells, len(first)))
+    headings = max(above, key=lambda cells: len(set(cells) - {""}), default=[])
     body = [(line, cells) for line, cells in filled[start:] if cells != headings]
-    for line, cells in body:
-        if len(cells) < width or any(cells[width:]):
-            raise UsageError(
-                f"{path}:{line}: {len(cells)} values for {width} columns; mend or delete the row"
-            )
-    lines = [line for line, _ in body]
-    columns = [
-        _Column(name, [fold(cells[n]) for _, cells in body], lines)
-        for n, name in enumerate(headings[:width])
-    ]
-    return [column for column in columns if column.distinct]
+    return headings + [f"column {n + 1}" for n in range(len(headings), len(first))], body
 
 
 def _is_data(cells: list[str]) -> bool:
-    """Headings may be numbers and may hold the word spam, but then are not all different."""
     words = [folded(cell) for cell in cells]
-    has_label = any(_margin(word) for word in words)
-    return has_label and sum(map(is_number, words)) >= (1 if len(words) < 4 else 2)
+    is_labelled = any(map(_margin, words)) and _LABEL_WORDS.isdisjoint(words)
+    return is_labelled and sum(map(is_number, words)) >= (1 if len(words) < 4 else 2)
+
+
+def _is_headings(cells: list[str], width: int) -> bool:
+    words = [folded(cell) for cell in cells if cell]
+    names = len(words) - sum(map(is_number, words))
+    return 2 * names > width or (len(cells) == width and not _LABEL_WORDS.isdisjoint(words))
+
+
+def _columns(path: Path, headings: list[str], body: Rows) -> list[_Column]:
+    """Those that hold anything."""
+    width = len(headings)
+    if width > 2 * MOST_FEATURES:
+        raise UsageError(f"{path} has {width:,} columns; give up to {MOST_FEATURES:,} features")
+    for line, cells in body:
+        if any(headings[len(cells) :]) or any(cells[width:]):
+            raise UsageError(
+                f"{path}:{line}: {len(cells)} values for {width} columns; mend or delete the row"
+            )
+    lines, fold = [line for line, _ in body], cache(folded)
+    down = zip_longest(*(cells for _, cells in body), fillvalue="")
+    columns = [
+        _Column(name, list(map(fold, cells)), lines)
+        for name, cells in zip(headings, down, strict=False)
+    ]
+    if not (columns := [column for column in columns if column.distinct]):
+        raise UsageError(f"{path} has no rows below its headings; check that it is whole")
+    return columns
 
 
 def _named(path: Path, columns: Sequence[_Column], name: str) -> _Column:
@@ -146,7 +159,7 @@ def _margins(path: Path, labels: _Column) -> Floats:
 
 def _features(path: Path, column: _Column, mark: str | None) -> Iterator[tuple[str, Floats]]:
     """One for a column of numbers, one for each of a few categories, and none for free text."""
-    if _NO_FEATURE.fullmatch(folded(column.name)):
+    if _NO_FEATURE.fullmatch(folded(column.name)) or len(set(column.cells)) == 1:
         return
     values = {cell: number(cell, mark or ".") for cell in dict.fromkeys(column.cells)}
     words = {cell for cell, value in values.items() if value is None and not is_number(cell)}

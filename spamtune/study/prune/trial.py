@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
 from spamtune.config.schema import Config
+from spamtune.errors import SpamtuneError
 from spamtune.model.evidence import Floats, HitMatrix, Ints
 from spamtune.model.outcome import Errors, Guard
 from spamtune.model.rules import BAYES_BIT, RuleSet
 from spamtune.model.tuning import SCORE_DECIMALS, SiteRules, Tuning
 from spamtune.progress import track
 from spamtune.spamassassin.site import Edits, read_rules
-from spamtune.spamassassin.timing import Measured, Stopwatch
+from spamtune.spamassassin.timing import NONE_FINISHED, Measured, Stopwatch
 from spamtune.study.prune.tradeoff import thresholds
 from spamtune.text import counted
 from spamtune.verdict.autolearn import auto_learns, mislearned
@@ -53,7 +55,11 @@ def try_out(
     """Rescan `rows`, whose totals then move as SpamAssassin says; the others' as the hits say."""
     score_set = held_out.score_set
     keys = track(held_out.keys[rows], f"Rescanning in score set {score_set}", len(rows))
-    today, pruned = zip(*_side_by_side(config, score_set, candidate, map(read, keys)), strict=True)
+    pairs = list(_side_by_side(config, score_set, candidate, map(read, keys)))
+    rows = rows[[all(pair) for pair in pairs]]
+    if not len(rows):
+        raise SpamtuneError(NONE_FINISHED)
+    today, pruned = zip(*((a, b) for a, b in pairs if a and b), strict=True)
     before, after = (totals(held_out, site.baseline, t) for t in (site.live, candidate.tuning))
     # A local rescan has no network or Bayes hits. Those rules all stay, so their points do too.
     change = _points(pruned, read_rules(config, edited=candidate.edited), score_set)
@@ -78,12 +84,12 @@ def try_out(
 
 def _side_by_side(
     config: Config, score_set: int, candidate: Candidate, messages: Iterable[bytes]
-) -> Iterator[tuple[Measured, ...]]:
+) -> Iterator[tuple[Measured | None, ...]]:
     """Both scan each message at the same moment, so the machine's load bears on both alike."""
     with (
         ThreadPoolExecutor(2) as threads,
-        Stopwatch(config, score_set) as today,
-        Stopwatch(config, score_set, candidate.edited) as pruned,
+        closing(Stopwatch(config, score_set)) as today,
+        closing(Stopwatch(config, score_set, candidate.edited)) as pruned,
     ):
         for message in messages:
             yield tuple(threads.map(Stopwatch.measure, (today, pruned), (message, message)))
