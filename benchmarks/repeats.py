@@ -46,7 +46,7 @@ def main():
     arguments = parser.parse_args()
     config = Config(state_dir=arguments.state_dir, score_set=2, ham_cost=1)
     inputs = Inputs(ham=(arguments.corpus / "ham",), spam=(arguments.corpus / "spam",))
-    plan = Plan(("nsga2",), ("folds",), arguments.runs, folds=10)
+    plan = Plan(("nsga2",), ("folds",), arguments.runs, folds=10, restart=True)
     rows = []
     with open_database(config.state_dir) as database:
         gathered = gather(database, config, inputs)

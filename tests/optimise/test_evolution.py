@@ -129,10 +129,10 @@ def test_twins_lie_on_opposite_sides_of_their_parents():
     assert (children[:20] != mothers[:20]).mean() == pytest.approx(0.45, abs=0.15)
 
 
-def test_nsga2_drops_repeats_before_any_distinct_point():
+def test_nsga2_drops_repeats_but_those_of_the_ends_before_any_distinct_point():
     points = trade_off(60, 0, whole=True)
     distinct = set(map(tuple, points))
-    assert set(map(tuple, points[nsga2.survive(points, len(distinct))[0]])) == distinct
+    assert set(map(tuple, points[nsga2.survive(points, len(distinct) + 2)[0]])) == distinct
 
 
 def test_mutation_moves_one_gene_as_debs_formula_does():

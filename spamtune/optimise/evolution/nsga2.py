@@ -14,6 +14,7 @@ def survive(objectives: Floats, size: int) -> tuple[Ints, Floats]:
     distinct = _distinct(objectives)
     room = np.zeros(len(ranks))  # a repeat has none, and takes none from its original
     room[distinct] = crowding(objectives[distinct], ranks[distinct])
+    room[np.isinf(crowding(objectives, ranks))] = np.inf  # but a front's end may be held twice
     return np.lexsort((-room, ranks))[:size], -room
 
 
