@@ -62,6 +62,7 @@ def protected(
     bands = [name for name, rule in rules.items() if is_bayes_band(rule) or "learn" in rule.tflags]
     unknown = {name for matrix in matrices.values() for name in matrix.unknown}
     generated = [rule for rule in site.live.generated if not isinstance(rule, BayesBand)]
+    is_enough = is_large(matrices[min(matrices)])
     reasons: dict[str, Iterable[str]] = {
         "policy": [name for name in on if policy_reason(baseline, name, config.pinned)],
         "network or Bayes": baseline.network_rules | baseline.with_dependents(bands),
@@ -70,7 +71,7 @@ def protected(
         "does more than score": _with_side_effects(baseline, directives),
         "term of a generated rule": [term for rule in generated for term in rule.terms],
         "selected by CFS": _selected(older[min(older)], baseline, config.seed),
-        "too little mail to judge": _seldom_seen(roots(site, matrices), matrices),
+        "too little mail to judge": () if is_enough else _seldom_seen(site, older),
     }
     found: dict[str, str] = {}
     for reason, names in reasons.items():
@@ -112,10 +113,8 @@ def _selected(matrix: HitMatrix, baseline: RuleSet, seed: int) -> Iterable[str]:
     return compress(features.names, chosen)
 
 
-def _seldom_seen(names: set[str], matrices: Mapping[int, HitMatrix]) -> set[str]:
-    if all(map(is_large, matrices.values())):
-        return set()
-    return names - {
+def _seldom_seen(site: SiteRules, matrices: Mapping[int, HitMatrix]) -> set[str]:
+    return roots(site, matrices) - {
         name
         for matrix in matrices.values()
         for name, count in zip(matrix.names, distinct_hits(matrix), strict=True)

@@ -168,7 +168,7 @@ def _advice(matrix: HitMatrix) -> list[str]:
     if not protected.is_large(matrix):
         return [
             f"With fewer than {protected.LARGE_CORPUS:,} distinct spams, every rule that hit fewer "
-            f"than {protected.LEAST_HITS} messages stays. Label more spam to prune further."
+            f"than {protected.LEAST_HITS} of the older messages stays. Label more spam to prune further."
         ]
     if np.median(matrix.received[matrix.is_spam]) < time.time() - _FRESH_SECONDS:
         return [

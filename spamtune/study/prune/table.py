@@ -83,11 +83,11 @@ def _find_table(path: Path, rows: Rows) -> tuple[list[str], Rows]:
             f"{path} has no rows of numbers with a label; give a CSV or ARFF table that has a "
             "column of spam and ham, or of 1 and 0"
         )
-    first = filled[start][1]
-    above = (cells for _, cells in filled[:start] if _is_headings(cells, len(first)))
+    width = max(n for n, cell in enumerate(filled[start][1], 1) if cell)
+    above = (cells for _, cells in filled[:start] if _is_headings(cells, width))
     headings = max(above, key=lambda cells: len(set(cells) - {""}), default=[])
     body = [(line, cells) for line, cells in filled[start:] if cells != headings]
-    return headings + [f"column {n + 1}" for n in range(len(headings), len(first))], body
+    return headings + [f"column {n + 1}" for n in range(len(headings), width)], body
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -99,7 +99,7 @@ def _is_data(cells: list[str]) -> bool:
 def _is_headings(cells: list[str], width: int) -> bool:
     words = [folded(cell) for cell in cells if cell]
     names = len(words) - sum(map(is_number, words))
-    return 2 * names > width or (len(cells) == width and not _LABEL_WORDS.isdisjoint(words))
+    return 2 * names > width or (len(cells) >= width and not _LABEL_WORDS.isdisjoint(words))
 
 
 def _columns(path: Path, headings: list[str], body: Rows) -> list[_Column]:
