@@ -81,6 +81,7 @@ class Single:
     ) -> None:
         self._database, self._config, self._site, self._mail = database, config, site, mail
         self.notes: list[str] = []
+        self._has_database = is_installed() and learning.is_known(config)
         if score_set is None:
             self.wants_network = production.runs_network_tests(database, config)
             self._wants_bayes = production.uses_bayes(site.baseline)
@@ -149,6 +150,6 @@ class Single:
         return float(probabilities(counts, is_spam, rows=np.array([0]))[0])
 
     def _production(self, tokens: Sequence[BayesTokens]) -> learning.Backup:
-        is_known = is_installed() and learning.is_known(self._config)
-        found = learning.read_backup(self._config, only=tokens) if is_known else None
+        found = learning.read_backup(self._config, only=tokens) if self._has_database else None
+        self._has_database = found is not None
         return found or learning.Backup()

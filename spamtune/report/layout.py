@@ -7,19 +7,20 @@ from spamtune.report.headings import shortened
 from spamtune.terminal import say
 from spamtune.text import plain
 
-_NAME_WIDTH = 31
-_FIGURES_WIDTH = 48
+_LINE_WIDTH = 79
+_FIGURE_WIDTH = 8
+_LONGEST_NAME = 44
 
 
 def print_figures(name: str, figures: Sequence[str], below: Sequence[str] = ()) -> None:
-    """Six figures fit in 80 columns. A name too long to stand beside them gets its own line."""
+    """Up to six figures. A name too long to stand beside them gets its own line."""
     name = plain(name)
-    width = min(10, _FIGURES_WIDTH // len(figures))
-    cells = "".join(f" {figure}".rjust(width) for figure in figures)
-    if len(name) > _NAME_WIDTH:
+    width = _FIGURE_WIDTH if len(figures) > 3 else _FIGURE_WIDTH + 2
+    room = min(_LONGEST_NAME, _LINE_WIDTH - width * len(figures))
+    if len(name) > room:
         print(name)
         name = ""
-    print(f"{name:<{_NAME_WIDTH}}{cells}".rstrip())
+    print(name.ljust(room) + "".join(f" {figure}".rjust(width) for figure in figures))
     for line in filter(None, below):
         say(line, indent=2)
 
