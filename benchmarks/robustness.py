@@ -18,7 +18,7 @@ Spoil = Callable[[Corpus, int, np.random.Generator], Test | None]
 
 
 def sampled(ham: int | None, spam: int | None, corpus: Corpus, score_set: int, rng) -> Test | None:
-    """A size of None is all of the class; a negative one is that many times fewer than the other."""
+    """None is all of a class; a negative size is that many times fewer than the other."""
     is_spam, train = corpus.matrices[0].is_spam, corpus.side("time", "train")
     pools = [np.flatnonzero(train & ~is_spam), np.flatnonzero(train & is_spam)]
     sizes = [

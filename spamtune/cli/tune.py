@@ -20,7 +20,6 @@ from spamtune.config.schema import Config
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.model.inputs import Inputs
 from spamtune.terminal import print_json, say
-from spamtune.text import counted
 
 if TYPE_CHECKING:
     import sqlite3
@@ -136,6 +135,4 @@ def _print_next_steps(retuned: "Retuned", output: Path | None, report: Path | No
         say(f"Scores: {output}")
     say("Next: `spamtune diff` shows every change, and `spamtune apply` puts them live.")
     if teach := retuned.proposal.teach:
-        say(
-            f"The scores assume that Bayes knows {counted(len(teach), 'message')}; apply teaches it."
-        )
+        say(f"They assume that Bayes has learned {len(teach):,} messages; `apply` teaches it.")

@@ -19,7 +19,7 @@ def front(
 ) -> Front:
     space = build_space(matrix, site.baseline, config.pinned)
     problem = pose(space, matrix, config.ham_cost)
-    candidates = space.stock[None]
+    candidates = space.repair(space.stock[None])
     if space.rules:
         live = [
             site.live.scores.get(name, site.baseline.rules[name].scores)[matrix.score_set]

@@ -11,9 +11,10 @@ from scipy.sparse import csr_array
 from spamtune.model.evidence import Floats, HitMatrix, Mask
 from spamtune.model.policy import EITHER_SIGN, allowed_range
 from spamtune.model.rules import NETWORK_BIT, RuleSet
-from spamtune.model.tuning import SCORE_LIMIT, BayesBand, GeneratedRule
+from spamtune.model.tuning import SCORE_LIMIT, SMALLEST_SCORE, BayesBand, GeneratedRule
 from spamtune.verdict.autolearn import VETO, auto_learns
 from spamtune.verdict.bayes import bands, in_band
+from spamtune.verdict.coverage import indiscriminate
 from spamtune.verdict.scoring import column_scores, generated_hits
 
 # As shares of the threshold.
@@ -70,7 +71,7 @@ class Space:
         earned = -1.0 * self.earnable
         weights = [earned[None], -np.diff(self.rungs, axis=0), self.rungs, -self.rungs]
         most = [
-            [self._allowance + earned @ self.stock],
+            np.array([self._allowance + earned @ self.stock]),
             np.diff(self.rung_offsets),
             self.rung_most - self.rung_offsets,
             self.rung_offsets - self.rung_least,
@@ -131,6 +132,10 @@ def build_space(
     signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
     lower[signs > 0], upper[signs < 0] = 0, 0
     is_band = np.array([name in every_band for name in names], dtype=bool)
+    lower, upper = np.minimum(lower, stock), np.maximum(upper, stock)
+    # Neither leaning on such a rule nor making up for it is safe: it may be mended any day.
+    is_idle = np.isin(names, indiscriminate(matrix)) & ~is_band & (np.abs(stock) > 0)
+    lower[is_idle] = upper[is_idle] = np.clip(stock[is_idle], -SMALLEST_SCORE, SMALLEST_SCORE)
     is_local = np.array([name not in baseline.network_rules for name in names], dtype=bool)
 
     edges = sorted({edge for band in every_band.values() for edge in (band.low, band.high)})
@@ -147,8 +152,8 @@ def build_space(
         rules=tuple(ranges),
         generated=tuple(rule for rule, _ in generated),
         stock=stock,
-        lower=np.minimum(lower, stock),
-        upper=np.maximum(upper, stock),
+        lower=lower,
+        upper=upper,
         rungs=rungs,
         rung_offsets=rung_offsets,
         rung_least=rung_least,

@@ -31,8 +31,9 @@ def print_outcome(retuned: Retuned) -> None:
     )
     say()
     say(
-        f"Each of {trial.stock.ham + trial.stock.spam:,} later messages was judged by scores fitted "
-        f"before it came. Against the stock scores, the new ones {effect(trial.stock, trial.proposed)}:"
+        f"Each of {trial.stock.ham + trial.stock.spam:,} later messages was judged by scores "
+        "fitted before it came. Against the stock scores, the new ones "
+        f"{effect(trial.stock, trial.proposed)}:"
     )
     say()
     _print_errors(trial, outcome.ham_cost, is_tuned=bool(retuned.site.live.scores))

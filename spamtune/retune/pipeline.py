@@ -91,7 +91,7 @@ def conclude(site: SiteRules, matrix: HitMatrix, config: Config, result: Result)
         spam=spam,
         trials=result.trials,
         reason=result.reason,
-        advice=tuple(advice(matrix)) if result.trials else (),
+        advice=tuple(advice(matrix, site.baseline)) if result.trials else (),
     )
     proven = tuple(trial.score_set for trial in result.trials if trial.passed)
     proposal = Proposal(result.tuning, site.baseline.fingerprint, proven, now, result.teach)

@@ -49,7 +49,9 @@ def _front(saved: dict[str, Any], number: int) -> Front:
 
 
 def _rule(kind: str, fields: dict[str, Any]) -> GeneratedRule:
-    frozen = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+    frozen: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()
+    }
     rule: GeneratedRule = _KINDS[kind](**frozen)
     return rule
 

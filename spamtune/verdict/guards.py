@@ -12,6 +12,7 @@ from spamtune.model.tuning import SiteRules, Tuning
 from spamtune.text import counted
 from spamtune.verdict.autolearn import mislearned
 from spamtune.verdict.chance import chance_of_gain, interval
+from spamtune.verdict.coverage import ham_emphasis
 from spamtune.verdict.labels import label_belief
 from spamtune.verdict.metrics import area_under_curve, count_errors
 from spamtune.verdict.scoring import totals
@@ -70,10 +71,13 @@ def beats_stock(held_out: HeldOut, duplicates: Ints, ham_cost: float) -> Guard:
     )
     before, after = (costs(is_spam, margin >= 0, ham_cost) for margin in margins)
     nearly = [costs(is_spam, np.clip(0.5 + m / _NEAR_MISS / 2, 0, 1), ham_cost) for m in margins]
-    beliefs = (1.0, label_belief(is_spam, held_out.stock))
+    emphasis = ham_emphasis(is_spam)
+    weights = np.where(is_spam, 1, emphasis)
+    beliefs = (weights, weights * label_belief(is_spam, held_out.stock))
     gains = min(((before - after) * belief).sum() for belief in beliefs) > 0
     confidence = min(
-        chance_of_gain((nearly[0] - nearly[1]) * b, duplicates, ham_cost) for b in beliefs
+        chance_of_gain((nearly[0] - nearly[1]) * b, duplicates, ham_cost * emphasis)
+        for b in beliefs
     )
     passed = bool(gains and confidence >= LEAST_CONFIDENCE)
     if passed:

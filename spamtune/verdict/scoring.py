@@ -34,11 +34,12 @@ def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_arr
             places = (rows, np.full(len(rows), at))
             in_bands += csr_array((np.ones(len(rows), dtype=bool), places), shape=in_bands.shape)
             continue
-        is_tally = isinstance(rule, Tally)
-        least[at] = rule.least if is_tally else len(rule.terms)
-        for number, term in enumerate(rule.terms):
+        size = len(rule.terms)
+        tally = rule if isinstance(rule, Tally) else Tally(rule.terms, (1,) * size, size)
+        least[at] = tally.least
+        for term, weight in zip(tally.terms, tally.weights, strict=True):
             if term in matrix.columns:
-                weights[matrix.columns[term], at] = rule.weights[number] if is_tally else 1
+                weights[matrix.columns[term], at] = weight
     counts = (matrix.hits > 0) @ weights.tocsr()
     counts.data = counts.data >= least[counts.indices]
     return (counts + in_bands).astype(np.float64)

@@ -14,11 +14,11 @@ from spamtune.model.rules import RuleSet
 from spamtune.model.tuning import BayesBand
 from spamtune.optimise.space import unproven
 from spamtune.verdict.bayes import bands
+from spamtune.verdict.coverage import indiscriminate
 
 # Chi-square combining piles up mail with conflicting evidence just either side of 0.5.
 _FINE_EDGES = (0.5,)
 _FEWEST_SENDERS = 5
-_COMMONEST = 0.95  # a rule that hits more than this share of both classes only shifts the totals
 
 # What says when and by which route mail was collected, or was added by the site itself.
 _ACCIDENT = re.compile(
@@ -58,15 +58,13 @@ def usable_subrules(matrix: HitMatrix, baseline: RuleSet, pinned: Sequence[str])
     hits = (matrix.hits > 0).astype(np.int32)
     _, sender = np.unique(matrix.senders, return_inverse=True)
     by_sender = csr_array((np.ones(len(matrix), np.int32), (sender, np.arange(len(matrix))))) @ hits
-    spam, ham = (rows @ hits / max(rows.sum(), 1) for rows in (matrix.is_spam, ~matrix.is_spam))
     is_spread = (by_sender > 0).sum(axis=0) >= _FEWEST_SENDERS
-    is_useful = is_spread & (np.minimum(ham, spam) < _COMMONEST)
-    barred = unproven(matrix, baseline) | _accidents(baseline)
+    barred = unproven(matrix, baseline) | _accidents(baseline) | set(indiscriminate(matrix))
     signature = np.random.default_rng(0).random(len(matrix)) @ hits
     found: dict[float, str] = {}
     for name, column in sorted(matrix.columns.items()):
         is_free = name.startswith("__") and name not in barred
-        if is_free and is_useful[column] and not policy_reason(baseline, name, pinned):
+        if is_free and is_spread[column] and not policy_reason(baseline, name, pinned):
             found.setdefault(signature[column], name)
     return list(found.values())
 
