@@ -28,7 +28,7 @@ RECIPES = (
     Recipe(pull=0.7),
     Recipe(pull=20),
     Recipe(pull=4, recency=2),
-    Recipe(pull=1, silence=1),
+    Recipe(pull=0.3, silence=1),
 )
 
 

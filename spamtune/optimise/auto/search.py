@@ -30,7 +30,7 @@ EVALUATIONS = 1600
 _METHOD = replace(NSGA2, population=80, brood=80)
 _SHIFTS = np.linspace(-8, 2.5, 43)
 _SOFTNESS = 0.6  # log-odds over which an error fades in, so that near misses count too
-_TRUST_IN_EVEN_BLEND = 2.0
+_TRUST_IN_EVEN_BLEND = 1.5
 
 
 @dataclass(frozen=True)
