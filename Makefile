@@ -25,8 +25,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q spamtune
 	touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	$(BIN)/python -m compileall -q spamtune
 	touch $@
