@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shutil
 import sqlite3
 import tempfile
 import time
@@ -32,6 +33,8 @@ from spamtune.text import counted
 from spamtune.verdict.metrics import Weights
 
 log = logging.getLogger(__name__)
+
+_REMOVALS = 10
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,22 @@ def _work_through(
     corpus = with_mail(database, corpus, {task.name for task in keys})
     tasks = sorted(keys, key=lambda task: task.split)  # so that a worker prepares each split once
     scan = corpus.config.scan
-    with tempfile.TemporaryDirectory(prefix="spamtune-", ignore_cleanup_errors=True) as scratch:
-        start = partial(_worker, replace(corpus, scratch=Path(scratch)), splits)
+    with _scratch_directory() as scratch:
+        start = partial(_worker, replace(corpus, scratch=scratch), splits)
         with closing(map_with_workers(start, tasks, jobs=scan.jobs, cluster=scan.cluster)) as done:
             for task, result in zip(tasks, track(done, "Comparing", len(tasks)), strict=True):
                 saved.save_run(database, keys[task], result)
+
+
+@contextmanager
+def _scratch_directory() -> Iterator[Path]:
+    path = Path(tempfile.mkdtemp(prefix="spamtune-"))
+    try:
+        yield path
+    finally:
+        # A rival's program outlives an interrupted worker, and may add a file while this runs.
+        for _ in range(_REMOVALS):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 @contextmanager
