@@ -2,13 +2,15 @@
 
     python -m benchmarks.intake HAM_DIR SPAM_DIR [--messages N] [--logs HAM_LOG SPAM_LOG --lines N]
 
-Each directory holds one message a file. To reach N, messages are repeated under new ids, and log
-lines are mixed with one another. The peers only parse: Python's email package, and str.split.
+Each directory holds one message a file. To reach N, messages are repeated with new ids and added
+words, and log lines are mixed with one another. The peers only parse: Python's email package, and
+str.split.
 """
 
 import argparse
 import email
 import random
+import re
 import resource
 import tempfile
 import time
@@ -23,14 +25,19 @@ from spamtune.model.inputs import Inputs
 from spamtune.model.rules import Rule, RuleSet
 from spamtune.store.database import open_database
 
+LETTERS = bytes(range(ord("a"), ord("z") + 1))
+NEW_WORDS = 30
+
 
 def write_mail(folders: list[Path], root: Path, count: int) -> None:
     originals = [(label, path) for label, each in enumerate(folders) for path in each.iterdir()]
-    random.Random(0).shuffle(originals)
+    rng = random.Random(0)
+    rng.shuffle(originals)
     for label in "01":
         (root / label).mkdir()
     for number, (label, path) in enumerate(islice(cycle(originals), count)):
-        data = path.read_bytes().replace(b"\nFrom:", b"\nX-Copy: %d\nFrom:" % number, 1)
+        data = re.sub(rb"(?im)^message-id: *<?", rb"\g<0>%d." % number, path.read_bytes())
+        data += b"\n%b\n" % b" ".join(bytes(rng.choices(LETTERS, k=7)) for _ in range(NEW_WORDS))
         (root / str(label) / str(number)).write_bytes(data)
 
 
