@@ -64,7 +64,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         site = private_site(Path(work))
         pruned = shutil.copytree(site, Path(work, "pruned"))
-        command = [sys.executable, "-m", "spamtune", "prune", "--json", "--ham-cost=9"]
+        command = [
+            sys.executable,
+            "-m",
+            "spamtune",
+            "prune",
+            "--json",
+            "--ham-cost=9",
+            "--old-mail",
+        ]
         command += [f"--ham={arguments.ham}", f"--spam={arguments.spam}", f"--site-dir={site}"]
         command += [f"--state-dir={work}/state", f"--output={pruned}/zz_spamtune_pruned.cf"]
         command += [f"--sample={arguments.sample}", f"--score-set={arguments.score_set}"]

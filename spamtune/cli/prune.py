@@ -20,7 +20,6 @@ from spamtune.cli._output import check_output
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.model.inputs import Inputs
 from spamtune.terminal import print_json, say
-from spamtune.text import counted
 
 if TYPE_CHECKING:
     from spamtune.config.schema import Config
@@ -65,6 +64,7 @@ MOST_FOLDS = 20
     metavar="K",
     help="Folds for the five classifiers; 0 skips them (default: 5).",
 )
+@click.option("--old-mail", is_flag=True, help="Propose even if the spam is over six months old.")
 @click.option("--label", metavar="COLUMN", help="The column of TABLE that says spam or ham.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="A column of TABLE to leave out.")
 @ham_cost_option
@@ -80,6 +80,7 @@ def command(
     tolerance: float,
     sample: int,
     folds: int,
+    old_mail: bool,
     label: str | None,
     ignore: tuple[str, ...],
     ham_cost: float | None,
@@ -111,7 +112,8 @@ def command(
     elif label or ignore:
         raise UsageError("--label and --ignore name columns of a table; give its file too")
     else:
-        _prune(config, inputs, Aim(save / 100, tolerance / 100, sample), folds, output, as_json)
+        aim = Aim(save / 100, tolerance / 100, sample, old_mail)
+        _prune(config, inputs, aim, folds, output, as_json)
 
 
 def _study_table(
@@ -185,9 +187,7 @@ def _print_next_steps(config: "Config", pruning: "Pruning", output: Path | None)
     if pruning.reason:
         if not output:
             say(f"No pruning is proposed. {pruning.reason}")
-        return
-    say(f"Proposed: switch off {len(pruning.removed):,} of {counted(len(pruning.rules), 'rule')}.")
-    if output:
+    elif output:
         say(
             f"Next: copy {output} to {install_path(config)} and reload SpamAssassin. "
             "Deleting it undoes that."

@@ -171,9 +171,10 @@ def test_the_rescan_finds_what_the_hits_cannot_show(site):
 
 def test_only_a_large_corpus_may_give_up_a_rule_that_it_never_hit(site):
     write_mail(site, usual_spam, spam=protected.LARGE_CORPUS)
-    found = pruning(site)
-    assert "UNSEEN" in found["removed"]
-    assert "over six months old" in found["advice"][0]
+    output = site.root / "pruned.cf"
+    assert "over six months old" in prune(site, "--output", output, status=3).stderr
+    assert not output.exists()
+    assert "UNSEEN" in pruning(site, "--output", output, "--old-mail")["removed"]
 
 
 def test_too_little_mail_gives_no_pruning(site):

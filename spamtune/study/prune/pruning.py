@@ -32,6 +32,7 @@ from spamtune.verdict.splits import time_blocks
 _OLDER_SHARE = 2 / 3
 _MOST_PROFILED = 200
 _TOLERANCE_SPENT = 0.5  # on the older mail; the rest is for chance and for newer spam
+_LEAST_SAVING = 0.01
 _FRESH_SECONDS = 183 * 86_400
 _SAVINGS_SHOWN = np.arange(0, 1, 0.1)
 
@@ -41,6 +42,7 @@ class Aim:
     saving: float  # the share of scan time at which to stop
     tolerance: float  # the share by which held-out cost may rise
     sample: int  # messages to rescan
+    allows_old_mail: bool
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Pruning:
     trade_off: list[Point] = field(default_factory=list)  # in the first of the score sets
     trials: list[Trial] = field(default_factory=list)
     rules: list[TimedRule] = field(default_factory=list)  # all that run, the slowest first
-    advice: list[str] = field(default_factory=list)
+    is_small: bool = False  # so that rules which seldom hit all stay
 
 
 def refuse_if_pruned(config: Config) -> None:
@@ -98,8 +100,9 @@ def prune(database: sqlite3.Connection, config: Config, gathered: Gathered, aim:
     cut = tradeoff.choose(path, aim.saving * times.seconds, aim.tolerance * _TOLERANCE_SPENT)
     trials = _trials(config, site, newer, cut.removed, read, aim) if cut.removed else []
     on = protected.running(site, matrices)
+    too_old = None if aim.allows_old_mail else _too_old(first)
     return Pruning(
-        reason=_reason(gathered, trials),
+        reason=_reason(gathered, trials, cut.seconds / times.seconds) or too_old,
         score_sets=list(matrices),
         profiled=times.messages,
         removed=sorted(cut.removed),
@@ -107,7 +110,7 @@ def prune(database: sqlite3.Connection, config: Config, gathered: Gathered, aim:
         trade_off=_points(config, site, newer[first.score_set], path, cut, times, len(on)),
         trials=trials,
         rules=_timed_rules(on, first, times, cut.removed, kept),
-        advice=_advice(first),
+        is_small=not protected.is_large(first),
     )
 
 
@@ -154,28 +157,28 @@ def _trials(
     return [try_out(config, site, candidate, m, rows, read, aim.tolerance) for m in newer.values()]
 
 
-def _reason(gathered: Gathered, trials: Sequence[Trial]) -> str | None:
+def _reason(gathered: Gathered, trials: Sequence[Trial], saving: float) -> str | None:
     if not trials:
         return "Every rule is protected, or would cost more than the tolerance allows."
     for trial in trials:
         for guard in trial.guards:
             if not guard.passed:
                 return f"Score set {trial.score_set} fails a check. {guard.detail}"
+    if saving < _LEAST_SAVING:
+        return f"It would save less than {_LEAST_SAVING:.0%} of the scan time."
     return gathered.missing and f"It holds for local tests only, but {gathered.missing}."
 
 
-def _advice(matrix: HitMatrix) -> list[str]:
-    if not protected.is_large(matrix):
-        return [
-            f"With fewer than {protected.LARGE_CORPUS:,} distinct spams, every rule that hit fewer "
-            f"than {protected.LEAST_HITS} of the older messages stays. Label more spam to prune further."
-        ]
-    if np.median(matrix.received[matrix.is_spam]) < time.time() - _FRESH_SECONDS:
-        return [
-            "Most of this spam is undated or over six months old. Rules that it never hits may "
-            "be the ones that catch today's: label recent spam before you install a pruning."
-        ]
-    return []
+def _too_old(matrix: HitMatrix) -> str | None:
+    """Held-out mail is as old as the rest, so no guard can show what newer spam would need."""
+    is_old = np.median(matrix.received[matrix.is_spam]) < time.time() - _FRESH_SECONDS
+    if not (is_old and protected.is_large(matrix)):
+        return None
+    return (
+        "Most of this spam is undated or over six months old, and the rules that it never hits "
+        "may be the ones that catch today's. Label recent spam, or give --old-mail if the file "
+        "is meant for mail like this."
+    )
 
 
 def _points(

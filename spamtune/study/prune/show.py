@@ -2,6 +2,7 @@
 
 from spamtune.report.figures import SET_NAMES
 from spamtune.study.prune.classifiers import Selection
+from spamtune.study.prune.protected import LARGE_CORPUS, LEAST_HITS
 from spamtune.study.prune.pruning import Pruning
 from spamtune.study.prune.trial import Trial
 from spamtune.terminal import print_table, say
@@ -46,10 +47,16 @@ def show_pruning(pruning: Pruning, ham_cost: float) -> None:
     if pruning.rules:
         _show_slowest(pruning)
         _show_trade_off(pruning, ham_cost)
+    if pruning.trials:
+        say(f"With {len(pruning.removed):,} of {counted(len(pruning.rules), 'rule')} switched off:")
+        say()
     for trial in pruning.trials:
         _show_trial(trial)
-    for sentence in pruning.advice:
-        say(sentence)
+    if pruning.is_small:
+        say(
+            f"With fewer than {LARGE_CORPUS:,} distinct spams, every rule that hit fewer than "
+            f"{LEAST_HITS} of the older messages stays. Label more spam to prune further."
+        )
         say()
 
 
