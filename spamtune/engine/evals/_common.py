@@ -49,5 +49,11 @@ def is_mail_link(uri: bytes | str) -> bool:
     return uri[:7].lower() in (b"mailto:", "mailto:")
 
 
+def ends_with_word(text: bytes, ending: bytes) -> bool:
+    """Whether it ends so, with no letter, digit or underscore just before."""
+    before = text[: len(text) - len(ending)][-1:]
+    return text.endswith(ending) and not (before.isalnum() or before == b"_")
+
+
 def count_bytes(text: bytes, kind: bytes) -> int:
     return len(text) - len(text.translate(None, kind))

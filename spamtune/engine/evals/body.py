@@ -3,6 +3,8 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from spamtune.engine.evals._common import bounds
@@ -16,15 +18,21 @@ _MEETING_REQUEST = [b"multipart/alternative", b"text/html", b"text/calendar"]
 _WORD_CHARACTER = re.compile(r"\w")
 _ASCII_WORD_CHARACTER = re.compile(r"\w", re.A)
 _BLANK_LINE = re.compile(rb"\n[ \t\r\f\v]*+(?=\n)")
-_LABEL = re.compile(rb"\n[ \t\r\f\v]*+([^:\s][^:\n]{2,29}+)\s*+:\s*+\S")
+_MAX_LABEL_BYTES = 30
 _NOT_LETTERS = bytes(set(range(256)) - set(range(ord("a"), ord("z") + 1)))
-_STOCK_WORDS = (
-    *(b"^tradedate", b"^tradingdate", b"company", b"companyname", b"ticker", b"target", b"sector"),
-    *(b"projected", b"position", b"expectations", b"weeks?high", b"marketperformance", b"rating"),
-    *(b"recommendation", b"(?:opening|current)p(?:rice)?", b"s.?t.?o.?c.?k", b"s.?y.?m"),
-    *(b"s.?y.?m.?b.?o.?l", b"(?:day|week|month|year|price)(?:target|estimates?)"),
-)
-_STOCK_LABEL = re.compile(b"(?:%s)$" % b"|".join(_STOCK_WORDS))
+_STOCK_DATES = (b"tradedate", b"tradingdate")  # these must be the whole label
+_STOCK_ENDINGS = [
+    *b"company companyname expectations marketperformance position projected rating".split(),
+    *b"recommendation sector target ticker weekhigh weekshigh".split(),
+    *map(b"".join, product((b"current", b"opening"), (b"p", b"price"))),
+    *map(
+        b"".join,
+        product(b"day week month year price".split(), (b"estimate", b"estimates", b"target")),
+    ),
+    # Senders pad these with a letter here and there.
+    *(".?".join(word).encode() for word in ("stock", "sym", "symbol")),
+]
+_STOCK_ENDING = re.compile(b"(?:%s)$" % b"|".join(_STOCK_ENDINGS))
 _SIGNATURE_MARK = re.compile(rb"^-- ?\r?$", re.M)
 _SHORTEST_SIGNATURE = 5
 
@@ -130,14 +138,31 @@ def _byte_a_character(text: Text) -> bytes:
     return WIDE_SPACE.sub(" ", text).encode("ascii", "replace") if isinstance(text, str) else text
 
 
+def _labels(text: bytes) -> Iterator[bytes]:
+    """What stands between the start of a line and a colon, unless it is the last label's value."""
+    pieces = (b"\n" + text.rstrip()).split(b":")
+    awaits_value = False
+    for piece in pieces[: -1 if pieces[-1] else -2]:
+        above, is_line_start, label = piece.rstrip().rpartition(b"\n")
+        is_value: bool = awaits_value and not above.strip()
+        label = label.lstrip()
+        fits = len(label) <= _MAX_LABEL_BYTES and len(piece) - piece.rfind(label) >= 3
+        awaits_value = bool(is_line_start) and fits and not is_value
+        if awaits_value:
+            yield label
+
+
 def _stock_labels(message: Message) -> int:
     """How many different labels of a stock tip, such as `Symbol:`, start lines of the text."""
     part = _first_plain_part(message)
     found = set()
     for chunk in chunks(_byte_a_character(part.rendered or b"")) if part else ():
-        for label in _LABEL.findall(b"\n" + chunk):
-            if word := _STOCK_LABEL.search(label.lower().translate(None, _NOT_LETTERS)):
-                found.add(word[0])
+        for label in _labels(chunk):
+            letters = label.lower().translate(None, _NOT_LETTERS)
+            if letters in _STOCK_DATES:
+                found.add(letters)
+            elif ending := _STOCK_ENDING.search(letters):
+                found.add(ending[0])
     return len(found)
 
 

@@ -2,12 +2,15 @@
 
 import calendar
 import re
+from typing import NamedTuple
 
 from spamtune.engine.evals._common import bounds, header, simple
+from spamtune.engine.evals._route import qmail_runs
+from spamtune.engine.headers.words import MONTHS, OUTLOOK_ID, clauses, digit_counts, hex_outline
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 
-_MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTH_NUMBERS = {name.lower(): number for number, name in enumerate(MONTHS, 1)}
 _ZONE_HOURS = {
     name: hours
     for hours, names in {
@@ -37,36 +40,50 @@ _ZONE_HOURS = {
     }.items()
     for name in names.split()
 }
-_MONTH = rb"(?P<month>(?i:%s))" % b"|".join(_MONTHS)
-_LAYOUTS = tuple(
-    re.compile(b" " + layout + b"(?= )")
-    for layout in (
-        rb"(?P<day>\d++) %s (?P<year>\d{4})" % _MONTH,
-        rb"%s (?P<day>\d++) \d++:\d++:\d++ (?P<year>\d{4})" % _MONTH,  # its time is not read
-        rb"(?P<day>\d++) %s (?P<year>\d{2,3})" % _MONTH,
-    )
-)
-_TIME = re.compile(rb" (\d\d?):(\d\d)(?::(\d\d))? ")
-_OFFSET = re.compile(rb" ([-+])(\d\d)(\d\d) ")
-_ZONE = re.compile(rb"\b[A-Z]{2,4}(?:-DST)?\b")
-_STAMP = re.compile(rb"\s.?\d++ \S{3} \d++ \d++:\d++:\d++ \S+")
+_CLOCKS = {(1, 2), (2, 2), (1, 2, 2), (2, 2, 2)}  # how many digits each part has
+_WORD = re.compile(rb"\w+")
+_FULL_CLOCK = re.compile(rb" \d++(?::\d++){2}(?= (\S++))")
+
+
+class _Day(NamedTuple):
+    year: bytes
+    month: int
+    day: bytes
+    other_words: list[bytes]
 
 
 def parse_date(text: bytes) -> int | None:
     """Seconds since 1970. What is out of range is pulled into it, and what is missing is 0."""
-    text = b" %s " % b" ".join(text.replace(b",", b" ").split())
-    for layout in _LAYOUTS:
-        if date := layout.search(text):
-            break
-    else:
+    date = _find_day(text.replace(b",", b" ").split())
+    if date is None or (midnight := _midnight(date.year, date.month, float(date.day))) is None:
         return None
-    midnight = _midnight(date["year"], _MONTHS.index(date["month"].lower()) + 1, float(date["day"]))
-    if midnight is None:
-        return None
-    rest = text[: date.start()] + text[date.end() :]
-    hour, minute, second = map(int, time.groups(b"0")) if (time := _TIME.search(rest)) else (0,) * 3
-    local = midnight + 3600 * min(hour, 23) + 60 * min(minute, 59) + min(second, 59)
-    return max(0, local - _zone_seconds(rest))
+    return max(0, midnight + _clock_seconds(date.other_words) - _zone_seconds(date.other_words))
+
+
+def _find_day(words: list[bytes]) -> _Day | None:
+    """`4 Mar 2025` is best, then `Mar 4 10:11:12 2025`, whose time is lost, then `4 Mar 25`."""
+    like_ctime = with_short_year = None
+    for at, word in enumerate(words[:-1]):
+        if not (month := _MONTH_NUMBERS.get(word.lower())) or not words[at + 1].isdigit():
+            continue
+        number = words[at + 1]
+        if at and words[at - 1].isdigit() and 2 <= len(number) <= 4:
+            date = _Day(number, month, words[at - 1], words[: at - 1] + words[at + 2 :])
+            if len(number) == 4:
+                return date
+            with_short_year = with_short_year or date
+        clock, year, *_ = *words[at + 2 : at + 4], b"", b""
+        if len(digit_counts(clock, b":")) == 3 and len(year) == 4 and year.isdigit():
+            like_ctime = like_ctime or _Day(year, month, number, words[:at] + words[at + 4 :])
+    return like_ctime or with_short_year
+
+
+def _clock_seconds(words: list[bytes]) -> int:
+    for word in words:
+        if b":" in word and digit_counts(word, b":") in _CLOCKS:
+            hour, minute, second, *_ = *map(int, word.split(b":")), 0
+            return 3600 * min(hour, 23) + 60 * min(minute, 59) + min(second, 59)
+    return 0
 
 
 def _midnight(written_year: bytes, month: int, day: float) -> int | None:
@@ -81,25 +98,45 @@ def _midnight(written_year: bytes, month: int, day: float) -> int | None:
     return calendar.timegm((year, month, int(day), 0, 0, 0))
 
 
-def _zone_seconds(text: bytes) -> int:
-    if offset := _OFFSET.search(text):
-        seconds = 3600 * int(offset[2]) + 60 * int(offset[3])
-        return -seconds if offset[1] == b"-" else seconds
-    name = _ZONE.search(text)
-    return int(3600 * _ZONE_HOURS.get(name[0], 0)) if name else 0
+def _zone_seconds(words: list[bytes]) -> int:
+    """An offset in figures, or else the first short word in capitals, known as a zone or not."""
+    for word in words:
+        if len(word) == 5 and word[0] in b"+-" and word[1:].isdigit():
+            seconds = 3600 * int(word[1:3]) + 60 * int(word[3:])
+            return -seconds if word.startswith(b"-") else seconds
+    text = b" ".join(words)
+    for name in _WORD.findall(text):
+        if 2 <= len(name) <= 4 and name.isalpha() and name.isupper():
+            return 0 if name + b"-DST" in text else int(3600 * _ZONE_HOURS.get(name, 0))
+    return 0
 
 
-_LOCAL_DELIVERY = re.compile(
-    rb"\bfrom (?:localhost\s|(?:\S++ ){1,2}\S*\b127\.0\.0\.1\b)|qmail \d+ invoked by uid \d"
-)
-_FETCHMAIL = re.compile(rb"\bby localhost with \w+ \(fetchmail-[\d.]")
+def _stamp(line: bytes) -> int | None:
+    """A Received line is dated by the first full time with a day before it and a zone after."""
+    for clock in _FULL_CLOCK.finditer(line):
+        *_, lead, month, year = b"", b"", *line[: clock.start()].rsplit(b" ", 2)
+        _, space, day = lead.replace(b"\t", b" ").rpartition(b" ")
+        if space and (day.isdigit() or day[1:].isdigit()) and len(month) == 3 and year.isdigit():
+            return parse_date(b" ".join((day, month, year, clock[0], clock[1])))
+    return None
+
+
+def _is_local_delivery(line: bytes) -> bool:
+    return any(how.startswith(b"by uid ") for how, _ in qmail_runs(line)) or any(
+        name == b"localhost" or any(b"127.0.0.1" in note for note in rest.split(b" ")[:2])
+        for name, rest in clauses(line, b"from")
+    )
+
+
+def _is_fetch(line: bytes) -> bool:
+    return any(rest.startswith(b"(fetchmail-") for _, rest in clauses(line, b"by localhost with"))
 
 
 def _without_fetch(lines: list[bytes]) -> list[bytes]:
     """fetchmail, and the delivery after it, may come long after the message arrived."""
     if any(b"(fetchmail-" in line for line in lines[:2]):
-        at = 1 if _LOCAL_DELIVERY.search(lines[0]) else 0
-        if at < len(lines) and _FETCHMAIL.search(lines[at]):
+        at = 1 if _is_local_delivery(lines[0]) else 0
+        if at < len(lines) and _is_fetch(lines[at]):
             return lines[at + 1 :]
     return lines
 
@@ -111,8 +148,7 @@ def _date_shift(message: Message) -> int:
     if written is None:
         return 0
     lines = _without_fetch([line for line in message.header(b"received") if line.strip()])
-    stamps = (parse_date(stamp[0]) for stamp in map(_STAMP.search, lines) if stamp)
-    shifts = [written - stamp for stamp in stamps if stamp is not None]
+    shifts = [written - stamp for stamp in map(_stamp, lines) if stamp is not None]
     if len(shifts) > 1 and shifts[-1] == 0:
         del shifts[-1]  # the sender may have written the first line too
     return min(shifts, key=abs, default=0)
@@ -124,8 +160,7 @@ def check_for_shifted_date(rule: EvalRule, least: bytes, most: bytes) -> Check:
     return lambda message: low <= message.derived(_date_shift) < high
 
 
-_OUTLOOK_ID = re.compile(rb"<[\da-f]{4}([\da-f]{8})(?:\$[\da-f]{8}){2}@")
-# The id holds the upper half of a Windows FILETIME: 100 ns ticks since 1601.
+# Outlook's id holds the upper half of a Windows FILETIME: 100 ns ticks since 1601.
 _TICKS_PER_SECOND = 1e7 / 2**32
 _TICKS_BEFORE_1970 = 11_644_473_600 * _TICKS_PER_SECOND
 _TICKS_ALLOWED = 250
@@ -133,9 +168,9 @@ _TICKS_ALLOWED = 250
 
 @simple("HeaderEval")
 def check_outlook_message_id(message: Message) -> bool:
-    found = _OUTLOOK_ID.match(header(message, "MESSAGEID"))
-    if not found:
+    own_id = header(message, "MESSAGEID")
+    if not hex_outline(own_id).startswith(b"<%s@" % OUTLOOK_ID):
         return False
     times = (parse_date(header(message, name)) or 0 for name in ("Date", "Received"))
     expected = (int(time * _TICKS_PER_SECOND + _TICKS_BEFORE_1970) for time in times)
-    return all(abs(int(found[1], 16) - ticks) >= _TICKS_ALLOWED for ticks in expected)
+    return all(abs(int(own_id[5:13], 16) - ticks) >= _TICKS_ALLOWED for ticks in expected)

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from itertools import groupby, islice
 from math import comb
 
-from spamtune.engine.evals._common import bounds, count_bytes, header, never, simple
+from spamtune.engine.evals._common import bounds, count_bytes, ends_with_word, header, never, simple
 from spamtune.engine.evals.locales import has_other_capitals
 from spamtune.engine.headers import Headers
+from spamtune.engine.headers.words import between
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 
 _MOST_RECIPIENTS = 256
 _FEWEST_SORTED = 7
 _FEWEST_SIMILAR = 5
+_AFTER_GREETING = b"!,-:;?"
 
 simple("HeaderEval", "check_for_unique_subject_id")(never)  # withdrawn, but still registered
 
@@ -42,24 +44,33 @@ def check_ratware_envelope_from(message: Message) -> bool:
     """The envelope sender is built from the recipient: `example.com-ann@...`."""
     sender = header(message, "EnvelopeFrom:addr").lower()
     user, _, host = header(message, "To:addr").lower().partition(b"@")
-    if not user or not host or user + b"@" not in sender or re.match(rb"srs\d[-=+]", sender):
+    is_forwarded = sender[:3] == b"srs" and sender[3:4].isdigit() and sender[4:5] in b"+-="
+    if not user or not host or user + b"@" not in sender or is_forwarded:
         return False
     domain = message.domains.trim(host)
-    built = rb"\b%s.%s@" % (re.escape(domain), re.escape(user))
-    return message.domains.is_valid(domain) and re.search(built, sender) is not None
+    return message.domains.is_valid(domain) and any(
+        ends_with_word(text[:-1], domain) for text in sender.split(user + b"@")[:-1]
+    )
 
 
-_RATWARE_ID = re.compile(rb"<[A-Z]{28}\.([^>]+)(>?)")
+_RATWARE_CAPITALS = 28
 
 
 @simple("HeaderEval")
 def check_ratware_name_id(message: Message) -> bool:
     """The Message-ID is 28 capitals and the sender's address."""
-    found = _RATWARE_ID.search(header(message, "MESSAGEID"))
-    if not found or not found[2]:
-        return False
-    named = rb'"[^"]++"\s*+<%s>' % re.escape(found[1])
-    return re.search(named, header(message, "From")) is not None
+    for piece in header(message, "MESSAGEID").split(b"<")[1:]:
+        own_id, closed, _ = piece.partition(b">")
+        lead, _, address = own_id.partition(b".")
+        if len(lead) == _RATWARE_CAPITALS and lead.isalpha() and lead.isupper() and address:
+            names = header(message, "From").split(b"<%s>" % address)[:-1] if closed else []
+            return any(map(_ends_with_quotation, names))
+    return False
+
+
+def _ends_with_quotation(text: bytes) -> bool:
+    _, opened, quoted = between(text.rstrip(), b"", b'"').rpartition(b'"')
+    return bool(opened and quoted)
 
 
 @simple("HeaderEval")
@@ -101,13 +112,21 @@ def similar_recipients(rule: EvalRule, least: bytes, most: bytes) -> Check:
     return lambda message: low <= _similarity(message.derived(_recipients)) < high
 
 
-_REPLY_MARKS = re.compile(rb"(?i:(?:re|fwd?|aw|antwort|wg|sv|v[bsl]):\s*)*+")
+_REPLY_MARKS = frozenset(b"antwort aw fw fwd re sv vb vl vs wg".split())
 _CHARSET_LABEL = re.compile(rb"=\?([-\w]++)(?=\?)")
+
+
+def _without_reply_marks(subject: bytes) -> bytes:
+    mark, colon, rest = subject.partition(b":")
+    while colon and mark.lower() in _REPLY_MARKS:
+        subject = rest.lstrip()
+        mark, colon, rest = subject.partition(b":")
+    return subject
 
 
 @simple("HeaderEval")
 def subject_is_all_caps(message: Message) -> bool:
-    subject = _REPLY_MARKS.sub(b"", header(message, "Subject").strip(), count=1)
+    subject = _without_reply_marks(header(message, "Subject").strip())
     if not subject.isupper() or len(subject) < 10 or len(subject.split()) < 2:
         return False
     return not any(map(has_other_capitals, _CHARSET_LABEL.findall(header(message, "Subject:raw"))))
@@ -129,15 +148,21 @@ def check_for_to_in_subject(rule: EvalRule, part: bytes) -> Check:
 
 def _greets(subject: bytes, user: bytes) -> bool:
     """`ann, look`, `Ann`, `Re: hello ann` or `, ann!`."""
-    if subject.startswith(user) and re.match(rb"\s*[-,:;!?](?!\S)", subject[len(user) :]):
+    after_name = subject[len(user) :].split()[:1] if subject.startswith(user) else []
+    if after_name and len(after_name[0]) == 1 and after_name[0] in _AFTER_GREETING:
         return True
     subject, user = subject.lower(), user.lower()
-    if subject.endswith(user):
-        lead = subject[: len(subject) - len(user)]
-        if re.fullmatch(rb"|(?:re|fw):\s*+(?:\w++\s+)?", lead):
-            return True
+    if subject.endswith(user) and _is_short_lead(subject[: len(subject) - len(user)]):
+        return True
     inner = subject[1:-1].lstrip()
-    return subject.startswith(b",") and inner == user and subject[-1:] in b"-,:;!?"
+    return subject.startswith(b",") and inner == user and subject[-1:] in _AFTER_GREETING
+
+
+def _is_short_lead(lead: bytes) -> bool:
+    """Nothing, or a reply mark and at most one word."""
+    word = lead[3:].strip().replace(b"_", b"0")
+    is_short = not word or (word.isalnum() and lead[-1:].isspace())
+    return not lead or (lead.startswith((b"fw:", b"re:")) and is_short)
 
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))

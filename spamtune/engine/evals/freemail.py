@@ -1,12 +1,14 @@
 """FreeMail: free mailboxes among the senders, the reply addresses and the text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from spamtune.engine.evals._common import header, is_mail_link, never
+from spamtune.engine.evals._body_addresses import addresses_in, without_quoted_addresses
+from spamtune.engine.evals._common import ends_with_word, header, is_mail_link, never
 from spamtune.engine.evals.lists import senders
 from spamtune.engine.headers import Headers
+from spamtune.engine.headers.words import between, hex_outline
 from spamtune.engine.message import Message
 from spamtune.engine.patterns import compile_bare
 from spamtune.engine.registry import Check, EvalRule, eval_function
@@ -20,16 +22,30 @@ _ROLES = {
     *b"abuse contact helpdesk info kontakt sales support bounce- bounced-".split(),
     *b"domainmaster hostmaster postmaster".split(),
 }
-_HEX = rb"[\da-f]"
-_MACHINE_MADE = re.compile(
-    rb"undisclosed.*|request-X{16}|X{8}\.X{8}|X{8}(?:-X{4}){3}-X{12}|(?>.+?=){2}.+".replace(
-        b"X", _HEX
-    )
-)
+_ID_OUTLINES = {b"00000000.00000000", b"00000000-0000-0000-0000-000000000000"}
 _BULK_PREFIXES = tuple(b"sentto- owner- return- bounce- bounced- grbounce- grbounced-".split())
 _BULK_ENDINGS = tuple(b"-request -bounce -bounces -admin -owner".split())
 _BULK_NAMES = {b"domainmaster", b"hostmaster", b"postmaster", b"double-bounce"}
-_NO_REPLY = re.compile(rb"\b(?:do[._-t]?)?no[._-t]?repl(?:y|ies)\Z", re.I)
+_JOINTS = [b"", *(bytes([byte]) for byte in b"._`abcdefghijklmnopqrst")]  # but no hyphen
+_NO_REPLY = tuple(b"no" + joint + word for joint in _JOINTS for word in (b"reply", b"replies"))
+
+
+def _is_machine_made(user: bytes) -> bool:
+    """An id, or an address that a forwarder has packed into another with equals signs."""
+    return (
+        user.startswith(b"undisclosed")
+        or hex_outline(user) in _ID_OUTLINES
+        or hex_outline(between(user, b"request-", b"")) == b"0" * 16
+        or b"=" in user[1:].partition(b"=")[2][1:-1]
+    )
+
+
+def _refuses_replies(user: bytes) -> bool:
+    return any(
+        ends_with_word(user, lead + ending)
+        for ending in filter(user.endswith, _NO_REPLY)
+        for lead in (b"", *(b"do" + joint for joint in _JOINTS))
+    )
 
 
 class _Providers:
@@ -54,43 +70,8 @@ class _Providers:
         return (
             (domain in self.domains or self._wild.fullmatch(domain) is not None)
             and self._excepted.isdisjoint((address, domain))
-            and not (user in _ROLES or _MACHINE_MADE.fullmatch(user))
+            and not (user in _ROLES or _is_machine_made(user))
         )
-
-
-_ATEXT = rb"[-\w!#$%&'*+/=?^`{|}~]"
-_ADDRESS = (
-    rb"(?<!%s)(?=[^@\n]{1,64}+@)(?P<address>%s++(?:\.%s++)*+(?P<at>@)" % (_ATEXT, _ATEXT, _ATEXT)
-    + rb"(?:(?!-)[-a-z\d]{1,61}+(?<!-)\.){1,4}(?P<tld>[-a-z\d]++))(?!\.[a-z\d])"
-)
-_ANY_ADDRESS = re.compile(_ADDRESS, re.I)
-# An address in a quoted header: in angle brackets, or before the name of the next field.
-_QUOTED_ADDRESS = re.compile(
-    rb"<?(?<!mailto:)%s(?:>|\s{1,10}(?!fax|facsi|tel|phone|e?-?mail)[a-z]{2,11}:)" % _ADDRESS, re.I
-)
-_LINK_WITH_ADDRESS = re.compile(rb"<?https?://\S{0,255}(?:@|%40)\S{0,255}", re.I)
-
-
-def _addresses(
-    pattern: re.Pattern[bytes], text: bytes, message: Message
-) -> Iterator[re.Match[bytes]]:
-    at = 0
-    while (sign := text.find(b"@", at)) >= 0 and (
-        found := pattern.search(text, max(at, sign - 65))
-    ):
-        is_real = found["tld"].lower() in message.domains.tlds
-        at = found.end() if is_real else found.end("at")
-        if is_real:
-            yield found
-
-
-def _without_quoted_addresses(line: bytes, message: Message) -> bytes:
-    line = _LINK_WITH_ADDRESS.sub(b" ", line)
-    kept, at = [], 0
-    for found in _addresses(_QUOTED_ADDRESS, line, message):
-        kept.append(line[at : found.start()])
-        at = found.end()
-    return b" ".join([*kept, line[at:]])
 
 
 @dataclass(frozen=True)
@@ -105,8 +86,8 @@ def _linked_addresses(message: Message) -> set[bytes]:
         for uri, detail in message.uri_details.items()
         if is_mail_link(uri) and b"a" in detail.types and b"parsed" not in detail.types
     )
-    found = (next(_addresses(_ANY_ADDRESS, uri, message), None) for uri in links)
-    return {match["address"].lower() for match in found if match and match.start() == 7}
+    found = (next(addresses_in(uri, message), None) for uri in links)
+    return {match[0].lower() for match in found if match and match.start() == 7}
 
 
 def _read_body(message: Message) -> _Body:
@@ -116,10 +97,10 @@ def _read_body(message: Message) -> _Body:
         raise Unknown("SpamAssassin reads a chance selection of this message's mailto links")
     for number, line in enumerate(lines):
         if (b"@" in line or b"%40" in line) and len(seen) < _MOST_READ:
-            lines[number] = line = _without_quoted_addresses(line, message)
-            for found in _addresses(_ANY_ADDRESS, line, message):
+            lines[number] = line = without_quoted_addresses(line, message)
+            for found in addresses_in(line, message):
                 if len(seen) < _MOST_READ:
-                    seen.add(found["address"].lower())
+                    seen.add(found[0].lower())
     free = settings.derived(_Providers).among(seen)
     too_many = 0 < settings.number("freemail_max_body_emails", 5) <= len(seen) or (
         0 < settings.number("freemail_max_body_freemails", 3) <= len(free)
@@ -136,7 +117,7 @@ def _is_from_list_server(message: Message) -> bool:
         or user.endswith(_BULK_ENDINGS)
         or user[:-1].startswith(_BULK_PREFIXES)
         or b"=" in user[1:-1]
-        or _NO_REPLY.search(user) is not None
+        or _refuses_replies(user)
     )
 
 

@@ -1,7 +1,8 @@
 """The URIEval, HTTPSMismatch and URIDetail plug-ins: links that are not what they seem."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 
 from spamtune.engine.evals._common import never, simple
 from spamtune.engine.message import Message
@@ -13,14 +14,10 @@ from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.unknown import Unknown
 
-_REDIRECT = re.compile(rb"https?://([^/:?]+).+?(?=https?:/{0,2}?([^/:?]+))", re.I)
-_SECOND_SCHEME = re.compile(rb"https?://.+?https?:/{0,2}[^/:?]", re.I)
-_NUMERIC_SITE = rb":/*+(?:[^@/]++@)?\d++\.\d++\.\d++\.\d"
-_LINK_TO_NUMBER = re.compile(rb"https?" + _NUMERIC_SITE, re.I)
-_SHOWN_AS_NUMBER = re.compile(rb"https" + _NUMERIC_SITE, re.I)
+_SITE = re.compile(rb"https?:(?P<slashes>/{0,2})(?P<host>[^/:?]+)", re.I)
 _LINKED_HOST = re.compile(rb"https?://([^/:?#]+)", re.I)
 _SHOWN_HOST = re.compile(rb"https://([^\s/:?#]+)", re.I)
-_CONDITION = re.compile(rb"\b(\w+)\s*([=!])~\s*((?:/.*?/|m(\W).*?\4)[imsx]*)(?=\s|$)")
+_CONDITION_START = re.compile(rb"(?P<key>\w++)\s*(?P<sign>[=!])~\s*(?P<opening>/|m\W)")
 _DETAILS: dict[bytes, Callable[[Text, UriDetail], Iterable[Text]]] = {
     b"raw": lambda uri, _: [uri],
     b"type": lambda _, detail: detail.types,
@@ -37,14 +34,23 @@ def check_uri_truncated(message: Message) -> bool:
     return in_html or any(detail.is_truncated for detail in message.uri_details.values())
 
 
+def _is_numeric_link(link: bytes, *schemes: bytes) -> bool:
+    scheme, _, rest = link.partition(b":")
+    if scheme.lower() not in schemes:
+        return False
+    site = rest.lstrip(b"/").partition(b"/")[0]
+    hosts = (host.split(b".", 3) for host in (site, site[1:].partition(b"@")[2]))
+    return any(len(h) == 4 and all(map(bytes.isdigit, (*h[:3], h[3][:1]))) for h in hosts)
+
+
 @simple("URIEval")
 def check_https_ip_mismatch(message: Message) -> bool:
     """A link to an IP address whose text promises HTTPS and a name."""
     return any(
-        b"https:" in text.lower() and not _SHOWN_AS_NUMBER.match(text)
+        b"https:" in text.lower() and not _is_numeric_link(bytes(text), b"https")
         for part in message.html
         for uri, link in part.links.items()
-        if _LINK_TO_NUMBER.match(to_utf8(uri))
+        if _is_numeric_link(to_utf8(uri), b"http", b"https")
         for text in link.anchors
     )
 
@@ -53,12 +59,15 @@ def check_https_ip_mismatch(message: Message) -> bool:
 def check_for_http_redirector(message: Message) -> bool:
     """A URI that holds another, in a different domain."""
     for uri in map(to_utf8, message.all_uris):
-        at = 0
-        while _SECOND_SCHEME.match(uri, at) and (hop := _REDIRECT.match(uri, at)):
-            here, there = ((message.domains.of_uri(host) or [host])[0] for host in hop.groups())
-            if here != there:
+        sites = list(_SITE.finditer(uri)) if _SITE.match(uri) else []
+        if any(site["host"].lower().endswith((b"http", b"https")) for site in sites):
+            raise Unknown("a URI begins inside the host name of another")
+        for outer, inner in pairwise(sites):
+            if outer["slashes"] != b"//":
+                break
+            hosts = outer["host"], inner["host"]
+            if len({(message.domains.of_uri(host) or [host])[0] for host in hosts}) > 1:
                 return True
-            at = hop.end()
     return False
 
 
@@ -92,10 +101,22 @@ def check_https_http_mismatch(rule: EvalRule, least: bytes = b"1", most: bytes =
     )
 
 
+def _conditions(definition: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """Each key, sign and pattern. A pattern runs to the first word that ends in its delimiter."""
+    at = 0
+    while start := _CONDITION_START.search(definition, at):
+        at, delimiter = start.end(), start["opening"][-1:]
+        for word in re.finditer(rb"\S+", definition[at:]):
+            if word[0].rstrip(b"imsx").endswith(delimiter):
+                at += word.end()
+                yield start["key"], start["sign"], definition[start.start("opening") : at]
+                break
+
+
 @eval_function("URIDetail")
 def uri_detail(rule: EvalRule, definition: bytes) -> Check:
     """One URI must meet every condition, each with any one of its values."""
-    written = {key: (sign, pattern) for key, sign, pattern, _ in _CONDITION.findall(definition)}
+    written = {key: (sign, pattern) for key, sign, pattern in _conditions(definition)}
     if not written or not written.keys() <= _DETAILS.keys():
         raise Unknown("its conditions cannot be read")
     conditions = [

@@ -9,6 +9,7 @@ from spamtune.engine.headers import Headers, Relay
 from spamtune.engine.headers.hosts import is_host_name
 from spamtune.engine.headers.ips import Networks
 from spamtune.engine.headers.relays import relays_of
+from spamtune.engine.headers.words import between
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
@@ -92,9 +93,9 @@ def _handovers(message: Message) -> list[Relay]:
 
 
 def _is_relay(wanted: bytes, relay: Relay) -> bool:
-    literal = re.fullmatch(rb"\[(.*)\](/\d{1,3})?", wanted)
-    if literal:
-        return relay.ip in Networks([literal[1] + (literal[2] or b"")])
+    address, closed, mask = wanted[1:].rpartition(b"]")
+    if wanted.startswith(b"[") and closed and (not mask or between(mask, b"/", b"").isdigit()):
+        return relay.ip in Networks([address + mask])
     return (b"." + relay.rdns.lower()).endswith(b"." + wanted)
 
 

@@ -9,8 +9,9 @@ from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
 
 # Names in capitals, with only their letters and digits.
-_EVERYWHERE = re.compile(
-    rb"(?:ISO8859|ISO10646|UTF|UCS|CP125|WINDOWS|UNICODE11UTF[78]).*|(?:US)?ASCII|IBM852|XUNKNOWN|ISO"
+_NAMES_EVERYWHERE = frozenset(b"ASCII IBM852 ISO USASCII XUNKNOWN".split())
+_FAMILIES_EVERYWHERE = tuple(
+    b"CP125 ISO10646 ISO8859 UCS UNICODE11UTF7 UNICODE11UTF8 UTF WINDOWS".split()
 )
 _CYRILLIC = b"CP866 GEORGIANPS ISOIR111 KOI8R KOI8T KOI8U PT154"
 _BY_LANGUAGE = {
@@ -49,7 +50,9 @@ def foreign_test(settings: Settings) -> Callable[[bytes], bool] | None:
 
     def is_foreign(charset: bytes) -> bool:
         name = re.sub(rb"[^A-Z\d]+", b"", charset.upper()).removeprefix(b"3D")
-        return name not in allowed and not _EVERYWHERE.fullmatch(name)
+        return not (
+            name in allowed or name in _NAMES_EVERYWHERE or name.startswith(_FAMILIES_EVERYWHERE)
+        )
 
     return is_foreign
 

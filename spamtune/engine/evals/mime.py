@@ -87,12 +87,13 @@ def _is_hidden_ascii(labels: _Labels) -> bool:
         b"base64" in labels.encoding
         and labels.type.startswith(b"text")
         and not labels.disposition.startswith((b"attachment", b"inline"))
-        and (not labels.charset or _ASCII_NAME.search(labels.charset) is not None)
+        and (not labels.charset or any(name in labels.charset for name in _ASCII_NAMES))
     )
 
 
-_ASCII_NAME = re.compile(
-    rb"us|ascii|(?:ibm|cp)367|iso-ir-6|ansi_x3\.4-19(?:68|86)|iso_646\.irv:1991"
+# Each name that IANA lists for ASCII holds one of these.
+_ASCII_NAMES = (
+    b"ansi_x3.4-1968 ansi_x3.4-1986 ascii cp367 ibm367 iso-ir-6 iso_646.irv:1991 us".split()
 )
 _ISO_NAME = re.compile(rb"(?<!\S)(?>\S*?iso-)(?>\S+?-)\S*?\w")
 _REAL_ISO_NAME = re.compile(rb"iso-(?:8859-\d\d?|2022-jp|2022-kr)\b")
@@ -198,7 +199,8 @@ def check_mime_multipart_ratio(rule: EvalRule, least: bytes, most: bytes) -> Che
 
 @eval_function("MIMEEval")
 def check_abundant_unicode_ratio(rule: EvalRule, least: bytes) -> Check:
-    if not re.fullmatch(rb"\d{0,3}\.\d{1,3}", least):
+    whole, _, decimals = least.partition(b".")
+    if not (whole + decimals).isdigit() or len(whole) > 3 or not 1 <= len(decimals) <= 3:
         return never
     low = float(least)
     return lambda message: message.derived(_entity_share) >= low
@@ -260,7 +262,8 @@ def check_msg_parse_flags(rule: EvalRule, name: bytes) -> Check:
 
 _SMALL = (string.ascii_lowercase + string.digits).encode()
 _CAPITALS = string.ascii_uppercase.encode()
-_BASE64_LINES = re.compile(rb"(?:[A-Za-z\d+/=]{60,76}+ ){2}")
+_BASE64 = _SMALL + _CAPITALS + b"+/="
+_BASE64_LINE_BYTES = range(60, 77)
 _FEWEST_BYTES_FOR_CAPITALS = 200
 
 
@@ -272,13 +275,22 @@ def _capitals_percent(message: Message) -> float:
         [
             _without_japanese(line) if b"\x1b" in line else line
             for line in message.body_lines
-            if len(line.split(None, 1)) > 1 and not _BASE64_LINES.match(line)
+            if len(line.split(None, 1)) > 1
+            and (b" " in line[: _BASE64_LINE_BYTES.start] or not _is_base64(line))
         ]
     )
     capitals = count_bytes(text, _CAPITALS)
     if len(text) < _FEWEST_BYTES_FOR_CAPITALS or not capitals:
         return 0
     return capitals / (capitals + count_bytes(text, _SMALL)) * 100
+
+
+def _is_base64(paragraph: bytes) -> bool:
+    """It begins with two full lines of base64, which rendering has joined with spaces."""
+    lines = paragraph.split(b" ", 2)[:-1]
+    return len(lines) == 2 and all(
+        len(line) in _BASE64_LINE_BYTES and not line.strip(_BASE64) for line in lines
+    )
 
 
 def _without_japanese(line: bytes) -> bytes:

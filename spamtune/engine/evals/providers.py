@@ -1,32 +1,18 @@
 """HeaderEval: mail that claims a large provider's address but did not pass through its servers.
 
-The Received lines are searched as one text with single spaces. In a sign, `*` stands for the rest
-of a word, `+` for at least one more byte of it, `#` for a number and `IP` for an address. Braces
-hold a regular expression.
+Servers are recognised by the from and by clauses that they leave in the Received fields.
 """
 
 import re
-from collections.abc import Callable
+from fnmatch import fnmatchcase
 
-from spamtune.engine.evals._common import header, simple
+from spamtune.engine.evals._common import ends_with_word, header, simple
+from spamtune.engine.evals._route import is_below, was_removed
 from spamtune.engine.headers import Headers
 from spamtune.engine.headers.ips import IP_LIKE, first_ip, is_ip
+from spamtune.engine.headers.words import Clause, between, clauses, digit_counts
 from spamtune.engine.message import Message
-
-_WILDCARDS = {b"*": rb"\S*", b"+": rb"\S+", b"#": rb"\d+", b"IP": b"(%s)" % IP_LIKE}
-_SIGN_PIECE = re.compile(rb"\{(.*?)\}|(IP|[*+#])|(.)")
-
-
-def _signs(*signs: bytes) -> Callable[[bytes], bool]:
-    """A test for any of the signs."""
-
-    def expand(piece: re.Match[bytes]) -> bytes:
-        return b"(?:%s)" % piece[1] if piece[1] else _WILDCARDS.get(piece[2]) or re.escape(piece[3])
-
-    patterns = [re.compile(_SIGN_PIECE.sub(expand, sign)) for sign in signs]
-    return lambda text: any(
-        all(map(is_ip, found.groups())) for pattern in patterns for found in pattern.finditer(text)
-    )
+from spamtune.engine.unknown import Unknown
 
 
 def _route(message: Message) -> bytes:
@@ -38,91 +24,103 @@ def _single_spaced(text: bytes) -> bytes:
 
 
 def _claims(message: Message, domain: bytes) -> bool:
-    before, found, after = header(message, "From:addr").lower().rpartition(domain)
-    return bool(found) and not after and not re.match(rb"\w", before[-1:])
+    return ends_with_word(header(message, "From:addr").lower(), domain)
 
 
-_EZMLM = _signs(rb"{(?m:^)}contact {(?=\S+@[^\s;])}{\S++(?<=;)} run by ezmlm{(?m:$)}")
-_EZMLM_LIST = _signs(rb"{(?m:^)}mailing list +@{\S}")
-_QMAIL = re.compile(rb"qmail \d+ invoked (?:from network|by .{3,20})\); \d+ .{3} \d")
-_MSN_GROUPS = _signs(b"from groups.msn.com (+.msn.com ")
-
-
-def _route_was_removed(message: Message) -> bool:
-    received = header(message, "Received")
-    if not received or _MSN_GROUPS(received):
-        return True
-    return (
-        _EZMLM(header(message, "Mailing-List"))
-        and _EZMLM_LIST(header(message, "Delivered-To"))
-        and _QMAIL.search(received) is not None
-    )
+def _must_show_route(message: Message, domain: bytes) -> bool:
+    return _claims(message, domain) and not message.derived(was_removed)
 
 
 @simple("HeaderEval")
 def gated_through_received_hdr_remover(message: Message) -> bool:
-    """A list server that drops the earlier Received lines hides the evidence."""
-    return message.derived(_route_was_removed)
+    return message.derived(was_removed)
 
 
-_AOL_RELAY = re.compile(rb" rly-[a-z]{2}\d\d\.")
-_REAL_AOL = _signs(b"/AOL-#.#.#)", b"ESMTP id {RELAY|MAILRELAY|MAILIN}")
+_AOL_QUEUES = (b"MAILIN", b"MAILRELAY", b"RELAY")
 
 
 @simple("HeaderEval")
 def check_for_fake_aol_relay_in_rcvd(message: Message) -> bool:
+    """A host is named like AOL's relays, `rly-ab01`, without their queue ids or their version."""
     route = message.derived(_route)
-    return bool(_AOL_RELAY.search(route.lower())) and not _REAL_AOL(route)
-
-
-_MSN_SERVER = re.compile(rb"from mail pickup service by (p\d\d\.groups\.msn\.com)\b")
+    names = route.lower().split(b" rly-")[1:]
+    if not any(name[:2].isalpha() and name[2:4].isdigit() and name[4:5] == b"." for name in names):
+        return False
+    versions = (piece.partition(b")")[0] for piece in route.split(b"/AOL-")[1:])
+    return not (
+        any(queue.startswith(_AOL_QUEUES) for queue, _ in clauses(route, b"ESMTP id"))
+        or any(len(digit_counts(version, b".")) == 3 for version in versions)
+    )
 
 
 @simple("HeaderEval")
 def check_for_msn_groups_headers(message: Message) -> bool:
-    server = _MSN_SERVER.search(header(message, "Received"))
-    group = server and re.search(rb"(?i)<([^\s<]+)@groups\.msn\.com>", header(message, "To"))
-    if not server or not group:
-        return False
-    name, own_id = group[1], header(message, "Message-Id")
-    if name == b"notifications":
-        return bool(re.match(rb"<\S+@%s>" % re.escape(server[1]), own_id))
-    bounces = name + b"-bounce@groups.msn.com" in header(message, "EnvelopeFrom:addr")
-    return bounces and bool(re.match(rb"<%s-\S+@groups\.msn\.com>" % re.escape(name), own_id))
+    """The service has closed, so its rare messages are left to SpamAssassin."""
+    is_to_group = b"@groups.msn.com>" in header(message, "To").lower()
+    if is_to_group and b".groups.msn.com" in header(message, "Received"):
+        raise Unknown("the message may come from MSN Groups")
+    return False
 
 
-_HOTMAIL_WEB = _signs(
-    rb"from {\S*\.|}hotmail{.}com (+.hotmail{\.msn|}.com{[ )]}",
-    rb"from *.hotmail{.}com ([IP]{[ ):]}",
-    rb"from + by +.hotmail{\.msn|}.com with HTTP;",
-    b"from [66.218.+] by +.yahoo.com",
-)
-_OUTLOOK = _signs(
-    b"from *.outbound.protection.outlook.com (+.outbound.protection.outlook.com{[ )]}",
-    b"from *.{eur|nam}prd#.prod.outlook.com (IP)",
-)
-_GREETS_AS_HOTMAIL = _signs(
-    rb"{from|HELO} *hotmail.com{\b}", rb"{(?<!\S)(?>\S*?helo=)}*hotmail.com{\b}"
-)
+_HOTMAIL = (b"hotmail.com", b"hotmail.msn.com")
+_OUTLOOK_EXIT = b"outbound.protection.outlook.com"
+_OUTLOOK_REGIONS = (b".eurprd", b".namprd")
+_HOTMAIL_ORGANISATIONS = (b"hotmail.com", b"msonline-outlook")
+_HOTMAIL_PICKUP = b"mail pickup service by hotmail.com with Microsoft SMTPSVC;"
+_YAHOO_GROUPS_NETWORK = b"[66.218."
+
+
+def _first_noted(origin: Clause) -> bytes:
+    """The first word in the round brackets after the client's name."""
+    return between(origin.rest.partition(b" ")[0], b"(", b"").partition(b")")[0]
+
+
+def _is_hotmail_web(origin: Clause) -> bool:
+    """A hop that may bring a message written in a browser at Hotmail."""
+    if origin.rest.startswith(b"by "):
+        receiver, _, manner = origin.rest.removeprefix(b"by ").partition(b" ")
+        if between(origin.word, _YAHOO_GROUPS_NETWORK, b"]") and b".yahoo.com" in receiver[1:]:
+            return True
+        return is_below(receiver, *_HOTMAIL) and manner.startswith(b"with HTTP;")
+    noted, is_server = _first_noted(origin), origin.word.endswith(b".hotmail.com")
+    if is_below(noted, *_HOTMAIL):
+        return is_server or origin.word == b"hotmail.com"
+    address, closed, port = between(noted, b"[", b"").partition(b"]")
+    return is_server and bool(closed) and port[:1] in b":" and is_ip(address)
+
+
+def _is_outlook(origin: Clause) -> bool:
+    noted = _first_noted(origin)
+    if origin.word.endswith(b"." + _OUTLOOK_EXIT):
+        return is_below(noted, _OUTLOOK_EXIT)
+    cluster = between(origin.word, b"", b".prod.outlook.com")
+    is_inside = cluster[-1:].isdigit() and cluster.rstrip(b"0123456789").endswith(_OUTLOOK_REGIONS)
+    return is_inside and origin.rest.startswith(b"(%s)" % noted) and is_ip(noted)
 
 
 def _is_excused_from_hotmail(message: Message) -> bool:
     route, organisation = message.derived(_route), header(message, "X-OriginatorOrg")
-    return (
-        b"from mail pickup service by hotmail.com with Microsoft SMTPSVC;" in route
-        or check_for_msn_groups_headers(message) != 0
-        or message.derived(_route_was_removed)
-        or (_HOTMAIL_WEB(route) and first_ip(header(message, "X-Originating-IP")) is not None)
-        or (
-            _OUTLOOK(route)
-            and (b"hotmail.com" in organisation or b"msonline-outlook" in organisation)
-        )
-    )
+    if message.derived(was_removed) or b"from " + _HOTMAIL_PICKUP in route:
+        return True
+    origins = clauses(route, b"from")
+    is_hotmail_tenant = any(name in organisation for name in _HOTMAIL_ORGANISATIONS)
+    if is_hotmail_tenant and any(map(_is_outlook, origins)):
+        return True
+    if any(map(_is_hotmail_web, origins)) and first_ip(header(message, "X-Originating-IP")):
+        return True
+    return bool(check_for_msn_groups_headers(message))
+
+
+_HOTMAIL_NAME = re.compile(rb"hotmail\.com(?!\w)")
 
 
 def _greets_as_hotmail(message: Message) -> bool:
     route = message.derived(_route)
-    return b"hotmail.com" in route and _GREETS_AS_HOTMAIL(route)
+    if b"hotmail.com" not in route:
+        return False
+    greetings = [word for keyword in (b"from", b"HELO") for word, _ in clauses(route, keyword)]
+    greetings += [word.partition(b"helo=")[2] for word in route.split()]
+    return any(map(_HOTMAIL_NAME.search, greetings))
 
 
 @simple("HeaderEval")
@@ -137,46 +135,78 @@ def check_for_no_hotmail_received_headers(message: Message) -> bool:
     )
 
 
-_EUDORAMAIL = _signs(b"by *whowhere{.}com;")
-
-
 @simple("HeaderEval")
 def check_for_forged_eudoramail_received_headers(message: Message) -> bool:
-    if not _claims(message, b"eudoramail.com") or message.derived(_route_was_removed):
+    if not _must_show_route(message, b"eudoramail.com"):
         return False
-    return not (_EUDORAMAIL(message.derived(_route)) and first_ip(header(message, "X-Sender-Ip")))
+    passed = any(b"whowhere.com;" in host for host, _ in clauses(message.derived(_route), b"by"))
+    return not (passed and first_ip(header(message, "X-Sender-Ip")))
 
 
-_YAHOO = _signs(
-    rb"by web{(?>\S+?\.mail)}*.yahoo.com via HTTP",
-    rb"by sonic{(?>\S+?\.consmr\.mail)}*.yahoo.com with HTTP",
-    b"by smtp+.yahoo.com with SMTP",
-    b"from [IP] by +.{groups|scd|dcn}.yahoo.com with NNFMP",
-    rb"by {\w+}.{\w+}.yahoo.com (#.#.#/#.#.#){ with ESMTP|} id {\w}",
-)
-_YAHOO_BULK = _signs(rb"{\b}mailer#.bulk.scd.yahoo.com{\b}")
+# How Yahoo's servers take mail in, and their names without `.yahoo.com`.
+_YAHOO_ENTRANCES = {
+    b"via HTTP": b"web?*.mail*",
+    b"with HTTP": b"sonic?*.consmr.mail*",
+    b"with SMTP": b"smtp?*",
+}
+_YAHOO_LIST_DOMAINS = (b"dcn.yahoo.com", b"groups.yahoo.com", b"scd.yahoo.com")
+
+
+def _is_yahoo_entrance(receiver: Clause) -> bool:
+    if not (name := between(receiver.word, b"", b".yahoo.com")):
+        return False
+    for manner, names in _YAHOO_ENTRANCES.items():
+        if receiver.rest.startswith(manner):
+            return fnmatchcase(name, names)
+    # Otherwise Sendmail, with its two version numbers, on a host such as `e1.member`.
+    note, _, rest = receiver.rest.partition(b" ")
+    versions = [len(digit_counts(part, b".")) for part in between(note, b"(", b")").split(b"/")]
+    labels = [label.replace(b"_", b"0").isalnum() for label in name.split(b".")]
+    has_id = rest.removeprefix(b"with ESMTP ").startswith(b"id ")
+    return versions == [3, 3] and labels == [True, True] and has_id
+
+
+def _is_yahoo_list(origin: Clause) -> bool:
+    receiver, _, manner = between(origin.rest, b"by ", b"").partition(b" ")
+    return (
+        manner.startswith(b"with NNFMP")
+        and is_below(receiver, *_YAHOO_LIST_DOMAINS)
+        and is_ip(between(origin.word, b"[", b"]"))
+    )
+
+
+def _names_yahoo_bulk_server(route: bytes) -> bool:
+    first_labels = (re.split(rb"\W", text)[-1] for text in route.split(b".bulk.scd.yahoo.com")[:-1])
+    return any(between(label, b"mailer", b"").isdigit() for label in first_labels)
 
 
 @simple("HeaderEval")
 def check_for_forged_yahoo_received_headers(message: Message) -> bool:
-    if not _claims(message, b"yahoo.com") or message.derived(_route_was_removed):
+    if not _must_show_route(message, b"yahoo.com"):
         return False
     relays = message.derived(Headers).relays
-    if any(r.rdns[1:].endswith(b".yahoo.com") for r in relays.trusted + relays.untrusted[:1]):
+    if any(is_below(relay.rdns, b"yahoo.com") for relay in relays.trusted + relays.untrusted[:1]):
         return False
     resent = header(message, "Resent-From") and header(message, "Resent-To")
     route = _single_spaced(
         (resent and header(message, "X-Received")) or header(message, "Received")
     )
     is_bulk = header(message, "From:addr").lower().endswith(b"@reply.yahoo.com")
-    return not (_YAHOO(route) or (is_bulk and _YAHOO_BULK(route)))
+    return not (
+        any(map(_is_yahoo_entrance, clauses(route, b"by")))
+        or any(map(_is_yahoo_list, clauses(route, b"from")))
+        or (is_bulk and _names_yahoo_bulk_server(route))
+    )
 
 
-_JUNO_NAME = re.compile(rb"\b(?:juno|untd)\.com")
+_JUNO = (b"juno.com", b"untd.com")
+_JUNO_NAME = re.compile(b"|".join(rb"\b" + re.escape(domain) for domain in _JUNO))
 _ENCLOSED_ADDRESS = re.compile(rb"[\[(](%s)[\])]" % IP_LIKE)
 
 
 def _came_from_juno(line: bytes) -> bool:
+    if any(b" cookie.%s " % domain in line for domain in _JUNO):
+        return True
     clause = line.partition(b"from")[2].rpartition(b"by")[0]
     name = _JUNO_NAME.search(clause)
     return name is not None and any(map(is_ip, _ENCLOSED_ADDRESS.findall(clause, name.end())))
@@ -184,19 +214,20 @@ def _came_from_juno(line: bytes) -> bool:
 
 @simple("HeaderEval")
 def check_for_forged_juno_received_headers(message: Message) -> bool:
-    if not _claims(message, b"juno.com") or message.derived(_route_was_removed):
-        return False
-    if not header(message, "X-Originating-IP") or b"Juno " not in header(message, "X-Mailer"):
-        return True
-    return not any(
-        _came_from_juno(line) or b" cookie.juno.com " in line or b" cookie.untd.com " in line
-        for line in message.header(b"received")
+    return _must_show_route(message, b"juno.com") and not (
+        header(message, "X-Originating-IP")
+        and b"Juno " in header(message, "X-Mailer")
+        and any(map(_came_from_juno, message.header(b"received")))
     )
 
 
-_GMAIL_INSIDE = _signs(rb"by {10\.|2002:a\d\d:\w++:}+ with SMTP id {\S}")
-_GMAIL_SUBMITTED = _signs(rb"by smtp.googlemail.com with ESMTPSA id {\S}")
 _GMAIL_TOKEN_BYTES = 60
+# A field, and the names and protocol of the servers that Gmail records there.
+_GMAIL_ENTRANCES = (
+    ("X-Received", b"10.?*", b"SMTP"),
+    ("X-Received", b"2002:a[0-9][0-9]:?*:?*", b"SMTP"),  # the same network, as 6to4
+    ("Received", b"smtp.googlemail.com", b"ESMTPSA"),
+)
 
 
 @simple("HeaderEval")
@@ -204,23 +235,29 @@ def check_for_forged_gmail_received_headers(message: Message) -> bool:
     if not _claims(message, b"gmail.com"):
         return False
     tokens = (header(message, name) for name in ("X-Gm-Message-State", "X-Google-Smtp-Source"))
-    return not (
-        min(map(len, tokens)) >= _GMAIL_TOKEN_BYTES
-        or _GMAIL_INSIDE(header(message, "X-Received"))
-        or _GMAIL_SUBMITTED(header(message, "Received"))
+    return min(map(len, tokens)) < _GMAIL_TOKEN_BYTES and not any(
+        between(rest, b"with %s id " % protocol, b"")[:1].strip() and fnmatchcase(host, names)
+        for field, names, protocol in _GMAIL_ENTRANCES
+        for host, rest in clauses(header(message, field), b"by")
     )
 
 
-_LIST_LEAVER = re.compile(rb"(?i)<mailto:(?:leave-[^\s<]+|[^\s<]+-unsubscribe)@[^\s<]+>$")
+_ID_REPLACERS = (b"iPlanet Messaging Server", b"/CWT/DCE)")
+
+
+def _ends_with_leaving_address(field: bytes) -> bool:
+    last_word = field.lower().removesuffix(b"\n").rpartition(b" ")[2]
+    links = between(last_word, b"", b">").split(b"<mailto:")[1:]
+    users = (link[:-1].rpartition(b"@")[0] for link in links)
+    return any(between(u, b"leave-", b"") or between(u, b"", b"-unsubscribe") for u in users)
 
 
 @simple("HeaderEval")
 def check_messageid_not_usable(message: Message) -> bool:
-    """Some servers replace the Message-ID."""
+    """Some list servers and gateways replace the Message-ID."""
     received = header(message, "Received")
     return (
-        _LIST_LEAVER.search(header(message, "List-Unsubscribe")) is not None
-        or message.derived(_route_was_removed)
-        or b"/CWT/DCE)" in received
-        or b"iPlanet Messaging Server" in received
+        message.derived(was_removed)
+        or any(software in received for software in _ID_REPLACERS)
+        or _ends_with_leaving_address(header(message, "List-Unsubscribe"))
     )

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from spamtune.engine.headers.authentication import authentication
 from spamtune.engine.headers.ips import is_ip, without_tag
+from spamtune.engine.headers.local import is_local
 from spamtune.engine.headers.origins import fit, read_origin, shape
 from spamtune.engine.headers.servers import exim_greeting, read_by_software
 from spamtune.engine.headers.trace import Client, NoRelay, Trace
+from spamtune.engine.headers.words import between, digit_counts
 from spamtune.engine.unknown import Unknown
 
 
@@ -42,17 +44,20 @@ class Scanned:
 
 _UNSAFE = b" \0#[]()<>|"
 _DEFUSE = bytes.maketrans(_UNSAFE, b"!" * len(_UNSAFE))
-_GREETING = rb"([-\w.^+&:=?!@%*$\\/]+)"
+_GREETING = rb"([^\0- \x7f-\xff%s]+)" % re.escape(b"\"'`()<>[]{}#,;|~")  # up to punctuation
 _GREETINGS = (
     re.compile(rb"helo=(?<!\whelo=)" + _GREETING),
     re.compile(rb"(?:HELO|EHLO) (?<!\w.....)" + _GREETING),
 )
-_QUEUE_ID = re.compile(rb" id <?([^ <>;]{3,})")
-_SENDER = re.compile(rb"(?:envelope-(?:from|sender)[ =]|return-path:? )([^ ]*\w)")
-_ONLY_NAMES = re.compile(rb"(?i:from (?!\[[\d.]+\] )[^ ]+ by [^ ;]+ ?;)")
+_ID_ENDS = bytes.maketrans(b"<>;", b"   ")
+_SHORTEST_ID = 3
+_SENDER_LABELS = (
+    *(b"envelope-" + role + gap for role in (b"from", b"sender") for gap in (b" ", b"=")),
+    *(b"return-path ", b"return-path: "),
+)
+_SENDER = re.compile(rb"(?:%s)([^ ]*\w)" % b"|".join(_SENDER_LABELS))
 _LITERAL = shape(rb"\[IP\]")
 _STANDARD = shape(rb"\([^ ]++ \[IP\]\)")
-_MAPPED = re.compile(rb"0*:0*:(?:0*:)*(?i:ffff):(?=[\d.]+\.\d+\Z)")
 
 
 def read_received(field: bytes) -> Relay | Scanned | NoRelay:
@@ -62,7 +67,7 @@ def read_received(field: bytes) -> Relay | Scanned | NoRelay:
         field = field.rstrip(b"; ")
     if not field[:6].lower().removeprefix(b"(").startswith(b"from "):
         return NoRelay.LOCAL
-    if _ONLY_NAMES.match(field) or (b"local for" in field and _is_local_delivery(field)):
+    if _has_only_names(field) or b" with local for " in field + b" ":
         return NoRelay.LOCAL
     trace = Trace(field)
     if _is_ambiguous(trace):
@@ -81,8 +86,14 @@ def _is_ambiguous(trace: Trace) -> bool:
     return not (standard or (b"@" in trace.origin and not trace.notes))
 
 
-def _is_local_delivery(field: bytes) -> bool:
-    return re.search(rb"\bwith local for\b", field) is not None
+def _has_only_names(field: bytes) -> bool:
+    """`from NAME by HOST;`, where NAME is no address in square brackets."""
+    words = field.split(b" ", 4)
+    if len(words) < 4 or words[2].lower() != b"by" or words[0].lower() != b"from":
+        return False
+    is_literal = between(words[1], b"[", b"]").replace(b".", b"0").isdigit()
+    host, ended, _ = b" ".join(words[3:]).partition(b";")
+    return bool(ended) and len(host.split()) == 1 and not is_literal
 
 
 def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
@@ -136,48 +147,15 @@ def _first_literal(trace: Trace) -> Client | NoRelay:
     return NoRelay.UNREADABLE
 
 
-_QMAIL_SCANNER = re.compile(rb"\(.{0,100}\) with qmail-scanner")
-_HERE = rb"(?i:localhost(?:\.localdomain)?|127\.0\.0\.1|(?:IPv6:)?(?:::1|::ffff:127\.0\.0\.1))"
-# Hand-overs within one machine or one provider: what follows the first word, whatever comes next.
-_LOCAL_NOTES = re.compile(
-    rb"\((?:[^ ]+@)?HERE\) |\([^ ][^ @]*+@[^ ]++ \[HERE\]\) ".replace(b"HERE", _HERE)
-    + rb"|(?:\(unverified\)|(?:with|via|for) [^ ]+) \Z"
-)
-# The same for one kind of software each: (from clause, what follows the receiving host).
-_LOCAL_SOFTWARE = tuple(
-    (re.compile(origin.replace(b"HERE", _HERE)), re.compile(rest))
-    for origin, rest in (
-        (rb"[^ ]+", rb"with|via|for|\("),
-        (rb"[^ ][^ @]*+@[^ ]++", rb"."),
-        (rb"[^ ]+ [^ ]+", rb"with local-e?smtp "),
-        (rb"[^.]+", rb"with Novell_GroupWise"),
-        (rb"HERE \((?:[^ ]+@)?HERE[)[].*", rb""),
-        (rb"localhost \(localhost \[\[UNIX: localhost\]\]\)", rb""),
-        (rb"Unknown/Local \(.*", rb""),
-        (rb"127\.0\.0\.1 \(AVG SMTP [^ ]+ \[[^ ]+\]\).*", rb""),
-        (rb"\(\[HERE\]\) with MailEnable .*", rb""),
-        (rb"\(AUTH: [^ ]+\)", rb"with "),
-        (rb"[^ ]+ \([^ ]+\)", rb"\(Content Technologies "),
-        (rb"[^ ]+ \(\[unix socket\]\)", rb"\(Cyrus v\d*\.\d*\.\d*\) with LMTPA"),
-        (rb"[^ ]+ \(unknown\)", rb"\(SG\) with \w"),
-        (rb"[^ ]+ \([^ ]+ \[local\]\)", rb"\(OpenSMTPD\) with \w"),
-        (rb"facebook\.com \([^)]+\)", rb"with Thrift id [^ ]+\Z"),
-        (rb"[^ ]+ named [^ ]+", rb"with HTTPREST\Z"),
-    )
-)
+_MAX_SCANNER_NOTE = 100
 
 
 def _local_handover(trace: Trace) -> Scanned | NoRelay | None:
-    origin, rest = trace.origin, trace.rest
-    if not trace.notes and b"@" not in origin[1:-1] and _QMAIL_SCANNER.match(rest):
+    note, is_scanner, _ = between(trace.rest, b"(", b"").partition(b") with qmail-scanner")
+    is_from_host = not trace.notes and b"@" not in trace.name[1:-1]
+    if is_scanner and is_from_host and len(note) <= _MAX_SCANNER_NOTE:
         return Scanned(_sender(trace.line))
-    if not trace.by and re.fullmatch(rb"id [^ ]+", trace.notes):
-        return NoRelay.LOCAL
-    if b"(LSMTP for" in trace.line or _LOCAL_NOTES.match(trace.notes + b" " * bool(trace.by)):
-        return NoRelay.LOCAL
-    if any(after.match(rest) and before.fullmatch(origin) for before, after in _LOCAL_SOFTWARE):
-        return NoRelay.LOCAL
-    return None
+    return NoRelay.LOCAL if is_local(trace) else None
 
 
 def _relay(trace: Trace, client: Client) -> Relay:
@@ -185,8 +163,6 @@ def _relay(trace: Trace, client: Client) -> Relay:
     rdns = (client.rdns or b"").rstrip(b".")
     if rdns.startswith(b"[") or rdns.lower() == b"unknown":
         rdns = b""
-    if client.id is None:
-        client.id = found[1] if (found := _QUEUE_ID.search(line)) else b""
     return Relay(
         ip=canonical(client.ip),
         rdns=rdns.translate(_DEFUSE),
@@ -194,7 +170,7 @@ def _relay(trace: Trace, client: Client) -> Relay:
         by=(client.by or trace.by).removesuffix(b";").translate(_DEFUSE),
         ident=client.ident.translate(_DEFUSE),
         envfrom=_sender(line) if trace.keyword == b"from" else None,
-        id=client.id,
+        id=_queue_id(line) if client.id is None else client.id,
         auth=authentication(trace),
         lacks_reverse_name=client.looked_up and not rdns,
     )
@@ -205,7 +181,17 @@ def canonical(ip: bytes) -> bytes:
     if b":" not in ip:
         return ip
     ip = without_tag(ip)
-    return ip[found.end() :] if (found := _MAPPED.match(ip)) else ip
+    zeros, _, inner = ip.lower().rpartition(b":ffff:")
+    is_mapped = b":" in zeros and not zeros.strip(b"0:") and len(digit_counts(inner, b".")) == 4
+    return inner if is_mapped else ip
+
+
+def _queue_id(line: bytes) -> bytes:
+    for piece in line.split(b" id ")[1:]:
+        word = piece.removeprefix(b"<").translate(_ID_ENDS).partition(b" ")[0]
+        if len(word) >= _SHORTEST_ID:
+            return word
+    return b""
 
 
 def _greeting(line: bytes) -> bytes:

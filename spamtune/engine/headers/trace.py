@@ -4,10 +4,22 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-_DATE = re.compile(
-    rb"[ ;](?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun), )?\d++ "
-    rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) \d++ \d++:\d++(?::\d++)? [^ ]++\Z"
-)
+from spamtune.engine.headers.words import MONTHS, WEEKDAYS, digit_counts
+
+_DAY_NAMES = tuple(gap + name + b", " for name in WEEKDAYS for gap in (b" ", b";"))
+
+
+def _without_date(field: bytes) -> bytes:
+    """Only a date that ends the line is dropped: `... +0000 (UTC)` stays."""
+    words = field.rsplit(b" ", 4)
+    if len(words) < 5 or words[1] not in MONTHS:
+        return field
+    up_to_day, _, year, clock, _ = words
+    lead = up_to_day.rstrip(b"0123456789")
+    has_day = lead != up_to_day and lead.endswith((b" ", b";"))
+    if not (has_day and year.isdigit() and len(digit_counts(clock, b":")) in (2, 3)):
+        return field
+    return (lead[: -len(b"Mon, ")] if lead.endswith(_DAY_NAMES) else lead).rstrip(b" ;")
 
 
 class NoRelay(Enum):
@@ -35,10 +47,7 @@ class Trace:
     __slots__ = ("by", "keyword", "line", "name", "notes", "origin", "rest")
 
     def __init__(self, field: bytes) -> None:
-        # Only a date that ends the line is dropped: `... +0000 (UTC)` stays, as part of REST.
-        if date := _DATE.search(field):
-            field = field[: date.start()].rstrip(b" ;")
-        self.line = field.replace(b")by ", b") by ", 1)
+        self.line = _without_date(field).replace(b")by ", b") by ", 1)
         self.keyword, _, clauses = self.line.partition(b" ")
         self.origin, _, receiver = clauses.partition(b" by ")
         self.name, _, self.notes = self.origin.partition(b" ")

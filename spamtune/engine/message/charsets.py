@@ -10,12 +10,19 @@ from functools import lru_cache
 from spamtune.engine.message.characters import Text, to_utf8
 from spamtune.engine.message.encodings import decode_as, decode_utf8, find_codec
 
-_ASCII_INSIDE = re.compile(
-    rb"(?:us-)?ascii|utf-?8|iso[ -]?8859(?:-\d\d?)?|windows-\d{4}|(?:koi8|euc)-[a-z]{1,2}|big5|gbk"
-    rb"|gb[ -]?18030(?:-20\d\d)?|ansi[_ ]?x3\.4-19(?:68|86)|iso646-us"
-)
-_WESTERN = re.compile(rb"iso-?8859-1|windows-1252|cp1252")
-_GB18030 = re.compile(rb"gb[ -]?18030(?:-20\d\d)?")
+_GAPS = (b"", b" ", b"-")
+_WESTERN = (b"cp1252", b"iso-8859-1", b"iso8859-1", b"windows-1252")
+_GB18030 = {
+    b"gb%s18030%s" % (gap, edition)
+    for gap in _GAPS
+    for edition in (b"", *(b"-%d" % year for year in range(2000, 2100)))
+}
+_ASCII_INSIDE = {
+    *b"ascii big5 gbk iso646-us us-ascii utf-8 utf8".split(),
+    *(b"ansi%sx3.4-%d" % (gap, year) for gap in (b"", b" ", b"_") for year in (1968, 1986)),
+    *(b"iso%s8859" % gap for gap in _GAPS),
+    *_GB18030,
+}
 _UTF16 = re.compile(rb"utf[ -]?16")
 _DIGIT_SUMS = bytes(sum(divmod(byte, 16)) for byte in range(256))
 
@@ -49,17 +56,29 @@ def _as_labelled(data: bytes, label: bytes, *, forgiving: bool) -> Text:
 
 
 def _by_label(data: bytes, label: bytes, *, forgiving: bool) -> Text | None:
-    if data.isascii() and _ASCII_INSIDE.fullmatch(label):
+    if data.isascii() and _extends_ascii(label):
         return data
     codec = _utf16_codec(data) if _UTF16.match(label) and not forgiving else _declared_codec(label)
     return decode_as(data, codec, forgiving=forgiving) if codec else None
 
 
+def _extends_ascii(label: bytes) -> bool:
+    if label in _ASCII_INSIDE:
+        return True
+    family, _, member = label.rpartition(b"-")
+    if family == b"windows":
+        return len(member) == 4 and member.isdigit()
+    if family in (b"euc", b"koi8"):
+        return len(member) <= 2 and member.isalpha()
+    is_iso = family in _ASCII_INSIDE and family.endswith(b"8859")
+    return is_iso and len(member) <= 2 and member.isdigit()
+
+
 @lru_cache(maxsize=256)
 def _declared_codec(label: bytes) -> str | None:
-    if _WESTERN.fullmatch(label):
+    if label in _WESTERN:
         return "cp1252"
-    return "gbk" if _GB18030.fullmatch(label) else find_codec(label)
+    return "gbk" if label in _GB18030 else find_codec(label)
 
 
 def _utf16_codec(data: bytes) -> str | None:

@@ -18,7 +18,11 @@ _LABEL = rb"(?!-)[a-z0-9%s-]{1,63}+(?<!-)"
 _HOST = re.compile(rb"(?:%s\.)*%s\.%s" % (_LABEL % b"_", _LABEL % b"", _LABEL % b""))
 _AUTHORITY = re.compile(rb"(?:[a-z]+:/{0,2})?([^/?#]*)")
 _PORT = re.compile(rb":\d*$")
-_NEEDLESS_ESCAPE = re.compile(rb"%(?:2[1-9a-f]|[3-6][0-9a-f]|7[0-9a-e])")
+_ESCAPE = re.compile(rb"%([\da-f]{2})")
+
+
+def _has_needless_escape(host: bytes) -> bool:
+    return any(ord("!") <= int(code, 16) <= ord("~") for code in _ESCAPE.findall(host))
 
 
 class Domains:
@@ -57,7 +61,7 @@ class Domains:
     def of_uri(self, uri: bytes) -> tuple[bytes, bytes] | None:
         """The registered domain and the host, if the URI has a valid one."""
         host = _host_of(uri.lower())
-        if not host or _NEEDLESS_ESCAPE.search(host):
+        if not host or (b"%" in host and _has_needless_escape(host)):
             return None
         host = to_ascii(host)
         if is_ip_address(host):

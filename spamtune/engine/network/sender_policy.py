@@ -19,7 +19,7 @@ MAX_DNS_TERMS = 20  # SpamAssassin allows twice what the standard does
 _RESULTS = ("pass", "neutral", "none", "fail", "softfail", "permerror", "temperror")
 _RESULT = b"(%s)" % "|".join(_RESULTS).encode()
 _RECEIVED_SPF = re.compile(rb"received-spf:\s*+%s\b(?:.*\bidentity=(\w+))?" % _RESULT)
-_REPORTED_SPF = re.compile(rb"(?:arc-)?authentication-results:.*;\s*+spf\s*+=\s*+([^;]*)")
+_REPORTS = (b"authentication-results:", b"arc-authentication-results:")
 _REPORTED_RESULT = re.compile(
     rb"(?:hard(?=fail))?%s(?:.*?\bsmtp\.([^\s=]{1,40}+)\s*+=.)?" % _RESULT
 )
@@ -59,6 +59,13 @@ class _Query(spf.query):  # type: ignore[misc]
         """No rule reads it, so it is not fetched."""
 
 
+def _spf_clause(line: bytes) -> bytes | None:
+    """What follows the last `spf=` among the methods of a report (RFC 8601)."""
+    methods = line.split(b";")[:0:-1] if line.startswith(_REPORTS) else []
+    pairs = (method.partition(b"=") for method in methods)
+    return next((result.lstrip() for name, _, result in pairs if name.strip() == b"spf"), None)
+
+
 def _reported(inquiry: Inquiry) -> dict[str, str]:
     """Results that the site's own relays wrote into the header, by identity."""
     settings, results = inquiry.site.settings, {}
@@ -66,8 +73,8 @@ def _reported(inquiry: Inquiry) -> dict[str, str]:
         lines = [line.lower() for line in inquiry.headers.values("ALL-INTERNAL")]
         # Going up, the first one found counts.
         for line in lines[:: -1 if settings.flag("use_newest_received_spf_header", False) else 1]:
-            clause = _REPORTED_SPF.match(line)
-            found = _REPORTED_RESULT.match(clause[1]) if clause else _RECEIVED_SPF.match(line)
+            clause = _spf_clause(line)
+            found = _REPORTED_RESULT.match(clause) if clause else _RECEIVED_SPF.match(line)
             if found and found[2] in _IDENTITIES:
                 results[_IDENTITIES[found[2]]] = found[1].decode()
     return results

@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from spamtune.engine.evals.dates import parse_date
-from tests.support.differential import ask
-from tests.support.eval_cases import assert_each_hits_and_misses, mail, relay
+from tests.support.differential import ask, native_hits
+from tests.support.eval_cases import assert_each_hits_and_misses, mail, relay, rules_for
 
 pytestmark = pytest.mark.needs("spamassassin")
 
@@ -130,9 +130,6 @@ ROUTES = [
     relay("198.51.100.7"),
     EZMLM,
     relay("198.51.100.7", "a.msn.com", "groups.msn.com"),
-    f"{MSN}\nTo: <notifications@groups.msn.com>\nMessage-ID: <1@p23.groups.msn.com>",
-    f"Return-Path: <c-bounce@groups.msn.com>\n{MSN}\nTo: <c@groups.msn.com>\n"
-    "Message-ID: <c-1@groups.msn.com>",
     relay("198.51.100.7", helo="hotmail.com"),
     relay("198.51.100.7", "f1.law7.hotmail.com", "hotmail.com"),
     "Received: from a.example ([198.51.100.7] helo=mx.hotmail.com) by mx.example",
@@ -174,7 +171,14 @@ def test_forged_providers():
     calls = [f"check_for_forged_{name}_received_headers()" for name in names]
     calls += ["check_for_no_hotmail_received_headers()", "check_for_fake_aol_relay_in_rcvd()"]
     calls += ["gated_through_received_hdr_remover()", "check_messageid_not_usable()"]
-    assert_each_hits_and_misses([*calls, "check_for_msn_groups_headers()"], messages)
+    assert_each_hits_and_misses(calls, messages, never=["check_for_msn_groups_headers()"])
+
+
+def test_mail_from_msn_groups_is_unknown_only_where_it_matters():
+    calls = ["check_for_msn_groups_headers()", "check_for_no_hotmail_received_headers()"]
+    authors = ["From: ann@hotmail.com", "From: ann@example.com"]
+    messages = [mail(MSN, "To: <club@groups.msn.com>", author) for author in authors]
+    assert native_hits(rules_for(calls), messages) == [{"R0": None, "R1": None}, {"R0": None}]
 
 
 def test_relays():

@@ -16,7 +16,7 @@ body ANY /./
 bayes_stopword_en (?:the|and|it's|http)
 util_rb_tld us xn--p1ai ελ
 util_rb_3tld town.example.org
-redirector_pattern m'^https?:/*(?:\w+\.)?google\.com/url\?q=(.*?)(?:$|[&\#])'i
+redirector_pattern m'//www\.google\.com/url\?q=([^&\#]*)'i
 redirector_pattern /\/redirect\.php\?goto=(.*)/
 """
 HTML = "Content-Type: text/html; charset=utf-8\n\n"

@@ -59,7 +59,7 @@ html_range('max_size', '5', '6')
 html_range('ratio', '-1', '0.5')
 html_text_match('anchor', '<img>')
 html_text_match('anchor', '^\xe9.$')
-html_text_match('comment', '<!(?!-).{0,6}>')
+html_text_match('comment', '^<![^-]{0,8}>')
 html_text_match('script', 'alert')
 html_text_match('title', '.{12}')
 html_text_not_match('title', 'e')
@@ -99,7 +99,7 @@ check_uri_truncated()
     for name, definition in {
         "RAW": r"raw =~ /%2e/i",
         "TYPES": r"type =~ /^a$/ type =~ /^parsed$/",
-        "SHOWN": r"text =~ /\bhttps:/ cleaned !~ /^https:/",
+        "SHOWN": r"cleaned !~ /^https/ text =~ /https:/",
         "DOMAIN": r"domain =~ /^example\.com$/ host !~ /^www/",
         "HOST": r"host =~ m,^a\., type !~ /^a$/",
         "WIDE": r"text =~ /^\x{20ac}$/",

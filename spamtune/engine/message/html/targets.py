@@ -9,7 +9,6 @@ MAX_BASE_BYTES = 512  # it is copied into every link
 _PARTS = re.compile(rb"([^:/?#]+:)?(//[^/?#]*)?([^?#]*)(\?[^#]*)?(#.*)?")
 _OPAQUE = re.compile(rb"(?:cid|data|mailto|file|tel):", re.I)
 _USABLE_BASE = re.compile(rb"(?:https?|ftp):", re.I)
-_DIRECTORY = re.compile(rb"[a-z]+:/{0,2}[^/]++/(?:.*[/.])?(?=[^/.]++\.[^/.]{2,4}$)", re.I)
 _LEADING_DOTS = re.compile(rb"\A\.\.?/")
 _GUESSED_SCHEMES = [
     (re.compile(rb"//www\d*\.", re.I), b"http:"),
@@ -23,8 +22,16 @@ def as_base(uri: bytes) -> bytes | None:
         return None
     if len(uri) > MAX_BASE_BYTES:
         raise Unknown("the message's HTML has a very long base address")
-    directory = _DIRECTORY.match(uri)
-    return (directory[0] if directory else uri).removesuffix(b"/") + b"/"
+    return _without_file_name(uri).removesuffix(b"/") + b"/"
+
+
+def _without_file_name(uri: bytes) -> bytes:
+    """Of a last segment with a short extension, drop that and the piece before it."""
+    site, _, path = uri.partition(b":")[2].removeprefix(b"/").removeprefix(b"/").partition(b"/")
+    pieces = path.removesuffix(b"\n").rpartition(b"/")[2].split(b".")
+    if not site or len(pieces) < 2 or not pieces[-2] or not 2 <= len(pieces[-1]) <= 4:
+        return uri
+    return uri[: uri.rindex(b".") - len(pieces[-2])]
 
 
 def resolve(base: bytes, uri: bytes) -> bytes:

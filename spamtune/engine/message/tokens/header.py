@@ -1,5 +1,6 @@
 """Header fields made ready for tokenizing: noise dropped, identifiers and addresses cut up."""
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -7,7 +8,9 @@ from functools import lru_cache
 
 from spamtune.engine.headers import Headers
 from spamtune.engine.headers.addresses import mailboxes
+from spamtune.engine.headers.words import OUTLOOK_ID, hex_outline
 from spamtune.engine.message import Message
+from spamtune.engine.message.tokens.dates import without_dates
 from spamtune.engine.message.tokens.words import address_tokens
 from spamtune.engine.settings import Settings
 from spamtune.engine.unknown import Unknown
@@ -64,26 +67,21 @@ _RELAY_LISTS = [
 _PLUGINS_WITH_TOKENS = frozenset({"RelayCountry", "TextCat"})
 _RELAY_KEY = re.compile(rb" [a-z]+=")
 _ADDRESS_FIELDS = b"return-path from to cc reply-to errors-to mail-followup-to sender".split()
-_PRESENCE_ONLY = re.compile(
-    rb"x-face|dkim-signature|domainkey-signature|x-(?:gnu-?pg|pgp|gpg)(?:-key)?-fingerprint"
-)
+_PRESENCE_ONLY = {
+    *(b"dkim-signature", b"domainkey-signature", b"x-face"),
+    *(
+        b"x-%s-%sfingerprint" % (program, key)
+        for program in (b"gnupg", b"gnu-pg", b"gpg", b"pgp")
+        for key in (b"", b"key-")
+    ),
+}
 
-_EXIM_ID = rb"[A-Za-z0-9]{7}-[A-Za-z0-9]{6}-0[A-Za-z0-9]"
-_OUTLOOK_ID = re.compile(rb"<(H{4})H{8}\$(H{4})H{4}\$(H{8})@(\S+)>".replace(b"H", b"[0-9a-f]"))
-_SERVER_ID = re.compile(
-    rb"<(?:%s|20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d\.[A-F\d]{10,12})@" % _EXIM_ID
-)
+_ID_START = re.compile(rb"<([^<@]++)@")
+_WHOLE_ID = re.compile(rb"<([\w$]++)@(\S+)>")
 _NOT_WORD = re.compile(rb"\W")
 
-_QUEUE_ID = re.compile(
-    rb"\swith\s(?:SMTP\sid\sg[\dA-Z]{10,12}|ESMTP\sid\s[\dA-F]{10,12})\s"
-    rb"|\bid\s(?:[A-Za-z0-9]{7,20}\b|%s)" % _EXIM_ID
-)
-_DATE = re.compile(
-    rb"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),\s)?[0-3\s]?\d\s"
-    rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\s(?:19|20)?\d\d\s"
-    rb"[0-2]\d(?::[0-5]\d){1,2}\s(?:\)|\s*+(?:\(|[+-]\d{4}|UT|[A-Z]{2,3}T))*"
-)
+_QUEUE_ID = re.compile(rb"\bid\s(?!id\s)(\w++)")
+_QUEUE_ID_BYTES = range(7, 21)
 _IP = re.compile(rb"\b(\d{1,3}\.\d{1,3}\.\d{1,3})\.\d{1,3}\b")
 _RECEIVED_FILLER = re.compile(rb"\b(?:with|from|for|E?SMTP)\b")
 
@@ -144,7 +142,7 @@ def _preparer(name: bytes) -> Callable[[bytes], bytes]:
         return _message_id
     if key in _ADDRESS_FIELDS:
         return _addresses
-    if _PRESENCE_ONLY.fullmatch(name.lower()):
+    if name.lower() in _PRESENCE_ONLY:
         return lambda value: b""
     by_spelling = {
         b"Received": _received,
@@ -155,8 +153,39 @@ def _preparer(name: bytes) -> Callable[[bytes], bytes]:
 
 
 def _message_id(value: bytes) -> bytes:
-    value = _OUTLOOK_ID.sub(rb" OEA\1 OEB\2 OEC\3 \4 ", value) if b"$" in value else value
-    return _NOT_WORD.sub(b" ", _SERVER_ID.sub(b"", value, count=1))
+    """What a server makes afresh for each message is dropped."""
+    value = _WHOLE_ID.sub(_outlook_words, value) if b"$" in value else value
+    for start in _ID_START.finditer(value):
+        if _is_exim_id(start[1]) or _is_timed_id(start[1]):
+            value = value[: start.start()] + value[start.end() :]
+            break
+    return _NOT_WORD.sub(b" ", value)
+
+
+def _outlook_words(own_id: re.Match[bytes]) -> bytes:
+    """Outlook's three numbers, of which the first two change too quickly after four digits."""
+    if hex_outline(own_id[1]) != OUTLOOK_ID:
+        return own_id[0]
+    first, second, third = own_id[1].split(b"$")
+    return b" OEA%s OEB%s OEC%s %s " % (first[:4], second[:4], third, own_id[2])
+
+
+def _is_exim_id(name: bytes) -> bool:
+    parts = name.split(b"-")
+    return [*map(len, parts)] == [7, 6, 2] and b"".join(parts).isalnum() and parts[2][:1] == b"0"
+
+
+def _is_timed_id(name: bytes) -> bool:
+    """Postfix's: the time to the second, a dot, and the queue id."""
+    time, _, queue_id = name.partition(b".")
+    if len(time) != 14 or not time.isdigit() or not time.startswith(b"20"):
+        return False
+    is_time = all(map(operator.le, time[4::2], b"13255"))  # the tens, from month to second
+    return is_time and 10 <= len(queue_id) <= 12 and not queue_id.strip(b"0123456789ABCDEF")
+
+
+def _blank_queue_id(found: re.Match[bytes]) -> bytes:
+    return b" " if len(found[1]) in _QUEUE_ID_BYTES and found[1].isalnum() else found[0]
 
 
 def _addresses(value: bytes) -> bytes:
@@ -169,7 +198,7 @@ def _addresses(value: bytes) -> bytes:
 
 def _received(value: bytes) -> bytes:
     """An address counts both whole and as its /24."""
-    value = _DATE.sub(b"", _QUEUE_ID.sub(b" ", value))
+    value = without_dates(_QUEUE_ID.sub(_blank_queue_id, value))
     return _RECEIVED_FILLER.sub(b" ", _IP.sub(lambda ip: b"%s ip*%s " % (ip[1], ip[0]), value))
 
 

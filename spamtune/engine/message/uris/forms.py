@@ -15,20 +15,14 @@ from spamtune.engine.unknown import Unknown
 MAX_REDIRECTS = 50
 MAX_BRACKETS = 50
 
-_RELATIVE = re.compile(rb".?\Z|[#?&]|/(?!/)", re.S)
-_MAIL = re.compile(rb"mailto:|[^:@]*+@", re.I)
-_MAIL_FORMS = [
-    (b"", re.compile(rb"([^@]++@[^?]++)\?")),
-    (b"", re.compile(rb"([^@]++@[^?&]++)&")),
-    (b"mailto:", re.compile(rb"(?=.*%20)(?:mailto:)?(?:%20)*([^@]++@[^?&%]+)")),
-    (b"mailto:", re.compile(rb"[^?&]*<([^@>]++@[^>]++)>")),
-]
 _WEB_SCHEME = re.compile(rb"(https?:)/{0,2}", re.I)
 _SCHEME = re.compile(rb"[\w-]+:")
 _QUERY_WITHOUT_PATH = re.compile(rb"https?://[^/?#]++(?=[?#])", re.I)
 _REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*(2\d|[3-7][0-9a-fA-F]));")
-_DOT_REFERENCE = re.compile(rb"&#(?:x2e|12290|x3002|65294|xff0e|65377|xff61);", re.I)
-_WEB = re.compile(rb"(https?://)([^@/?#]*+@)?([^/?#:]++)((?::(\d*))?.*)$", re.I)
+_WIDE_DOTS = (0x3002, 0xFF0E, 0xFF61)  # ideographic, full-width and half-width
+_DOT_CODES = [b"x2e", *(base % dot for dot in _WIDE_DOTS for base in (b"%d", b"x%x"))]
+_DOT_REFERENCE = re.compile(b"|".join(b"&#%s;" % code for code in _DOT_CODES), re.I)
+_PATH_START = re.compile(rb"[/?#]")
 _EMBEDDED = re.compile(rb"https?:/{0,2}[^&#]+", re.I)
 _USER = re.compile(rb"\A[^@]++@")
 _CONTROLS = bytes(range(33))
@@ -61,15 +55,15 @@ class Forms:
 
     def _extend(self, forms: list[bytes], uri: bytes, is_wide: bool) -> bytes | None:
         """Adds the forms of one URI, and returns the URI that it redirects to."""
-        if _RELATIVE.match(uri) or (is_wide and len(uri.decode()) == 1):
+        if _is_relative(uri) or (is_wide and len(uri.decode()) == 1):
             return None
-        if _MAIL.match(uri):
+        if uri[:7].lower() == b"mailto:" or b"@" in uri.partition(b":")[0]:
             forms += _mail_forms(uri)
             return None
         forms.append(_undisguised(uri, is_wide))
-        if not (web := _WEB.match(forms[-1])):
+        if not (web := _split_web(forms[-1])):
             return None
-        scheme, user, written_host, rest, port = web.groups(b"")
+        scheme, user, written_host, rest, port = web
         portless = _without_usual_port(scheme, port, rest, is_wide)
         if portless is not None:
             forms.append(scheme + written_host + portless)
@@ -107,7 +101,56 @@ class Forms:
 def _mail_forms(uri: bytes) -> list[bytes]:
     if uri.count(b"<") > MAX_BRACKETS:
         raise Unknown("the message has a mail link full of angle brackets")
-    return [prefix + match[1] for prefix, form in _MAIL_FORMS if (match := form.match(uri))]
+    user, _, rest = uri.partition(b"@")
+    forms = []
+    # Without the query, which a careless sender may start with an ampersand.
+    for mark, stops in ((b"?", b"?"), (b"&", b"?&")):
+        if user and (host := _up_to(rest, stops)) and rest.startswith(mark, len(host)):
+            forms.append(user + b"@" + host)
+    if b"%20" in uri and user and (host := _up_to(rest, b"?&%")):
+        forms.append(b"mailto:%s@%s" % (_bare_user(user), host))
+    return forms + [b"mailto:" + address for address in _enclosed_addresses(uri)[-1:]]
+
+
+def _up_to(text: bytes, stops: bytes) -> bytes:
+    return min((text.partition(bytes([stop]))[0] for stop in stops), key=len)
+
+
+def _bare_user(user: bytes) -> bytes:
+    """Without the scheme and any escaped spaces in front, as long as something is left."""
+    user = user.removeprefix(b"mailto:") or user
+    at = 0
+    while user.startswith(b"%20", at) and at + 3 < len(user):
+        at += 3
+    return user[at:]
+
+
+def _enclosed_addresses(uri: bytes) -> list[bytes]:
+    """The addresses in angle brackets that open before any query."""
+    openings = re.finditer(b"<", _up_to(uri, b"?&"))
+    pieces = (uri[opening.end() :].partition(b">") for opening in openings)
+    return [text for text, closed, _ in pieces if closed and all(text.partition(b"@"))]
+
+
+def _is_relative(uri: bytes) -> bool:
+    return len(uri) < 2 or (uri[0] in b"/?#&" and not uri.startswith(b"//"))
+
+
+def _split_web(uri: bytes) -> tuple[bytes, bytes, bytes, bytes, bytes] | None:
+    """The scheme, the user and `@`, the host, all that follows the host, and the port."""
+    scheme, slashes, address = uri.partition(b"://")
+    if scheme.lower() not in (b"http", b"https"):
+        return None
+    authority = address[: found.start()] if (found := _PATH_START.search(address)) else address
+    user, at, site = authority.partition(b"@")
+    if site[:1] in b":":  # no user, or no host after one
+        user, at, site = b"", b"", authority
+    host, _, port = site.partition(b":")
+    rest = address[len(user) + len(at) + len(host) :].removesuffix(b"\n")
+    if not host or b"\n" in rest:
+        return None
+    port = port[: len(port) - len(port.lstrip(b"0123456789"))]
+    return scheme + slashes, user + at, host, rest, port
 
 
 def _without_usual_port(scheme: bytes, port: bytes, rest: bytes, is_wide: bool) -> bytes | None:
@@ -155,6 +198,8 @@ def _dotted_address(host: bytes) -> bytes | None:
 def _decimal_octet(octet: bytes) -> bytes:
     if not octet.isdigit():
         return (b"%d" % min(int(octet, 16), 2**64 - 1)).lstrip(b"0")
-    if octal := re.fullmatch(rb"0+([1-3][0-7]{0,2}|[4-7][0-7]?)", octet):
-        return b"%d" % int(octal[1], 8)
-    return octet.lstrip(b"0")
+    digits = octet.lstrip(b"0")
+    is_octal = octet != digits and 0 < len(digits) <= 3 and max(digits) < ord("8")
+    if is_octal and (number := int(digits, 8)) <= 255:
+        return b"%d" % number
+    return digits

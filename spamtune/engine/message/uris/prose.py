@@ -14,20 +14,22 @@ _ADDRESS_END = _END + rb",('\x80-\xff"
 _TO_SPACES = bytes.maketrans(_ENDS, b" " * len(_ENDS))
 _CLUE = re.compile(rb"[.:@][^ ]++")
 _START = rb"""[<>"'`,{\[(| \t\r\f\v\x1b\xa0]"""  # not the newline: each line is searched on its own
+_SCHEMES = (b"ftp", b"http", b"https")
+_WEB_HOST = re.compile(rb"www\d{0,2}\.")
+_LINK_STARTS = [*(scheme + b"://" for scheme in _SCHEMES), rb"ftp\.", _WEB_HOST.pattern]
 _CANDIDATE = re.compile(
     rb"""(?:\b|(?<=\x1b\(.)|(?<=%(start)s))(?:
-        (?P<link>(?:(?:https?|ftp)://|(?:www\d{0,2}|ftp)\.)[^%(end)s]{1,2048}+)\Z
+        (?P<link>(?:%(link)s)[^%(end)s]{1,2048}+)\Z
       | (?P<address>mailto:[^%(stop)s]{1,2048}+|[^%(stop)s@]{1,251}+@[^%(stop)s]{1,251}+)
         (?![^%(stop)s])
       | (?<![^\s\x1b\xa0!-$&-,/:-@\[-^`{-~])(?P<host>[a-z\d][a-z\d._-]{0,251}\.(?P<tld>[a-z\d-]++))
         \.?(?::\d{1,5})?(?:/[^%(end)s]{1,2048}+)?\Z
     )"""
-    % {b"start": _START, b"end": _END, b"stop": _ADDRESS_END},
+    % {b"start": _START, b"end": _END, b"stop": _ADDRESS_END, b"link": b"|".join(_LINK_STARTS)},
     re.I | re.X,
 )
 _PUNCTUATION = b"-~!@#^&*()_+=:;'?,."
 _NOT_A_LINK = re.compile(rb"[cm]id:|\w+:/{0,2}\Z", re.I)
-_WEB_HOST = re.compile(rb"www\d{0,2}\.")
 _LABEL_BEFORE_ADDRESS = re.compile(rb"\A(?:skype|e?-?mail)?:+", re.I)
 _MAIL_HOST = re.compile(rb"@([^?&>]*)")
 
