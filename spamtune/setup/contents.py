@@ -34,7 +34,7 @@ def config_text(host: Host, state_dir: Path, ham: Sequence[Path], spam: Sequence
         f"  spam: {_yaml(spam or [state_dir / 'spam'])}",
         f"site_dir: {_yaml(host.site_dir)}",
         f"state_dir: {_yaml(state_dir)}",
-        "ham_cost: 9  # one lost good message costs as much as nine missed spams",
+        "ham_cost: 9  # losing a good message is nine times worse than missing a spam",
     ]
     if host.scanner and host.scanner.is_local:
         score_set = 2 if host.uses_bayes else 0

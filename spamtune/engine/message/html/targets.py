@@ -28,8 +28,13 @@ def as_base(uri: bytes) -> bytes | None:
 def _without_file_name(uri: bytes) -> bytes:
     """Of a last segment with a short extension, drop that and the piece before it."""
     site, _, path = uri.partition(b":")[2].removeprefix(b"/").removeprefix(b"/").partition(b"/")
-    pieces = path.removesuffix(b"\n").rpartition(b"/")[2].split(b".")
-    if not site or len(pieces) < 2 or not pieces[-2] or not 2 <= len(pieces[-1]) <= 4:
+    pieces = path.rpartition(b"/")[2].split(b".")
+    if (
+        not site
+        or len(pieces) < 2
+        or not pieces[-2]
+        or not 2 <= len(pieces[-1]) <= 4 + uri.endswith(b"\n")
+    ):
         return uri
     return uri[: uri.rindex(b".") - len(pieces[-2])]
 
