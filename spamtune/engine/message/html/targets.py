@@ -29,12 +29,7 @@ def _without_file_name(uri: bytes) -> bytes:
     """Of a last segment with a short extension, drop that and the piece before it."""
     site, _, path = uri.partition(b":")[2].removeprefix(b"/").removeprefix(b"/").partition(b"/")
     pieces = path.rpartition(b"/")[2].split(b".")
-    if (
-        not site
-        or len(pieces) < 2
-        or not pieces[-2]
-        or not 2 <= len(pieces[-1]) <= 4 + uri.endswith(b"\n")
-    ):
+    if not site or len(pieces) < 2 or not pieces[-2] or not 2 <= len(pieces[-1]) <= 4:
         return uri
     return uri[: uri.rindex(b".") - len(pieces[-2])]
 
