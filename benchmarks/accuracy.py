@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.corpora import Corpus, Test, in_parallel, logs_split, parser, print_markdown, total
 from spamtune.config.schema import Config
 from spamtune.model.outcome import Errors
+from spamtune.verdict.coverage import FIRST_CONTACT
 
 SENDER_GROUPS = 4
 
@@ -47,6 +48,7 @@ def rows(corpora: Path, state_dir: Path) -> list[Row]:
         Row("production, time, set 3", [logs_split(corpora / "production/time", state_dir)]),
         Row("public, unseen newsletters lost, set 2", [public.split("unseen", 2)]),
         Row("public, unseen senders' mail lost, set 2", _without_senders(public)),
+        Row("public, unseen non-list mail lost, set 2", [_only_lists(public)]),
         Row("public, ten folds, set 2, ham cost 1", folds, ham_cost=1),
     ]
 
@@ -58,6 +60,12 @@ def _without_senders(corpus: Corpus) -> list[Test]:
     by_size = senders[np.argsort(-sizes, kind="stable")]
     hands = [np.isin(matrix.senders, by_size[k::SENDER_GROUPS]) for k in range(SENDER_GROUPS)]
     return [corpus.divide(~hand | matrix.is_spam, hand & ~matrix.is_spam, 2) for hand in hands]
+
+
+def _only_lists(corpus: Corpus) -> Test:
+    matrix = corpus.matrices[2]
+    unseen = FIRST_CONTACT.members(matrix) & ~matrix.is_spam
+    return corpus.divide(~unseen, unseen, 2)
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ COLUMNS = {
     "Production": 5,
     "Newsletters": 6,
     "Other senders": 7,
+    "Non-list mail": 8,
 }
 
 
@@ -40,7 +41,7 @@ WITHOUT = {
     "All recipes but the first": [(search, "RECIPES", recipes.RECIPES[:1])],
     "Evolving on earlier rounds": [(search._Test, "errors", lambda _, g: np.zeros((len(g), 2)))],
     "The cap on undecided Bayes": [(space, "_MOST_FOR_UNDECIDED_BAYES", 1.2)],
-    "Stand-ins for missing HTML mail": [(weights, "_STAND_IN_WEIGHT", 0)],
+    "Stand-ins for missing kinds of mail": [(weights, "_STAND_IN_WEIGHT", 0)],
 }
 
 

@@ -7,7 +7,7 @@ import click
 
 from spamtune.cli._options import common_options
 from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.text import counted, when
 
 if TYPE_CHECKING:
     from spamtune.config.schema import Config
@@ -73,8 +73,6 @@ def _as_json(status: "Status", ham_cost: float) -> dict[str, Any]:
 
 
 def _show_proposal(status: "Status") -> None:
-    from spamtune.daemon.status import when
-
     proposal, outcome, shadow = status.proposal, status.outcome, status.shadow
     if proposal:
         say(f"A proposal from {when(proposal.created)} is waiting.")
@@ -97,8 +95,6 @@ def _show_proposal(status: "Status") -> None:
 
 
 def _show_live_scores(status: "Status", ham_cost: float) -> None:
-    from spamtune.daemon.status import when
-
     if not status.applied:
         return
     print()
@@ -121,8 +117,6 @@ def _compare(*rows: tuple[str, "Errors"]) -> None:
 
 
 def _show_service(status: "Status") -> None:
-    from spamtune.daemon.status import when
-
     scans = status.scans
     print()
     say("Mail:     " + ", ".join(f"{n:,} {label}" for label, n in status.messages.items()))

@@ -1,6 +1,5 @@
 """`spamtune tune`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +15,9 @@ from spamtune.cli._options import (
     scan_options,
     score_set_option,
 )
+from spamtune.cli._output import check_output
 from spamtune.config.schema import Config
-from spamtune.errors import NoProposalError, UsageError
+from spamtune.errors import NoProposalError
 from spamtune.model.inputs import Inputs
 from spamtune.terminal import print_json, say
 
@@ -59,13 +59,14 @@ def command(
       spamtune tune --ham-log ham.log --spam-log spam.log --output scores.cf
       spamtune tune --ham-cost 30
     """
+    from spamtune.deploy.render import BEGIN, END
     from spamtune.report.outcome import outcome_to_json, print_outcome
     from spamtune.retune.pipeline import retune
     from spamtune.store.database import open_database
 
     config = overridden(config, **settings)
     if output:
-        _check_output(output)
+        check_output(output, BEGIN, END, "name a new file, or use `spamtune apply` for local.cf")
     with open_database(config.state_dir) as database:
         try:
             retuned = retune(database, config, inputs)
@@ -83,21 +84,6 @@ def command(
         _print_next_steps(retuned, output, report)
     if not retuned.proposal:
         raise NoProposalError(f"no proposal. {retuned.outcome.reason}")
-
-
-def _check_output(path: Path) -> None:
-    """Before the long part, and so that a slip cannot replace the admin's own configuration."""
-    from spamtune.deploy.render import BEGIN, END
-
-    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-        raise UsageError(f"cannot write {path}; name a file in a writable directory")
-    if path.exists():
-        text = path.read_bytes().strip() if path.is_file() else b"?"
-        if text and not (text.startswith(BEGIN.encode()) and text.endswith(END.encode())):
-            raise UsageError(
-                f"{path} holds something other than spamtune's scores; name a new file, "
-                "or use `spamtune apply` to add the scores to local.cf"
-            )
 
 
 def _write_scores(path: Path, retuned: "Retuned") -> None:

@@ -1,6 +1,5 @@
 """Where things stand, from saved results alone: no scan, no SpamAssassin and no numpy."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from spamtune.store import live, messages, monitor
 from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.outcome import load_outcome
 from spamtune.store.proposal import load_proposal
+from spamtune.text import when
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,6 @@ def read_status(config: Config) -> Status:
         applied=applied,
         drift=drift if drift and applied and drift.entry == applied.number else None,
     )
-
-
-def when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 def _why_not(

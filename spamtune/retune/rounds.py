@@ -8,12 +8,14 @@ import numpy as np
 
 from spamtune.evidence.score_sets import with_bayes_and_metas
 from spamtune.model.evidence import HitMatrix, Ints, Mask
-from spamtune.model.rules import RuleSet
+from spamtune.model.rules import BAYES_BIT, RuleSet
 from spamtune.verdict.bayes import probabilities
+from spamtune.verdict.coverage import FIRST_CONTACT
 from spamtune.verdict.splits import time_blocks
 
 CUTS = (0.4, 0.55, 0.7, 0.85)
 MOST_FITTED = 60_000  # messages; a fit to more is made on a sample
+_STRANGERS_SUSPECTED_IF_UNKNOWN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,20 @@ class Round:
     @cached_property
     def later(self) -> HitMatrix:
         return self._as_then(self.later_rows)
+
+    @property
+    def suspected_strangers(self) -> float:
+        """The share of good mail that Bayes puts above one half if it has not met the sender."""
+        matrix, counts = self.matrix, self.matrix.bayes_counts
+        if not matrix.score_set & BAYES_BIT or not FIRST_CONTACT.shortfall(self.train):
+            return 0.0
+        if counts is None:
+            return _STRANGERS_SUSPECTED_IF_UNKNOWN
+        ham = self.train_rows[~matrix.is_spam[self.train_rows]]
+        bayes = probabilities(
+            counts, matrix.is_spam, self.is_earlier, groups=matrix.senders, rows=ham
+        )
+        return float(np.mean(bayes > 0.5))
 
     def teaching(self, learned: Mask) -> Self:
         """The same round, with a Bayes that learns only these of the training messages."""

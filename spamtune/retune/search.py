@@ -28,8 +28,13 @@ def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Searched:
     rng = np.random.default_rng([config.seed, matrix.score_set])
     history = rounds(matrix, site.baseline)
     if config.algorithm == "auto":
-        pairs = ((r.train, r.later.take(sample(np.arange(len(r.later))))) for r in history)
-        fronts = auto.fronts(pairs, site.baseline, config, rng)
+        replay = (
+            auto.Round(
+                r.train, r.later.take(sample(np.arange(len(r.later)))), r.suspected_strangers
+            )
+            for r in history
+        )
+        fronts = auto.fronts(replay, site.baseline, config, rng)
     else:
         algorithm = config.algorithm
         if algorithm == "satrain":

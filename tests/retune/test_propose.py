@@ -8,6 +8,7 @@ from spamtune.deploy.vet import vet
 from spamtune.model.tuning import BayesBand, Conjunction, SiteRules, Tally, Tuning
 from spamtune.retune.propose import propose
 from spamtune.retune.rounds import rounds
+from spamtune.verdict.bayes import with_bayes
 from spamtune.verdict.coverage import advice
 from spamtune.verdict.guards import costs
 from spamtune.verdict.scoring import totals
@@ -125,6 +126,16 @@ def test_newsletters_that_nobody_labelled_are_not_lost():
     newsletters = mail(1000, 0, **like_ham | unquoted)
     assert flagged(newsletters, result.tuning).sum() <= flagged(newsletters).sum()
     assert "HTML mail" in advice(mail(HTML_MESSAGE=(0, 0.6)), SITE.baseline)[0]
+
+
+def test_personal_mail_is_not_lost_when_only_list_mail_is_labelled():
+    on = site(rule("__VIA_ML", 1))
+    result = tuned(with_recorded_bayes(mail(2000, 1000, __VIA_ML=(1, 0)), on.baseline), on)
+    plain = dict.fromkeys(RULES, (0, 0)) | {"OFFER": (0.5, 0)}
+    strangers = with_bayes(
+        replace(mail(1000, 0, **plain), score_set=2), on.baseline, np.full(1000, 0.55)
+    )
+    assert flagged(strangers, result.tuning, on).sum() <= flagged(strangers, None, on).sum()
 
 
 @pytest.mark.parametrize("seed", range(3))

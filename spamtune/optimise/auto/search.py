@@ -6,6 +6,7 @@ to the fits of every round, so earlier rounds show how it will do in this one.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -31,6 +32,12 @@ _METHOD = replace(NSGA2, population=80, brood=80)
 _SHIFTS = np.linspace(-8, 2.5, 43)
 _SOFTNESS = 0.6  # log-odds over which an error fades in, so that near misses count too
 _TRUST_IN_EVEN_BLEND = 1.5
+
+
+class Round(NamedTuple):
+    train: HitMatrix
+    later: HitMatrix
+    suspected_strangers: float  # the share of good mail that Bayes suspects if its sender is new
 
 
 @dataclass(frozen=True)
@@ -80,16 +87,16 @@ class _Test:
 
 
 def fronts(
-    rounds: Iterable[tuple[HitMatrix, HitMatrix]],
+    rounds: Iterable[Round],
     baseline: RuleSet,
     config: Config,
     rng: np.random.Generator,
 ) -> Iterator[Front]:
-    """A front for each pair of training mail and later mail, made without that later mail."""
+    """A front for each round, made without its later mail."""
     past: list[tuple[_Test, int]] = []
-    for train, later in rounds:
+    for train, later, suspected_strangers in rounds:
         ham, spam = message_weights(train, baseline)
-        missing = stand_ins(train, baseline)
+        missing = stand_ins(train, baseline, suspected_strangers)
         fits = _fit_recipes(train, baseline, config, (ham + missing, spam))
         # A round that had nearly as much mail as this one says most about it.
         tests = [replace(test, weight=(size / past[-1][1]) ** 3) for test, size in past]
