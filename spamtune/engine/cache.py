@@ -34,12 +34,15 @@ def filters_for(program: Program, state_dir: Path, messages: int) -> Filters:
     """The filters that are cached, and those that a scan of this many messages repays."""
     tests = program.patterns.values()
     patterns = [test.rule.pattern for test in tests]
-    on_long_texts = (test.rule.pattern for test in tests if test.target in LONG_TEXTS)
     repays = messages >= _MESSAGES_THAT_REPAY_LITERALS
     literals = _cached(state_dir / LITERALS_FILE, patterns, find_literals, repays)
-    outlined = [pattern for pattern in on_long_texts if literals.get(pattern_key(pattern)) == []]
+    outlined = [test for test in tests if literals.get(pattern_key(test.rule.pattern)) == []]
     repays = messages >= _MESSAGES_THAT_REPAY_OUTLINES
-    return Filters(literals, _cached(state_dir / OUTLINES_FILE, outlined, compile_outlines, repays))
+    outlines: dict[str, str] = {}
+    for kind in sorted(LONG_TEXTS):  # apart, so that a database runs over one kind of text
+        patterns = [test.rule.pattern for test in outlined if test.target == kind]
+        outlines |= _cached(state_dir / OUTLINES_FILE, patterns, compile_outlines, repays)
+    return Filters(literals, outlines)
 
 
 def _cached(
@@ -51,7 +54,8 @@ def _cached(
     if not patterns:
         return {}
     entries: dict[str, Entry] = dict(json.loads(recall(memo, engine_digest()) or "[]"))
-    missing = [pattern for pattern in patterns if pattern_key(pattern) not in entries]
+    known = {key for keys in entries for key in keys.split()}
+    missing = [pattern for pattern in patterns if pattern_key(pattern) not in known]
     if (repays or len(missing) <= _FEW_PATTERNS) and (fresh := make(missing)):
         entries |= fresh
         kept = json.dumps(list(entries.items())[-MOST_PATTERNS:])

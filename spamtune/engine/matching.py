@@ -1,5 +1,6 @@
 """Run many patterns over one text."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -48,22 +49,24 @@ class PatternSet:
     def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
         self._all = [(rule, rule.pattern) for rule in rules]
         self._always: list[Candidate] = []
-        self._filtered: list[Candidate] = []
-        literals = []
+        by_literals: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
         for rule, whole in self._all:
             if not (branches := filters.literals.get(pattern_key(whole), ())):
                 self._always.append((rule, whole))
             for source, *spellings in branches:
                 pattern = Pattern(source.encode("latin-1"), whole.flags) if source else whole
-                self._filtered.append((rule, pattern))
-                literals.append(spellings)
-        is_worthwhile = len(literals) >= _FEWEST_WORTH_FILTERING
-        self._database = compile_literals(literals) if is_worthwhile else None
+                by_literals[tuple(spellings)].append((rule, pattern))
+        self._filtered = [*by_literals.values()]
+        is_worthwhile = sum(map(len, self._filtered)) >= _FEWEST_WORTH_FILTERING
+        self._database = compile_literals([*by_literals]) if is_worthwhile else None
 
     def candidates(self, text: bytes | str) -> Sequence[Candidate]:
         if self._database is None or isinstance(text, str):
             return self._all
-        return [*self._always, *map(self._filtered.__getitem__, reported(self._database, text))]
+        found = self._always.copy()
+        for number in reported(self._database, text):
+            found += self._filtered[number]
+        return found
 
     def matches(self, text: bytes | str) -> Matches:
         found: Matches = {}

@@ -1,6 +1,7 @@
 """`body`, `rawbody`, `full` and `uri` rules: patterns over each of a message's texts."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
@@ -26,18 +27,13 @@ class TextRules:
     def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
         self.names = [rule.name for rule in rules]
         self._texts = TEXTS[kind]
-        compiled = filters.outlines if kind in LONG_TEXTS else {}
-        self._outlines = {
-            rule: outline
-            for rule in rules
-            if (outline := load_outline(compiled.get(pattern_key(rule.pattern), ""))) is not None
-        }
-        others = [rule for rule in rules if rule not in self._outlines]
+        self._outlines = _Outlines(rules, filters.outlines if kind in LONG_TEXTS else {})
+        others = [rule for rule in rules if rule not in self._outlines.rules]
         self._matches = Memory(PatternSet(others, filters).matches)
 
     def run(self, message: Message, findings: Findings) -> None:
         texts, values, ran_away = self._texts(message), findings.values, []
-        for matches in [*map(self._matches.__getitem__, texts), self._outlined_matches(texts)]:
+        for matches in [*map(self._matches.__getitem__, texts), self._outlines.matches(texts)]:
             for rule, count in matches.items():
                 if count is None:
                     ran_away.append(rule)
@@ -49,10 +45,28 @@ class TextRules:
         # A rule that reached its limit on other texts is settled.
         findings.unknown.update(r.name for r in ran_away if values.get(r.name, 0) != r.limit)
 
-    def _outlined_matches(self, texts: Sequence[Any]) -> Matches:
-        whole = b"".join(texts) if self._outlines else b""
-        possible = (rule for rule, outline in self._outlines.items() if reported(outline, whole))
-        return {rule: count for rule in possible if (count := _count(rule, texts)) != 0}
+
+class _Outlines:
+    def __init__(self, rules: Sequence[PatternRule], compiled: Mapping[str, str]) -> None:
+        by_key = defaultdict(list)
+        for rule in rules:
+            by_key[pattern_key(rule.pattern)].append(rule)
+        self._databases: list[tuple[Any, list[list[PatternRule]]]] = []
+        for keys, text in compiled.items():
+            members = [by_key[key] for key in keys.split()]
+            if any(members) and (database := load_outline(text)) is not None:
+                self._databases.append((database, members))
+        self.rules = {rule for _, members in self._databases for same in members for rule in same}
+
+    def matches(self, texts: Sequence[Any]) -> Matches:
+        whole = b"".join(texts) if self._databases else b""
+        return {
+            rule: count
+            for database, members in self._databases
+            for number in reported(database, whole)
+            for rule in members[number]
+            if (count := _count(rule, texts)) != 0
+        }
 
 
 def _count(rule: PatternRule, texts: Sequence[bytes]) -> int | None:

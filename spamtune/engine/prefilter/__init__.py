@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import hyperscan
@@ -15,6 +16,7 @@ from spamtune.engine.prefilter.outline import compile_outline
 from spamtune.engine.unknown import Unknown
 
 _FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH
+_OUTLINES_IN_A_DATABASE = 16  # more would scan no faster, and take far longer to compile
 
 # A branch's source, or "" for the whole pattern, and then its literals; all as Latin-1.
 Branch = Sequence[str]
@@ -26,6 +28,7 @@ class Filters:
 
     # Every pattern here is known to compile. It has no entries if any branch lacks literals.
     literals: Mapping[str, Sequence[Branch]] = field(default_factory=dict)
+    # Patterns share a database, whose key is theirs in order, with spaces between.
     outlines: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -53,7 +56,19 @@ def _branches_with_literals(pattern: Pattern) -> list[Branch]:
 
 
 def compile_outlines(patterns: Iterable[Pattern]) -> dict[str, str]:
-    return {pattern_key(pattern): compile_outline(pattern) for pattern in patterns}
+    compiled: dict[str, str] = {}
+    rest = iter(patterns)
+    while group := [*islice(rest, _OUTLINES_IN_A_DATABASE)]:
+        compiled |= _outlines_together(group)
+    return compiled
+
+
+def _outlines_together(group: list[Pattern]) -> dict[str, str]:
+    """Split around any pattern that can have no outline."""
+    if (compiled := compile_outline(group)) or len(group) == 1:
+        return {" ".join(map(pattern_key, group)): compiled}
+    half = len(group) // 2
+    return _outlines_together(group[:half]) | _outlines_together(group[half:])
 
 
 def compile_literals(literals: Sequence[Sequence[str]]) -> Any:

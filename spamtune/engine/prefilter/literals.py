@@ -16,6 +16,9 @@ _MOST_LITERALS = 20_000
 _LONGEST_LITERAL = 48
 _USEFUL_CHANCE = 2**-9  # of turning up at any one place in a text
 _LEAST_CHANCE = 2**-36  # beyond which a literal is not worth any more spellings
+# Far more common in mail than their letters suggest, so that almost any other literal is better.
+_COMMON = (b"http://www.", b"https://www.", b".com/", b" your ", b" you ", b" the ", b" email ")
+_COMMON_CHANCE = 2**-12
 
 
 def required_literals(pattern: Pattern) -> Literals | None:
@@ -106,7 +109,8 @@ def _chance(literals: Literals) -> float:
 
 @lru_cache(maxsize=1 << 16)
 def _chance_of(literal: bytes) -> float:
-    return max(math.prod(map(_FREQUENCIES.__getitem__, literal)), _LEAST_CHANCE)
+    least = _COMMON_CHANCE if any(literal in one for one in _COMMON) else _LEAST_CHANCE
+    return max(math.prod(map(_FREQUENCIES.__getitem__, literal)), least)
 
 
 def _rough_frequency(byte: int) -> float:

@@ -6,6 +6,7 @@ wherever its pattern does, and has no anchors, so it can run once over all of a 
 
 import base64
 import zlib
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -19,14 +20,15 @@ _LONGEST_EXPRESSION = 7000  # Hyperscan's compile time grows much faster than th
 _MOST_COPIES = 30
 
 
-def compile_outline(pattern: Pattern) -> str:
-    """Hyperscan's database, as text; empty if there can be none."""
+def compile_outline(patterns: Iterable[Pattern]) -> str:
+    """A Hyperscan database that reports each pattern's index, as text; empty if any has none."""
     try:
-        expression = _written(_trimmed(parse(pattern)))
-        if len(expression) > _LONGEST_EXPRESSION:
+        expressions = [_written(_trimmed(parse(pattern))).encode() for pattern in patterns]
+        if max(map(len, expressions)) > _LONGEST_EXPRESSION:
             return ""
         database = hyperscan.Database()
-        database.compile([expression.encode()], ids=[0], flags=hyperscan.HS_FLAG_SINGLEMATCH)
+        numbers = [*range(len(expressions))]
+        database.compile(expressions, ids=numbers, flags=hyperscan.HS_FLAG_SINGLEMATCH)
     except (Unsupported, RecursionError, hyperscan.error):
         return ""
     return base64.b64encode(zlib.compress(hyperscan.dumpb(database))).decode()

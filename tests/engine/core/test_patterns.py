@@ -136,7 +136,7 @@ def test_the_prefilter_loses_no_match(sources, flags, data):
     table = Filters(find_literals(patterns))
     rules = [PatternRule(str(n), one) for n, one in enumerate(patterns) if compiles(one)]
     filtered, plain = PatternSet(rules, table), PatternSet(rules, Filters())
-    outlines = {rule: load_outline(compile_outline(rule.pattern)) for rule in rules}
+    outlines = {rule: load_outline(compile_outline([rule.pattern])) for rule in rules}
     for pieces in data.draw(st.lists(TEXTS, min_size=10, max_size=10)):
         for text in (b"".join(pieces), b"qz%sqz" % b"".join(pieces)):
             assert filtered.matches(text) == plain.matches(text)
@@ -171,10 +171,19 @@ def test_a_split_pattern_counts_as_a_whole():
 
 def test_an_outline_follows_look_alike_letters():
     letters = (rb"(?:[%c@]|\xc3[\xa0-\xa5]|\xe1\xba\xa1)\W?" % byte for byte in b"word")
-    outline = load_outline(compile_outline(Pattern(rb"(?:^|\s)%s\b" % b"".join(letters))))
+    outline = load_outline(compile_outline([Pattern(rb"(?:^|\s)%s\b" % b"".join(letters))]))
     assert reported(outline, b"w\xe1\xba\xa1.r \xc3\xa1")
     assert not reported(outline, b"ward")
-    assert load_outline(compile_outline(Pattern(b"a*"))) is None
+    assert load_outline(compile_outline([Pattern(b"a*")])) is None
+
+
+def test_rules_that_share_a_database_of_outlines_keep_their_own_hits():
+    lengths = range(1, 21)
+    rules = [rf"body RUN_{n} /\b\w{{{n}}}\b/" for n in lengths]
+    rules += [r"body RUN_15_TOO /\b\w{15}\b/", r"body RUN_5_NO_OUTLINE /\b\w{5}\b/u"]
+    hits = native_hits("\n".join(rules), [f"\n{'x' * n}\n" for n in lengths])
+    twins = {5: {"RUN_5_NO_OUTLINE"}, 15: {"RUN_15_TOO"}}
+    assert [set(one) for one in hits] == [{f"RUN_{n}", *twins.get(n, ())} for n in lengths]
 
 
 def compiles(pattern):
