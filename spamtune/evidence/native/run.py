@@ -13,6 +13,7 @@ from spamtune.evidence import reference
 from spamtune.evidence.job import Job, Read, Results
 from spamtune.evidence.native import sample
 from spamtune.evidence.native.demotions import demote, demoted
+from spamtune.evidence.native.record import TrackRecord
 from spamtune.evidence.native.worker import Answers, Batch, Setup, program_for, start
 from spamtune.model.scans import Failed, Scanned
 from spamtune.parallel import core_count, map_with_workers
@@ -47,18 +48,24 @@ def _checked_scan(
     job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool, *, after_disagreement: bool
 ) -> Results:
     setup = _setup(job, keys, read, has_spamassassin)
-    sampled = sample.choose(job, keys, after_disagreement) if has_spamassassin else []
+    record = TrackRecord(job)
+    is_checked = has_spamassassin and not record.excuses(len(keys))
+    sampled = sample.choose(job, keys, after_disagreement) if is_checked else []
     batches = chain(
         _batches(sampled, read, for_spamassassin=True),
         _batches(dict.fromkeys([*sampled, *keys]), read),
     )
-    workers = math.ceil(len(keys) / _MESSAGES_IN_A_BATCH) + bool(sampled)
+    # Preparing the rules, and perhaps Perl, costs each worker as much as a batch or two.
+    workers = math.ceil(math.sqrt(len(keys) / _MESSAGES_IN_A_BATCH)) + bool(sampled)
     with closing(_answers(setup, batches, workers)) as answers:
         theirs, ours = (dict(islice(answers, len(sampled))) for _ in range(2))
         at_fault = sample.disagreements(job, ours, theirs) - setup.distrusted
         if not at_fault:
+            if sampled:
+                record.note_agreement(len(sampled))
             unanswered = yield from _answered(chain(ours.items(), answers))
     if at_fault:
+        record.note_disagreement()
         _demote(job, at_fault)
         yield from _checked_scan(job, keys, read, has_spamassassin, after_disagreement=True)
     elif unanswered:

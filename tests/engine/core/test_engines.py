@@ -13,10 +13,12 @@ from spamtune.config.schema import Config
 from spamtune.engine import cache
 from spamtune.engine import config as native_config
 from spamtune.engine.program import Program
+from spamtune.engine.release import FOLLOWED_VERSION
 from spamtune.engine.settings import Settings
 from spamtune.evidence import native
 from spamtune.evidence.job import Job
 from spamtune.evidence.native import demotions, sample
+from spamtune.evidence.native.record import TrackRecord
 from spamtune.model.rules import Rule, RuleSet
 from spamtune.model.scans import Failed
 from spamtune.spamassassin import site
@@ -146,6 +148,38 @@ def test_only_the_messages_with_an_unknown_are_handed_over(here):
     assert [number for number in hits if "SLOW" in hits[number]] == [40]
     scanned = set(re.findall(r"letter (\d+)", (here.root / "scans").read_text()))
     assert "40" in scanned and len(scanned - {"40"}) <= sample.SMALLEST_SAMPLE
+
+
+@needs_spamassassin
+def test_small_scans_share_a_sample_while_the_rules_stay_the_same(here):
+    scans = here.root / "scans"
+    (here.root / "state").mkdir(mode=0o700)
+    here.load_plugin(NOTING.replace("SCANS", str(scans)))
+
+    def is_sampled(messages):
+        scans.write_text("")
+        letters = {str(number): letter(number) for number in range(messages)}
+        config = here.config("auto")
+        assert len(run_job(config, site.resolve(config), letters)) == messages
+        return "letter" in scans.read_text()
+
+    assert is_sampled(20) and is_sampled(1600)  # 3 agreements are too few, 3 + 7 enough
+    assert [is_sampled(messages) for messages in (200, 200, 20, 20)] == [False, False, True, False]
+    here.add("body OFFER /offers/")
+    assert is_sampled(20)
+
+
+@pytest.mark.parametrize("version", [FOLLOWED_VERSION, "4.0.2"])
+def test_another_version_or_a_disagreement_allows_no_scan_without_a_sample(here, version):
+    resolved = native_config.resolve(here.site_dir, here.rules_dir)
+    rules = replace(resolved.rules, version=version)
+    job = Job(here.config("auto"), rules, frozenset(["OFFER"]), False, resolved)
+    job.config.state_dir.mkdir(mode=0o700, exist_ok=True)
+    TrackRecord(job).note_agreement(100)
+    assert TrackRecord(job).excuses(20) == (version == FOLLOWED_VERSION)
+    assert not TrackRecord(replace(job, tokens=True)).excuses(20)
+    TrackRecord(job).note_disagreement()
+    assert not TrackRecord(job).excuses(20)
 
 
 @needs_spamassassin
