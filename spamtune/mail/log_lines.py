@@ -116,7 +116,9 @@ def parse_line(text: bytes) -> LogLine | None:
 
 def format_line(line: LogLine, total: float, is_flagged: bool) -> bytes:
     """As mass-check writes it. Where its `_` for white space loses the path, `path=` keeps it."""
-    shown = "".join(c if c.isprintable() and c != " " else "_" for c in line.path)
+    shown = line.path.replace(" ", "_")
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else "_" for c in shown)
     extras = [f"time={line.time}"] if line.time else []
     extras += ["scantime=0", f"format={'m' if line.in_mbox else 'f'}"]
     if not math.isnan(line.bayes):
