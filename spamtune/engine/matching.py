@@ -49,22 +49,28 @@ class PatternSet:
     def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
         self._all = [(rule, rule.pattern) for rule in rules]
         self._always: list[Candidate] = []
-        by_literals: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
+        groups: dict[tuple[int, tuple[str, ...]], list[Candidate]] = defaultdict(list)
         for rule, whole in self._all:
             if not (branches := filters.literals.get(pattern_key(whole), ())):
                 self._always.append((rule, whole))
-            for source, *spellings in branches:
+            for source, times, spellings in branches:
                 pattern = Pattern(source.encode("latin-1"), whole.flags) if source else whole
-                by_literals[tuple(spellings)].append((rule, pattern))
-        self._filtered = [*by_literals.values()]
+                groups[times, tuple(spellings)].append((rule, pattern))
+        self._filtered = [*groups.values()]
+        self._times = {number: times for number, (times, _) in enumerate(groups) if times > 1}
         is_worthwhile = sum(map(len, self._filtered)) >= _FEWEST_WORTH_FILTERING
-        self._database = compile_literals([*by_literals]) if is_worthwhile else None
+        literals = [spellings for _, spellings in groups]
+        self._database = compile_literals(literals, self._times) if is_worthwhile else None
 
     def candidates(self, text: bytes | str) -> Sequence[Candidate]:
         if self._database is None or isinstance(text, str):
             return self._all
-        found = self._always.copy()
+        found, lacking = self._always.copy(), self._times.copy()
         for number in reported(self._database, text):
+            if number in lacking:
+                lacking[number] -= 1
+                if lacking[number]:
+                    continue
             found += self._filtered[number]
         return found
 

@@ -1,7 +1,7 @@
 """Rule out most patterns with Hyperscan, so that PCRE2 runs only the rest."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,15 +11,17 @@ import hyperscan
 
 from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter.branches import branches
-from spamtune.engine.prefilter.literals import required_literals
+from spamtune.engine.prefilter.literals import least_occurrences, required_literals
 from spamtune.engine.prefilter.outline import compile_outline
 from spamtune.engine.unknown import Unknown
 
-_FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH
+_EACH_TIME = hyperscan.HS_FLAG_CASELESS
+_ONCE = _EACH_TIME | hyperscan.HS_FLAG_SINGLEMATCH
 _OUTLINES_IN_A_DATABASE = 16  # more would scan no faster, and take far longer to compile
 
-# A branch's source, or "" for the whole pattern, and then its literals; all as Latin-1.
-Branch = Sequence[str]
+# A branch's source, or "" for the whole pattern; how often a match holds a literal; the literals.
+# Text is Latin-1.
+Branch = tuple[str, int, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,12 @@ def find_literals(patterns: Iterable[Pattern]) -> dict[str, Sequence[Branch]]:
 def _branches_with_literals(pattern: Pattern) -> list[Branch]:
     found: list[Branch] = []
     for source in branches(pattern.source):
-        if not (literals := required_literals(Pattern(source, pattern.flags))):
+        branch = Pattern(source, pattern.flags)
+        if not (literals := required_literals(branch)):
             return []
-        texts = b"" if source == pattern.source else source, *sorted(literals)
-        found.append([text.decode("latin-1") for text in texts])
+        own_source = "" if source == pattern.source else source.decode("latin-1")
+        spellings = [literal.decode("latin-1") for literal in sorted(literals)]
+        found.append((own_source, least_occurrences(branch, literals), spellings))
     return found
 
 
@@ -71,12 +75,16 @@ def _outlines_together(group: list[Pattern]) -> dict[str, str]:
     return _outlines_together(group[:half]) | _outlines_together(group[half:])
 
 
-def compile_literals(literals: Sequence[Sequence[str]]) -> Any:
-    """A database that reports the index of each list of which a literal is in a text."""
+def compile_literals(literals: Sequence[Sequence[str]], counted: Container[int]) -> Any:
+    """A database that reports the index of each list of which a literal is in a text.
+
+    It does so once, or for the `counted` lists wherever one of their literals ends.
+    """
     numbers = [number for number, spellings in enumerate(literals) for _ in spellings]
     expressions = [_escaped(one) for spellings in literals for one in spellings]
     database = hyperscan.Database()
-    database.compile(expressions, ids=numbers, flags=_FLAGS)
+    flags = [_EACH_TIME if number in counted else _ONCE for number in numbers]
+    database.compile(expressions, ids=numbers, flags=flags)
     return database
 
 

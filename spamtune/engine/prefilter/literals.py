@@ -32,6 +32,13 @@ def required_literals(pattern: Pattern) -> Literals | None:
     return frozenset(literal[:_LONGEST_LITERAL] for literal in literals)
 
 
+def least_occurrences(pattern: Pattern, literals: Literals) -> int:
+    """How often a match holds one of its required literals: five times for `(?:name: ?){5}`."""
+    if pattern.source.endswith(b"}") and isinstance(node := parse(pattern), Repeat):
+        return node.least if _rarest(node.item) == literals else 1
+    return 1
+
+
 def _rarest(node: Node) -> Literals:
     match node:
         case Choice(branches):

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -167,6 +169,21 @@ def test_alternatives_are_split_only_where_they_stand_alone(source, number, seco
 def test_a_split_pattern_counts_as_a_whole():
     rules = b"body MANY /%s|number/\ntflags MANY multiple" % PHRASES
     assert native_hits(rules, ["\nphrase number 1, phrase number 2, number 9\n"]) == [{"MANY": 3}]
+
+
+@pytest.mark.parametrize("times", [1, 2, 3, 4])
+def test_a_repeated_group_is_run_once_its_literals_have_turned_up_often_enough(times):
+    patterns = [Pattern(rb"(?:\W*(?:phone|fax)\W*){%d}" % n) for n in range(1, 5)]
+    rules = [PatternRule(str(n), pattern) for n, pattern in enumerate(patterns, 1)]
+    filtered = PatternSet(rules, Filters(find_literals(patterns)))
+    text = b": ".join([b"fax", b"phone", b"phone", b"fax"][:times])
+    assert Counter(rule for rule, _ in filtered.candidates(text)) == Counter(rules[:times])
+    assert filtered.matches(text).keys() == set(rules[:times])
+
+
+def test_a_literal_that_spans_the_repeats_is_needed_once():
+    rules = "\n".join(f"rawbody TIMES_{n} /(?:<br>){{{n}}}/" for n in range(2, 6))
+    assert native_hits(rules, ["\n<br><br><br>\n"]) == [{"TIMES_2": 1, "TIMES_3": 1}]
 
 
 def test_an_outline_follows_look_alike_letters():
