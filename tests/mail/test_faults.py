@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -277,5 +277,6 @@ def test_root_follows_nothing_planted_in_the_state_directory(daemons_site, plant
     for attempt in (site.take_in, lambda: state.read_state_file(planted, limit=9)):
         with pytest.raises(SpamtuneError, match="link or special file"):
             attempt()
-    state.write_state_file(planted, b"new")
+    with pytest.raises(SpamtuneError, match="plain file") if planted.is_fifo() else nullcontext():
+        state.write_state_file(planted, b"new")
     assert (roots_own.read_bytes(), roots_own.stat().st_uid) == (b"", 0)
