@@ -51,6 +51,7 @@ class _Processes:
         self._executor = ProcessPoolExecutor(
             size, context, _become_worker, (start, self._far_end, self._lifeline)
         )
+        self._work_pipe = self._executor._call_queue._reader  # type: ignore[attr-defined]
         self._running: set[Future[Any]] = set()
 
     def submit(self, item: Any) -> Future[Any]:
@@ -61,6 +62,9 @@ class _Processes:
     def close(self) -> None:
         if not all(future.done() for future in self._running):
             self._lifeline.close()
+        # Before Python 3.11.5, and so on Debian 12, work that dead workers left unread blocks
+        # the shutdown for as long as this process holds their end of the pipe.
+        self._work_pipe.close()
         self._executor.shutdown(cancel_futures=True)
         self._lifeline.close()
         self._far_end.close()

@@ -1,5 +1,9 @@
+import os
+import subprocess
+import sys
 import threading
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +55,22 @@ def test_only_the_item_that_kills_workers_is_given_up(tmp_path):
 def test_a_failure_to_start_reaches_the_caller(tmp_path):
     with pytest.raises(FileNotFoundError):
         list(map_with_workers(partial(squaring, tmp_path / "absent"), [1], jobs=2))
+
+
+ABANDON_LARGE_WORK = """
+import functools, pathlib, sys
+from spamtune.parallel import map_with_workers
+from tests.support.workers import squaring
+
+start = functools.partial(squaring, pathlib.Path(sys.argv[1]))
+results = map_with_workers(start, [2, "hang", "hang", *["x" * 1_000_000] * 9], jobs=2)
+print(next(results))
+results.close()
+"""
+
+
+def test_stopping_with_large_items_unread_ends_under_the_systems_python_too(tmp_path):
+    usable = [p for p in ("/usr/bin/python3.11", sys.executable) if os.path.exists(p)]
+    line = [usable[0], "-c", ABANDON_LARGE_WORK, tmp_path]
+    checkout = Path(__file__).parents[2]
+    assert subprocess.check_output(line, cwd=checkout, text=True, timeout=60) == "4\n"
