@@ -1,6 +1,6 @@
 """The command line. Each public module here is one command and exports it as `command`.
 
-`--help` imports them all, so they import heavy libraries inside the command's function.
+`--help` loads them all, so each puts off its slow imports until it runs.
 """
 
 import importlib

@@ -19,7 +19,7 @@ from spamtune.terminal import print_json, say
 def command(config: Config, as_json: bool, output: Path | None, **settings: object) -> None:
     """Tune on bundled hit logs of real mail, and show the result.
 
-    It needs no SpamAssassin, root or network, and changes nothing on this machine.
+    It works offline, as any user and without SpamAssassin, and changes nothing.
 
     \b
     Examples:

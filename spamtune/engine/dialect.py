@@ -6,7 +6,7 @@ from functools import lru_cache
 from spamtune.engine.unknown import Unknown
 
 ESCAPE = rb"\\(?:[xoNpPbBgk]\{[^}]*\}|x[0-9a-fA-F]{0,2}|[0-7]{1,3}|c.|.)"
-CLASS = rb"\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^]])*+\]"
+CLASS = rb"\[\^?+\]?+(?>(?:\[:\^?\w+:\]|\\.|[^]])*)\]"
 QUANTIFIER = rb"\{ *(?:\d+ *(?:, *\d* *)?|, *\d+ *)\}"
 
 _NEVER = b"(?:(?!))"

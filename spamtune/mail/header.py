@@ -7,7 +7,7 @@ import re
 from functools import cache
 
 FIELD_START = rb"[!-9;-~]{1,200}[ \t]*:"
-REST_OF_FIELD = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+REST_OF_FIELD = rb"[^\n]*+(?>(?:\n[ \t][^\n]*+)*)"
 
 
 def split_message(data: bytes) -> tuple[bytes, bytes]:

@@ -78,5 +78,5 @@ def softplus(odds: Floats) -> Floats:
 
 
 def logistic(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floats:
-    """The fit as an optimiser: one candidate, pulled towards the stock scores."""
+    """The fit as an optimiser: one candidate, near the stock scores."""
     return fit(problem, Prior(problem.stock, np.ones(len(problem.stock))))[None]

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -51,7 +52,6 @@ class _Processes:
         self._executor = ProcessPoolExecutor(
             size, context, _become_worker, (start, self._far_end, self._lifeline)
         )
-        self._work_pipe = self._executor._call_queue._reader  # type: ignore[attr-defined]
         self._running: set[Future[Any]] = set()
 
     def submit(self, item: Any) -> Future[Any]:
@@ -62,9 +62,9 @@ class _Processes:
     def close(self) -> None:
         if not all(future.done() for future in self._running):
             self._lifeline.close()
-        # Before Python 3.11.5, and so on Debian 12, work that dead workers left unread blocks
-        # the shutdown for as long as this process holds their end of the pipe.
-        self._work_pipe.close()
+        if sys.version_info < (3, 11, 5) and (unread := self._executor._call_queue):  # type: ignore[attr-defined]
+            # As on Debian 12: work that dead workers left unread would block the shutdown.
+            unread._reader.close()
         self._executor.shutdown(cancel_futures=True)
         self._lifeline.close()
         self._far_end.close()

@@ -1,1 +1,1 @@
-"""The only code that runs SpamAssassin."""
+"""Every call to the installed SpamAssassin."""

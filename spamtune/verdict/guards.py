@@ -19,6 +19,8 @@ from spamtune.verdict.scoring import totals
 
 LEAST_MESSAGES = 50  # of each class
 LEAST_DISTINCT = 20  # of each class, once near-duplicates count as one
+# Much spam makes a bold fit, and a handful of good messages cannot show what it loses.
+_SPAM_FOR_EACH_HAM, _AMPLE_HAM = 5, 200
 LEAST_CONFIDENCE = 0.9
 _NEAR_MISS = 1.0  # points
 _LEAST_RANKING = 0.75  # the area under the curve; labels drawn by lot give 0.5
@@ -31,9 +33,14 @@ _TRAFFIC_MARGIN = 1.5
 
 def enough_mail(matrix: HitMatrix) -> Guard:
     needs = []
-    for noun, members in (("good message", ~matrix.is_spam), ("spam", matrix.is_spam)):
+    least_ham = np.clip(matrix.is_spam.sum() // _SPAM_FOR_EACH_HAM, LEAST_MESSAGES, _AMPLE_HAM)
+    classes = (
+        ("good message", ~matrix.is_spam, least_ham),
+        ("spam", matrix.is_spam, LEAST_MESSAGES),
+    )
+    for noun, members, least in classes:
         distinct = len(np.unique(matrix.duplicates[members]))
-        if (more := LEAST_MESSAGES - int(members.sum())) > 0:
+        if (more := int(least - members.sum())) > 0:
             needs.append(counted(more, f"more {noun}"))
         elif (more := LEAST_DISTINCT - distinct) > 0:
             needs.append(f"{counted(more, f'more {noun}')} unlike the others")

@@ -36,6 +36,11 @@ def test_it_says_how_much_more_mail_is_needed():
     assert guards.enough_mail(mail(ham=50, spam=50)).passed
 
 
+def test_much_spam_needs_more_good_mail():
+    assert "label 40 more good messages" in guards.enough_mail(mail(ham=60, spam=500)).detail
+    assert guards.enough_mail(mail(ham=200, spam=5000)).passed
+
+
 def test_copies_of_one_campaign_are_not_enough_mail():
     matrix = mail()
     copies = replace(matrix, duplicates=np.where(matrix.is_spam, -1, matrix.duplicates))

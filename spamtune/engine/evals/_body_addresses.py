@@ -9,7 +9,7 @@ Span = tuple[int, int]
 
 _MAX_USER_BYTES = 64
 _ATOM_BYTE = rb"[-\w!#$%&'*+/=?^`{|}~]"  # RFC 5322, section 3.2.3
-_USER = rb"(?<!%s)(?=[^@\n]{1,%d}+@)%s++(?:\.%s++)*+" % (
+_USER = rb"(?<!%s)(?=[^@\n]{1,%d}+@)%s++(?>(?:\.%s++)*)" % (
     _ATOM_BYTE,
     _MAX_USER_BYTES,
     _ATOM_BYTE,

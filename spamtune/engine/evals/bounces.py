@@ -8,7 +8,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 
 _QUOTED_FIELD = re.compile(rb"[> ]*+received:", re.I)
-_RAW_FIELD = re.compile(rb"^[> ]*+received:.*(?:\n[ \t\r\f\v].*)*+", re.I | re.M)
+_RAW_FIELD = re.compile(rb"^[> ]*+received:.*(?>(?:\n[ \t\r\f\v].*)*)", re.I | re.M)
 # A name takes the blank after it, so that of two names in a row only the first is seen.
 _NAME_IN_TEXT = re.compile(rb" (?=\S[^\s.]*+\.\S)(\S++) ")
 _NAME_IN_FIELD = re.compile(rb"\s(?=\S[^\s.]*+\.\S)(\S++)\s")

@@ -46,7 +46,7 @@ def _longest_line(text: bytes) -> int:
 
 _OLD_REPORT_LINE = re.compile(rb"^SPAM: .*\n?", re.M)
 _NEEDLESS_ESCAPE = re.compile(rb"=(?:09|[24-6][\dA-F]|3[\dA-CEF]|7[\dA-E])")
-_BLANK_ESCAPES = re.compile(rb"((?:=20|=09)++)([ \t\r\f\v]*+(?:\n|\Z))?")
+_BLANK_ESCAPES = re.compile(rb"((?>(?:=20|=09)+))([ \t\r\f\v]*+(?:\n|\Z))?")
 
 
 def _quoted_printable(message: Message) -> list[bytes]:

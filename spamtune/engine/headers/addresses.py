@@ -19,8 +19,8 @@ class Mailbox(NamedTuple):
 
 _MAX_CLOSINGS = 6  # how many `>` are tried as the end of one address
 
-_QUOTED = rb'"(?:[^"\\]++|\\.)*+"'
-_COMMENT = rb"\((?:[^()\\]++|\\.)*+\)"
+_QUOTED = rb'"(?>(?:[^"\\]++|\\.)*)"'
+_COMMENT = rb"\((?>(?:[^()\\]++|\\.)*)\)"
 _SPECIALS = rb"\s<>()\[\],:;"
 _ADDRESS = rb'(?:%s|[^@%s]+)@(?:[^"%s]+|\[[\d:.]+\])' % (_QUOTED, _SPECIALS, _SPECIALS)
 _END = rb"(?:\s*+(?P<comment>%s))?\s*+(?:[,;]|\Z)" % _COMMENT
@@ -29,10 +29,10 @@ _ONE_PLAIN = re.compile(
     rb'\s*+(?:("[^"\\]++" ?|[^"\\,;:<>()@]++)?<([\w.+=-]++@[\w.-]++)>|([\w.+=-]++@[\w.-]++))\s*+'
 )
 _GROUP_NAME = re.compile(rb'[^"()<>]+:\s*(?:;.*)?', re.S)
-_DISPLAY = re.compile(rb'\s*+(?P<display>(?:%s|[^",;<]++)*+)' % _QUOTED)
+_DISPLAY = re.compile(rb'\s*+(?P<display>(?>(?:%s|[^",;<]++)*))' % _QUOTED)
 _BARE = re.compile(rb"\s*+(?P<address>%s)%s" % (_ADDRESS, _END))
 _ENCLOSED = re.compile(rb"<[^>@]*+\S*+(?:\s*+>)?")
-_AFTER_ENCLOSED = re.compile(rb"(?:\s*+<[^<>\s]*+>(?![^\s>]*+\s*+>))*+" + _END)
+_AFTER_ENCLOSED = re.compile(rb"(?>(?:\s*+<[^<>\s]*+>(?![^\s>]*+\s*+>))*)" + _END)
 _ENDING = re.compile(_END)
 _IS_ADDRESS = re.compile(_ADDRESS).fullmatch
 _SALVAGE = re.compile(rb"<(%s)>" % _ADDRESS)
@@ -125,8 +125,8 @@ def _is_deliverable(text: bytes) -> bool:
 
 
 _ATOM = rb"[-\w!#$%&'*+/=?^`{|}~\x80-\xff]++"
-_DOTTED = rb"%s(?:\.%s)*+" % (_ATOM, _ATOM)
-_WORDS = rb"(?:%s|%s)(?:%s|%s|[.\s])*+" % (_ATOM, _QUOTED, _ATOM, _QUOTED)
+_DOTTED = rb"%s(?>(?:\.%s)*)" % (_ATOM, _ATOM)
+_WORDS = rb"(?:%s|%s)(?>(?:%s|%s|[.\s])*)" % (_ATOM, _QUOTED, _ATOM, _QUOTED)
 _WELL_FORMED = re.compile(
     rb"\s*+(?:(?:%s)?<%s@%s>|%s@%s)\s*+(?:%s\s*+)?(?:,|\Z)" % (_WORDS, *[_DOTTED] * 4, _COMMENT)
 )

@@ -31,7 +31,7 @@ _PLUGIN_METADATA = {
     "x-relay-countries": "RelayCountry",
 }
 _HIDDEN = b"x-spam-"  # an earlier scan's verdict
-_RAW_FIELD = re.compile(rb"^[^ \t][^\n]*+\n(?:[ \t][^\n]*+\n)*+", re.M)
+_RAW_FIELD = re.compile(rb"^[^ \t][^\n]*+\n(?>(?:[ \t][^\n]*+\n)*)", re.M)
 _RAW_FOLD = re.compile(rb"\r?\n\s+")
 
 

@@ -57,7 +57,7 @@ _DISPUTED = {
     "euc-kr": rb"\xa4\xd4",
 }
 _UNDISPUTED_RUNS = {
-    codec: re.compile(rb"((?:(?!%s)(?:[\x81-\xfe].|.))*+)(?:%s|\Z)" % (disputed, disputed), re.S)
+    codec: re.compile(rb"((?>(?:(?!%s)(?:[\x81-\xfe].|.))*))(?:%s|\Z)" % (disputed, disputed), re.S)
     for codec, disputed in _DISPUTED.items()
 }
 

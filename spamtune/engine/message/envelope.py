@@ -12,11 +12,11 @@ MAX_BLANK_LINES = 20
 
 _MBOX_SEPARATOR = re.compile(rb"From[ \t\r\f\v](?!:)[^\n]*\n?|From\n")
 _LINE = rb"[^\n]*+\n?+"
-_FOLDS = rb"(?:[ \t]" + _LINE + rb")*+"
+_FOLDS = rb"(?>(?:[ \t]" + _LINE + rb")*)"
 _FOLDED_LINE = re.compile(_LINE + _FOLDS)
 _FIELD = re.compile(rb"(?!--)([!-9;-~]++)[ \t]*+:(" + _LINE + _FOLDS + rb")")
 _BLANK_LINE = rb"(?:[ \t\r\f\v]*+\n|[ \t\r\f\v]++\Z)"
-_BLANK_RUN = re.compile(rb"\n(?:%s){%d,}+" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
+_BLANK_RUN = re.compile(rb"\n(?>(?:%s){%d,})" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
 _BARE_LINE_FEED = re.compile(rb"\n(?<!\r\n)")
 _LINES = re.compile(rb"[^\n]*\n|[^\n]+")
 

@@ -13,7 +13,7 @@ MAX_CHILDREN = 1000
 MAX_LINE_BYTES = 2048
 
 _ATTACHED_MESSAGES = (b"message/rfc822", b"message/global")
-_FIELD = re.compile(rb"([!-9;-~]++[ \t]*+):([^\n]*+\n(?:[ \t][^\n]*+\n)*+)")
+_FIELD = re.compile(rb"([!-9;-~]++[ \t]*+):([^\n]*+\n(?>(?:[ \t][^\n]*+\n)*))")
 _STRICT_FIELD = re.compile(rb"[!-9;-~]+:")
 _DELIMITER_END = re.compile(rb"(--)?[ \t\r\f\v]*+(?:\n|\Z)")
 _LONG_LINE = re.compile(rb"\n([^\n]{%d,}+)(?=(\n?))" % MAX_LINE_BYTES)

@@ -11,11 +11,11 @@ from spamtune.engine.unknown import Unknown
 Token = tuple[bytes, bytes]  # text, then the markup after it; either may be empty
 
 ATTRIBUTE = rb"""([^\s>][^\s=>]*+)\s*+(?:=\s*+("[^"]*+"|'[^']*+'|(?!["'])[^\s>]*+)\s*+|(?!=))"""
-_START_TAG = rb"[A-Za-z_:][^\s>]*+\s*+(?:%s)*+>" % re.sub(rb"\((?!\?)", b"(?:", ATTRIBUTE)
-_END_TAG = rb"""/[^\s>]*+(?:[^>"']++|(?<=[ =])(?:"[^"]*+"|'[^']*+')|(?<![ =])["'])*+>"""
+_START_TAG = rb"[A-Za-z_:][^\s>]*+\s*+(?>(?:%s)*)>" % re.sub(rb"\((?!\?)", b"(?:", ATTRIBUTE)
+_END_TAG = rb"""/[^\s>]*+(?>(?:[^>"']++|(?<=[ =])(?:"[^"]*+"|'[^']*+')|(?<![ =])["'])*)>"""
 _DECLARED = rb"!(?i:doctype|entity)(?![\w.:-])"
-_DECLARATION = _DECLARED + rb"""(?:\s++|"[^"]*+"|'[^']*+'|(?>--.*?--)|[^\s>"'-][^\s>]*+)*+"""
-_SECTION = rb"!\[\s*+(?:[A-Za-z_:][\w.:-]*+\s*+)*+(?:\[|--)"
+_DECLARATION = _DECLARED + rb"""(?>(?:\s++|"[^"]*+"|'[^']*+'|(?>--.*?--)|[^\s>"'-][^\s>]*+)*)"""
+_SECTION = rb"!\[\s*+(?>(?:[A-Za-z_:][\w.:-]*+\s*+)*)(?:\[|--)"
 _REMARK = rb"\?[^>]*+>|%s(?:>|-(?!-)[^>]*+>)|(?!%s|%s|!--)![^>]*+>" % (
     _DECLARATION,
     _DECLARED,

@@ -18,7 +18,7 @@ _OBJECT_BYTES = 56  # roughly, for a short string and its place in a container
 _WORD_BYTES = rb"""A-Za-z0-9,@*!_'"$.\x80-\xff-"""
 _TO_SPACES = re.sub(rb"[^%s]" % _WORD_BYTES, b" ", bytes(range(256)))
 _CHARACTER = rb"[\xc0-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
-_UP_TO_STRAY_BYTE = re.compile(rb"((?:[^\x80-\xff]++|%s|[\xa1-\xff])*+).?" % _CHARACTER, re.S)
+_UP_TO_STRAY_BYTE = re.compile(rb"((?>(?:[^\x80-\xff]++|%s|[\xa1-\xff])*)).?" % _CHARACTER, re.S)
 # Dots or dashes between words. A word of one letter that follows starts no joint of its own.
 _JOINTS = (
     re.compile(rb"(\.\.\.(?<=\w...)\.{,3})(\w\.*+)"),
