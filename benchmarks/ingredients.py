@@ -5,11 +5,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.accuracy import rows
-from benchmarks.corpora import parser, print_markdown
+from benchmarks.accuracy import Row, rows
+from benchmarks.corpora import Corpus, Test, parser, print_markdown
+from benchmarks.robustness import mislabelled
 from spamtune.config.schema import Config
 from spamtune.optimise import space
 from spamtune.optimise.auto import candidates, generate, recipes, search, weights
+from spamtune.verdict.scoring import totals
 
 COLUMNS = {
     "Ten folds": 0,
@@ -28,6 +30,7 @@ def _unproven_signs(_space, metas, matrix, _weights):
 
 
 _NEVER_SILENT = tuple(replace(recipe, silence=0) for recipe in recipes.RECIPES)
+_TIMELESS = tuple(recipe for recipe in recipes.RECIPES if not recipe.recency)
 WITHOUT = {
     "Nothing": [],
     "Splitting Bayes at 0.5": [(candidates, "_FINE_EDGES", ())],
@@ -39,19 +42,39 @@ WITHOUT = {
         (generate, "_SCREENING", replace(generate._SCREENING, silence=0)),
     ],
     "All recipes but the first": [(search, "RECIPES", recipes.RECIPES[:1])],
+    "The recipe that favours recent mail": [(search, "RECIPES", _TIMELESS)],
     "Evolving on earlier rounds": [(search._Test, "errors", lambda _, g: np.zeros((len(g), 2)))],
     "The cap on undecided Bayes": [(space, "_MOST_FOR_UNDECIDED_BAYES", 1.2)],
     "Stand-ins for missing kinds of mail": [(weights, "_STAND_IN_WEIGHT", 0)],
+    "Doubting misfiled mail": [(weights, "label_belief", lambda *_: 1)],
+    "The cap on a campaign's weight": [(weights, "_LARGEST_CAMPAIGN", 10**9)],
 }
 
 
+def _with_a_flood(test: Test) -> Test:
+    """The spam that looks most like good mail arrives a thousand times."""
+    train = test.train
+    mildest = np.where(train.is_spam, totals(train, test.site.baseline), np.inf).argmin()
+    return replace(test, train=train.take(np.r_[np.arange(len(train)), [mildest] * 1000]))
+
+
 def main() -> None:
-    options = parser(__doc__).parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", nargs="+", choices=WITHOUT, default=WITHOUT)
+    options = arguments.parse_args()
+    public = Corpus(options.corpora / "public", options.state_dir)
     every = rows(options.corpora, options.state_dir)
     chosen = [every[at] for at in COLUMNS.values()]
-    table = [["Without", *COLUMNS]]
-    for name, changes in WITHOUT.items():
-        for change in changes:
+    chosen += [
+        Row(
+            "5% misfiled",
+            [mislabelled(0.05, public, 0, np.random.default_rng(n)) for n in range(4)],
+        ),
+        Row("A flood", [_with_a_flood(public.split("time", 0))]),
+    ]
+    table = [["Without", *COLUMNS, *(row.name for row in chosen[len(COLUMNS) :])]]
+    for name in options.only:
+        for change in WITHOUT[name]:
             patch.object(*change).start()
         table.append([name, *(f"{row.cost(row.run(Config())[0]):g}" for row in chosen)])
         patch.stopall()

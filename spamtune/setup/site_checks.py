@@ -108,7 +108,8 @@ def bayes(config: Config) -> Iterator[Finding]:
         yield Finding(
             "problem" if config.bayes.teach else "note",
             "Each account has its own Bayes database, so spamtune can neither read nor teach one.",
-            "Set bayes.user to the account that scans mail, or bayes.teach to false.",
+            "If one account scans all mail, set bayes.user to it."
+            + " Otherwise set bayes.teach to false." * config.bayes.teach,
         )
         return
     backup = learning.read_backup(config) or learning.Backup()
