@@ -16,6 +16,7 @@ from spamtune.setup import contents, install
 from spamtune.setup.detect import Host, detect
 from spamtune.setup.install import Action
 from spamtune.setup.tree import Tree
+from spamtune.store.state import handed_over
 
 _RUNNING_SYSTEMD = Path("/run/systemd/system")
 
@@ -148,7 +149,8 @@ def _make_account_and_folders(setup: Setup) -> list[str]:
     if os.geteuid() == 0 and tree.locate("/etc/passwd").exists() and all(map(shutil.which, tools)):
         root = [] if tree.is_live else [f"--root={tree.root.resolve()}"]
         _run(tools[0], *root, contents.SYSUSERS.name)
-        _run(tools[1], *root, "--create", contents.TMPFILES.name)
+        with handed_over(tree.locate(setup.config.state_dir)):
+            _run(tools[1], *root, "--create", contents.TMPFILES.name)
         return []
     for folder in setup.folders:
         install.make_directory(tree, folder, 0o750)

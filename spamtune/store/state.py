@@ -10,7 +10,7 @@ import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spamtune.errors import SpamtuneError
@@ -119,6 +119,22 @@ def as_state_owner(state_dir: Path) -> Iterator[None]:
         os.seteuid(0)
         os.setegid(group)
         os.setgroups(groups)
+
+
+@contextmanager
+def handed_over(state_dir: Path) -> Iterator[None]:
+    """If the block gives root's state directory to another user, its files go with it.
+
+    They are opened beforehand, while the names are still root's.
+    """
+    is_roots = state_dir.is_dir() and state_dir.stat().st_uid == 0
+    with ExitStack() as stack:
+        paths = [p for p in state_dir.iterdir() if _is_plain(p, p.lstat())] if is_roots else []
+        files = [stack.enter_context(path.open("rb")) for path in paths]
+        yield
+        if files and (owner := state_owner(state_dir)):
+            for file in files:
+                os.fchown(file.fileno(), *owner)
 
 
 def _open_plain_file(path: Path, flags: int) -> int:

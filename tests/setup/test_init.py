@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from spamtune.config.load import load_config
+from spamtune.store.database import open_database
 from tests.support.small_site import mail
 from tests.support.spamd import running_spamd
 
@@ -42,6 +43,16 @@ def test_it_only_shows_until_it_is_told_to_go_ahead(root, init):
     assert f"/{CONFIG}" in init("--dry-run")["files"]
     assert "--yes" in init(status=1)
     assert snapshot(root) == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+@pytest.mark.needs("systemd-sysusers", "systemd-tmpfiles")
+def test_the_daemon_gets_the_store_that_root_made_before_init(root, init):
+    state = root / "var/lib/spamtune"
+    with open_database(state):
+        pass
+    init("--yes")
+    assert (state / "spamtune.db").stat().st_uid == state.stat().st_uid != 0
 
 
 def test_a_second_run_changes_nothing(root, init):
