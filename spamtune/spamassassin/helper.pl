@@ -279,8 +279,9 @@ sub scan {
   my $message = $main->parse($text);
   my $status  = $main->check($message);
   my $hits    = join ',', $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
-  my @tokens  = $with_tokens ? tokens_of($message) : ();
   $_->finish for $status, $message;
+  # A scan adds to the message and blanks addresses in it; sa-learn sees it untouched.
+  my (undef, @tokens) = $with_tokens ? tokenize($text) : ();
   return $hits, @tokens;
 }
 
@@ -351,8 +352,6 @@ sub tokens_of {
   $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
   # The tokenizer asks its store which words are reserved. This one is never opened.
   $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
-  # A scan adds these, but sa-learn never sees them.
-  $message->delete_metadata($_) for qw(X-AuthorDomain X-SenderDomain);
   my $tokens = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
   return join('', sort keys %$tokens), $message->generate_msgid, scalar $message->get_msgid,
     is_ignored($message);

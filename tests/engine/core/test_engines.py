@@ -227,6 +227,17 @@ def test_bayes_tokens_are_spamassassins(here):
     assert sizes[0] == sizes[1]
 
 
+@needs_spamassassin
+def test_tokens_are_of_the_message_as_it_was_before_freemail_blanked_its_addresses(tmp_path):
+    quoting = {f"{n:02}": letter(n, "ask <seller@freebie.com> now") for n in range(20)}
+    rules = "freemail_domains freebie.com\nheader IN_BODY eval:check_freemail_body()\n"
+    with configured(rules + "bayes_stopword_en (?:the)\n", ("FreeMail", "Bayes")) as (place, stock):
+        config = Config(site_dir=place, state_dir=tmp_path, scan=Scan(rules_dir=stock))
+        resolved = site.resolve(config)
+        assert all(one.tokens for one in run_job(config, resolved, quoting, tokens=True).values())
+        assert not demotions.demoted(tmp_path, resolved)
+
+
 def test_a_message_that_hangs_the_engine_costs_only_itself(here):
     here.add(r"full QUADRATIC /(?:ab|b)*+c\d/")
     letters = {str(number): letter(number) for number in range(6)}
