@@ -15,6 +15,7 @@ from spamtune.deploy.site import read_site
 from spamtune.evidence.masscheck import read_logs, write_log
 from spamtune.model.policy import policy_reason
 from spamtune.optimise.auto.candidates import usable_subrules
+from spamtune.optimise.space import unproven
 
 
 def main(ham: str, spam: str, *options: str) -> None:
@@ -39,7 +40,9 @@ def main(ham: str, spam: str, *options: str) -> None:
         (DATA / f"{label}.log.gz").chmod(0o644)
     stock = {
         "required_score": baseline.required_score,
-        "fixed": [n for n in names if n in matrix.unknown or policy_reason(baseline, n, ())],
+        "fixed": [
+            n for n in names if n in unproven(matrix, baseline) or policy_reason(baseline, n, ())
+        ],
         "scores": {name: baseline.rules[name].scores[0] for name in names},
     }
     (DATA / "scores.json").write_text(json.dumps(stock, indent=0) + "\n")
