@@ -94,7 +94,7 @@ def test_failing_lint_does_not_stop_the_other_checks(site):
 
 def test_teaching_without_knowing_the_database(site):
     site.local_cf.write_text("dns_available no\n")
-    assert "Set bayes.user" in problems(site, "bayes")
+    assert "set bayes.user" in problems(site, "bayes")
 
 
 def test_a_rule_that_is_not_native_is_named_with_the_reason(site):
