@@ -15,13 +15,6 @@ _DIFFERENCES_OF_A_CHANGED_RULE = 5
 _HOSTS_NAMED = 3
 
 
-def verdict_hosts(database: sqlite3.Connection, mail: Sequence[Mail]) -> Counter[str]:
-    """The hosts that the mail's verdict headers name, with the number of messages for each."""
-    return Counter(
-        host for m in mail for host in {v.host for v in _verdicts(database, m) or ()} if host
-    )
-
-
 def from_trusted_hosts(
     database: sqlite3.Connection, mail: Sequence[Mail], hosts: Collection[str], notes: list[str]
 ) -> dict[str, Verdict]:

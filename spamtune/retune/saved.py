@@ -10,15 +10,15 @@ import numpy as np
 
 from spamtune.config.schema import Config
 from spamtune.model.evidence import HitMatrix
-from spamtune.model.tuning import BayesBand, Conjunction, GeneratedRule, SiteRules, Tally
+from spamtune.model.tuning import SiteRules
 from spamtune.optimise.front import Front
 from spamtune.retune.rounds import rounds
 from spamtune.retune.search import Searched, search
 from spamtune.store.arrays import load_arrays, save_arrays
+from spamtune.store.proposal import generated_rule_from_json
 
 log = logging.getLogger(__name__)
 
-_KINDS = {kind.__name__: kind for kind in (BayesBand, Conjunction, Tally)}
 _ARRAYS = ("scores", "losses", "lost_share")
 
 
@@ -37,23 +37,15 @@ def search_unless_saved(matrix: HitMatrix, site: SiteRules, config: Config) -> S
     values: dict[str, Any] = {"digest": digest}
     for number, front in enumerate(searched.fronts):
         values |= {f"{name}{number}": getattr(front, name) for name in ("rules", *_ARRAYS)}
-        values[f"generated{number}"] = [(type(r).__name__, asdict(r)) for r in front.generated]
+        values[f"generated{number}"] = [asdict(rule) for rule in front.generated]
     save_arrays(path, values)
     return searched
 
 
 def _front(saved: dict[str, Any], number: int) -> Front:
-    generated = tuple(_rule(kind, fields) for kind, fields in saved[f"generated{number}"])
+    generated = tuple(map(generated_rule_from_json, saved[f"generated{number}"]))
     arrays = (saved[f"{name}{number}"] for name in _ARRAYS)
     return Front(tuple(saved[f"rules{number}"]), generated, *arrays)
-
-
-def _rule(kind: str, fields: dict[str, Any]) -> GeneratedRule:
-    frozen: dict[str, Any] = {
-        name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()
-    }
-    rule: GeneratedRule = _KINDS[kind](**frozen)
-    return rule
 
 
 def _digest(matrix: HitMatrix, site: SiteRules, config: Config) -> str:

@@ -335,26 +335,21 @@ sub spent {
 }
 
 sub tokenize {
+  $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
+  # The tokenizer asks its store which words are reserved. This one is never opened.
+  $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
   my $message = $main->parse($_[0]);
-  my @tokens  = tokens_of($message);
+  my $tokens  = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
+  my @found   = (join('', sort keys %$tokens), $message->generate_msgid,
+    scalar $message->get_msgid, is_ignored($message));
   $message->finish;
-  return '', @tokens;
+  return '', @found;
 }
 
 # Tokenizes the body whatever the site's `bayes_token_sources`, so that the result is known.
 sub probe {
   local $main->{conf}{bayes_token_sources} = { visible => 1 };
   return tokenize(@_);
-}
-
-sub tokens_of {
-  my ($message) = @_;
-  $tokenizer //= plugin('Bayes') // die "the Bayes plug-in is not loaded\n";
-  # The tokenizer asks its store which words are reserved. This one is never opened.
-  $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
-  my $tokens = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
-  return join('', sort keys %$tokens), $message->generate_msgid, scalar $message->get_msgid,
-    is_ignored($message);
 }
 
 sub is_ignored {

@@ -91,11 +91,13 @@ def tuning_from_json(document: dict[str, Any]) -> Tuning:
         _require(isinstance(values, list) and len(values) == 4, "a rule lacks its four scores")
         first, second, third, fourth = map(_number, values)
         scores[_name(name)] = (first, second, third, fourth)
-    generated = tuple(_generated_rule(rule) for rule in _field(document, "generated", list))
+    generated = tuple(
+        generated_rule_from_json(rule) for rule in _field(document, "generated", list)
+    )
     return Tuning(_number(document.get("required_score")), scores, generated)
 
 
-def _generated_rule(document: Any) -> GeneratedRule:
+def generated_rule_from_json(document: Any) -> GeneratedRule:
     _require(isinstance(document, dict), "a generated rule is malformed")
     if "terms" not in document:
         return BayesBand(_number(document.get("low")), _number(document.get("high")))
