@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.corpora import Corpus, Test, in_parallel, logs_split, parser, print_markdown, total
-from spamtune.config.schema import Config
-from spamtune.model.outcome import Errors
-from spamtune.verdict.coverage import FIRST_CONTACT
+from spamtune.config import Config
+from spamtune.model import Errors
+from spamtune.tune.labels import FIRST_CONTACT
 
 SENDER_GROUPS = 4
 

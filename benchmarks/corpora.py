@@ -15,18 +15,15 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.evidence.gather import gather
-from spamtune.evidence.score_sets import with_bayes_and_metas
-from spamtune.model.evidence import HitMatrix, Mask
-from spamtune.model.inputs import Inputs
-from spamtune.model.outcome import Errors
-from spamtune.model.tuning import SiteRules, Tuning
-from spamtune.retune.propose import propose
+from spamtune.model import Errors, Inputs, SiteRules, Tuning
+from spamtune.scoring.bayes import probabilities, with_bayes_and_metas
+from spamtune.scoring.matrix import HitMatrix, Mask
+from spamtune.scoring.metrics import count_errors
+from spamtune.scoring.totals import totals
 from spamtune.store.database import open_database
-from spamtune.verdict.bayes import probabilities
-from spamtune.verdict.metrics import count_errors
-from spamtune.verdict.scoring import totals
+from spamtune.tune.propose import propose
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,14 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from threadpoolctl import threadpool_limits
 
-from spamtune.config.schema import Config
-from spamtune.deploy.site import read_site
+from spamtune.config import Config
 from spamtune.evidence.masscheck import read_logs
 from spamtune.optimise.algorithms import ALGORITHMS
-from spamtune.optimise.evolution.search import Search
-from spamtune.optimise.policy import build_problem
-from spamtune.study.round import PAPER_SCORE_LIMIT, within
-from spamtune.terminal import print_table
+from spamtune.optimise.evolution import Search
+from spamtune.optimise.space import build_problem
+from spamtune.output import print_table
+from spamtune.siteconf.site import read_site
+from spamtune.study.contenders import PAPER_SCORE_LIMIT, within
 from tests.support.zdt import pymoo_front
 
 

@@ -8,10 +8,14 @@ import numpy as np
 from benchmarks.accuracy import Row, rows
 from benchmarks.corpora import Corpus, Test, parser, print_markdown
 from benchmarks.robustness import mislabelled
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.optimise import space
-from spamtune.optimise.auto import candidates, generate, recipes, search, weights
-from spamtune.verdict.scoring import totals
+from spamtune.scoring.totals import totals
+from spamtune.tune import blend as search
+from spamtune.tune import fit
+from spamtune.tune import fit as weights
+from spamtune.tune import generated as candidates
+from spamtune.tune import generated as generate
 
 COLUMNS = {
     "Ten folds": 0,
@@ -29,8 +33,8 @@ def _unproven_signs(_space, metas, matrix, _weights):
     return np.sign(hits[matrix.is_spam].mean(axis=0) - hits[~matrix.is_spam].mean(axis=0))
 
 
-_NEVER_SILENT = tuple(replace(recipe, silence=0) for recipe in recipes.RECIPES)
-_TIMELESS = tuple(recipe for recipe in recipes.RECIPES if not recipe.recency)
+_NEVER_SILENT = tuple(replace(recipe, silence=0) for recipe in fit.RECIPES)
+_TIMELESS = tuple(recipe for recipe in fit.RECIPES if not recipe.recency)
 WITHOUT = {
     "Nothing": [],
     "Splitting Bayes at 0.5": [(candidates, "_FINE_EDGES", ())],
@@ -41,7 +45,7 @@ WITHOUT = {
         (search, "RECIPES", _NEVER_SILENT),
         (generate, "_SCREENING", replace(generate._SCREENING, silence=0)),
     ],
-    "All recipes but the first": [(search, "RECIPES", recipes.RECIPES[:1])],
+    "All recipes but the first": [(search, "RECIPES", fit.RECIPES[:1])],
     "The recipe that favours recent mail": [(search, "RECIPES", _TIMELESS)],
     "Evolving on earlier rounds": [(search._Test, "errors", lambda _, g: np.zeros((len(g), 2)))],
     "The cap on undecided Bayes": [(space, "_MOST_FOR_UNDECIDED_BAYES", 1.2)],

@@ -19,10 +19,9 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
-from spamtune.config.schema import Config
-from spamtune.evidence.intake import take_in
-from spamtune.model.inputs import Inputs
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.config import Config
+from spamtune.mail.intake import take_in
+from spamtune.model import Inputs, Rule, RuleSet
 from spamtune.store.database import open_database
 
 LETTERS = bytes(range(ord("a"), ord("z") + 1))

@@ -19,15 +19,15 @@ from pathlib import Path
 
 import numpy as np
 
-from spamtune.config.schema import Config
+from spamtune.analyse.messages import stored_headings
+from spamtune.config import Config
 from spamtune.evidence.gather import gather
-from spamtune.model.inputs import Inputs
-from spamtune.report.headings import stored_headings
+from spamtune.model import Inputs
 from spamtune.report.page import make_report
+from spamtune.saved import load_held_out
 from spamtune.store.database import open_database
-from spamtune.store.held_out import load_held_out
-from spamtune.store.outcome import load_outcome
 from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_outcome
 
 LABELS = ("ham", "spam")
 FLIPPED_SHARE = 0.01

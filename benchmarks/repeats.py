@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.evidence.gather import gather
-from spamtune.model.inputs import Inputs
+from spamtune.model import Inputs
+from spamtune.output import print_table
 from spamtune.store.database import open_database
-from spamtune.study.plan import Corpus, Plan
-from spamtune.study.runner import play
-from spamtune.terminal import print_table
+from spamtune.study.compare import play
+from spamtune.study.plan import Corpus, Request
 
 # The paper's Table 4 against its corpus.
 REPEATED_SHARE = {False: 6951 / 4150 - 1, True: 2398 / 1897 - 1}
@@ -46,7 +46,7 @@ def main():
     arguments = parser.parse_args()
     config = Config(state_dir=arguments.state_dir, score_set=2, ham_cost=1)
     inputs = Inputs(ham=(arguments.corpus / "ham",), spam=(arguments.corpus / "spam",))
-    plan = Plan(("nsga2",), ("folds",), arguments.runs, folds=10, restart=True)
+    plan = Request(("nsga2",), ("folds",), arguments.runs, folds=10, restart=True)
     rows = []
     with open_database(config.state_dir) as database:
         gathered = gather(database, config, inputs)

@@ -8,9 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from benchmarks.corpora import Corpus, Test, in_parallel, parser, print_markdown
-from spamtune.config.schema import Config
-from spamtune.model.rules import Rule
-from spamtune.model.tuning import SiteRules
+from spamtune.config import Config
+from spamtune.model import Rule, SiteRules
 
 HAM_COST = 9
 LEAST_FOR_BAYES = 200

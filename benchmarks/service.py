@@ -18,12 +18,12 @@ from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 
-from spamtune.evidence.matching import clues_in
-from spamtune.evidence.records import parse_record
+from spamtune.delivery.matching import clues_in
+from spamtune.delivery.records import parse_record
 from spamtune.files import shipped_directory
+from spamtune.mail import messages
 from spamtune.mail.clean import clean
-from spamtune.mail.limits import Unusable
-from spamtune.store import messages
+from spamtune.mail.parsing import Unusable
 from spamtune.store.database import open_database
 
 # The plug-in's one hook is timed inside each scan, since the difference between two runs of

@@ -119,7 +119,7 @@ sub is_complete {
   return !($dns_was_down || $scan->{deadline_exceeded} || $scan->{shortcircuit_type});
 }
 
-# spamtune/evidence/matching.py computes the same digests from the delivered message.
+# spamtune/delivery/matching.py computes the same digests from the delivered message.
 sub content_digest {
   my ($fields, $body) = @_;
   my @values = map { squeezed(join '', @{ $fields->{$_} }) } qw(from message-id);

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.demo import DATA
-from spamtune.deploy.site import read_site
 from spamtune.evidence.masscheck import read_logs, write_log
-from spamtune.model.policy import policy_reason
-from spamtune.optimise.auto.candidates import usable_subrules
 from spamtune.optimise.space import unproven
+from spamtune.siteconf.policy import policy_reason
+from spamtune.siteconf.site import read_site
+from spamtune.tune.generated import usable_subrules
 
 
 def main(ham: str, spam: str, *options: str) -> None:

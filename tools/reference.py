@@ -15,8 +15,8 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import click
 
 from spamtune.cli import spamtune
-from spamtune.config.load import DEFAULT_PATH
-from spamtune.config.schema import Config
+from spamtune.config import Config
+from spamtune.config_file import DEFAULT_PATH
 from spamtune.errors import NoProposalError, SpamtuneError, UsageError
 from spamtune.files import write_atomically
 

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from spamtune.deploy import block
-from spamtune.deploy.render import BEGIN, END
 from spamtune.engine.config import describe
 from spamtune.engine.config.reader import Reader
 from spamtune.errors import SpamtuneError
+from spamtune.siteconf import block
+from spamtune.siteconf.block import BEGIN, END
 
 _PATH = Path("local.cf")
 SEEDS = [

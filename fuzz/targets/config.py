@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from spamtune.config.load import parse_config
+from spamtune.config_file import parse_config
 from spamtune.errors import UsageError
 
 SEEDS = [

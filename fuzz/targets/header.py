@@ -1,12 +1,9 @@
 """One message: cleaning, dating, MIME and the verdict headers."""
 
-from spamtune.evidence.headers import read_verdicts
-from spamtune.mail import mime
+from spamtune.delivery.headers import read_verdicts
+from spamtune.mail import parsing
 from spamtune.mail.clean import clean
-from spamtune.mail.header import split_message, values
-from spamtune.mail.limits import Unusable
-from spamtune.mail.origin import sender
-from spamtune.mail.sketch import sketch
+from spamtune.mail.parsing import Unusable, sender, sketch, split_message, values
 from tests.support.mail import FLAGGED, message, multipart, wrapper
 
 SEEDS = [
@@ -25,7 +22,7 @@ SEEDS = [
 def check(data: bytes) -> None:
     try:
         cleaned = clean(data)
-        parts = mime.parts(cleaned.data)
+        parts = parsing.parts(cleaned.data)
     except Unusable:
         return
     header, _ = split_message(cleaned.data)

@@ -3,7 +3,7 @@
 from fuzz.targets import saved
 from spamtune.errors import SpamtuneError
 from spamtune.evidence.masscheck import read_logs, write_log
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.model import Rule, RuleSet
 
 _RULES = [Rule(name, "body", "/x/", (1, 1, 1, 1)) for name in ("A", "__S", "IN_WELCOMELIST")]
 _BASELINE = RuleSet({rule.name: rule for rule in _RULES}, 5.0, "")

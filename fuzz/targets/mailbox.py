@@ -7,9 +7,8 @@ import lz4.frame
 import zstandard
 
 from fuzz.targets import saved
-from spamtune.mail.formats import read_messages
-from spamtune.mail.mbox import split
-from spamtune.model.mail import Label
+from spamtune.mail.formats import read_messages, split
+from spamtune.model import Label
 from tests.support.mail import mbox, message, multipart
 
 _ONE = message(body="Hello\nFrom here\n")

@@ -4,7 +4,7 @@ import json
 import math
 import re
 
-from spamtune.model.tuning import BayesBand, Conjunction, Tuning
+from spamtune.model import BayesBand, Conjunction, Tuning
 from spamtune.store.proposal import parse_proposal, tuning_to_json
 
 _GENERATED = (BayesBand(0.5, 0.6), Conjunction(("A", "__B")))

@@ -3,7 +3,7 @@
 import json
 import math
 
-from spamtune.evidence.records import FORMAT_VERSION, MOST_HITS, parse_record
+from spamtune.delivery.records import FORMAT_VERSION, MOST_HITS, parse_record
 
 _RECORD = {
     "v": FORMAT_VERSION,

@@ -2,8 +2,8 @@
 
 import math
 
-from spamtune.evidence.headers import read_verdicts
-from spamtune.evidence.matching import clues_in
+from spamtune.delivery.headers import read_verdicts
+from spamtune.delivery.matching import clues_in
 
 SEEDS = [
     b"X-Spam-Checker-Version: SpamAssassin 4.0.1 on mx.site.test\0"

@@ -14,7 +14,7 @@ import sys
 import click
 
 from spamtune.errors import SpamtuneError
-from spamtune.text import plain
+from spamtune.output import plain
 
 
 class _Commands(click.Group):

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spamtune.errors import SpamtuneError
-from spamtune.terminal import print_table, say
-from spamtune.text import counted, when
+from spamtune.output import counted, print_table, say, when
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
-    from spamtune.deploy.apply import Done
-    from spamtune.deploy.plan import Change, Plan
-    from spamtune.model.tuning import Tuning
+    from spamtune.config import Config
+    from spamtune.deploy.apply import Deployment
+    from spamtune.deploy.plan import ApplyPlan, Change
+    from spamtune.model import Tuning
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ def for_this_site(config: "Config") -> "Config":
     """The machine's own reload command and probe are not meant for another `--site-dir`."""
     import os
 
-    from spamtune.config.load import DEFAULT_PATH, load_config
+    from spamtune.config_file import DEFAULT_PATH, load_config
 
     named = click.get_current_context().meta["config_file"] or os.environ.get("SPAMTUNE_CONFIG")
     if named and Path(named).resolve() != DEFAULT_PATH.resolve():
@@ -54,7 +53,7 @@ def warn_if_unfinished(config: "Config") -> None:
         log.warning("a change is under way or was cut short; `spamtune rollback` cleans up")
 
 
-def plan_to_json(plan: "Plan") -> dict[str, Any]:
+def plan_to_json(plan: "ApplyPlan") -> dict[str, Any]:
     return {
         "file": str(plan.target.path),
         "changes_the_file": plan.changes_the_file,
@@ -70,7 +69,7 @@ def plan_to_json(plan: "Plan") -> dict[str, Any]:
     }
 
 
-def print_plan(plan: "Plan", most: int | None = None) -> None:
+def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
     if not plan.changes_the_file:
         say(f"{plan.target.path} already holds the proposed scores.")
         return
@@ -95,7 +94,7 @@ def print_plan(plan: "Plan", most: int | None = None) -> None:
         )
 
 
-def done_to_json(done: "Done | None") -> dict[str, Any]:
+def done_to_json(done: "Deployment | None") -> dict[str, Any]:
     return {
         "changed": done is not None,
         "number": done and done.entry.number,
@@ -104,7 +103,7 @@ def done_to_json(done: "Done | None") -> dict[str, Any]:
     }
 
 
-def print_reload(done: "Done", no_reload: bool) -> None:
+def print_reload(done: "Deployment", no_reload: bool) -> None:
     if done.reloaded:
         say(f"Reloaded {', '.join(done.reloaded)}.")
     elif no_reload:

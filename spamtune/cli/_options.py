@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import functools
+import math
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +10,8 @@ from typing import Any, TypeVar
 
 import click
 
-from spamtune.model.inputs import Inputs
+from spamtune.errors import UsageError
+from spamtune.model import Inputs
 
 Command = Callable[..., None]
 Settings = TypeVar("Settings")
@@ -35,7 +38,7 @@ def common_options(function: Command) -> Command:
     def with_config(
         config_file: Path | None, state_dir: Path | None, site_dir: Path | None, **rest: Any
     ) -> None:
-        from spamtune.config.load import load_config
+        from spamtune.config_file import load_config
 
         config = overridden(
             load_config(config_file),
@@ -105,3 +108,75 @@ score_set_option = click.option(
     metavar="N",
     help="0 local tests, 1 with network, 2 with Bayes, 3 with both (default: the site's).",
 )
+
+
+# --- Options that take a number.
+
+
+class Number(click.FloatRange):
+    """A range that also refuses `nan`, which no comparison puts outside it."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
+
+
+ham_cost_option = click.option(
+    "--ham-cost",
+    type=Number(0.01, 10_000),
+    metavar="N",
+    help="How many missed spams one lost good message is worth (default: 9).",
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same result."
+)
+
+
+# --- The options of the commands that can run on a Dask cluster.
+
+
+def cluster_options(function: Command) -> Command:
+    """Add `--scheduler` and its TLS files, into `config`. Goes below `common_options`."""
+
+    @functools.wraps(function)
+    def with_cluster(
+        config: Any,
+        scheduler: str | None,
+        tls_ca_file: Path | None,
+        tls_cert: Path | None,
+        tls_key: Path | None,
+        **rest: Any,
+    ) -> None:
+        cluster = overridden(
+            config.scan.cluster,
+            scheduler=scheduler,
+            tls_ca_file=tls_ca_file,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+        )
+        function(config=replace(config, scan=replace(config.scan, cluster=cluster)), **rest)
+
+    return _with_options(
+        with_cluster,
+        click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
+        click.option("--tls-ca-file", type=PATH, help="The cluster's certificate authority."),
+        click.option("--tls-cert", type=PATH, help="This client's certificate."),
+        click.option("--tls-key", type=PATH, help="This client's key."),
+    )
+
+
+# --- The .cf file that `--output` names.
+
+
+def check_output(path: Path, begin: str, end: str, advice: str) -> None:
+    """Before the long part, and so that a slip cannot replace the admin's own configuration."""
+    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
+        raise UsageError(f"cannot write {path}; name a file in a writable directory")
+    if path.exists():
+        text = path.read_bytes().strip() if path.is_file() else b"?"
+        if text and not (text.startswith(begin.encode()) and text.endswith(end.encode())):
+            raise UsageError(f"{path} holds something other than spamtune's scores; {advice}")

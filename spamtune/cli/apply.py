@@ -9,12 +9,11 @@ import click
 from spamtune.cli import _changes
 from spamtune.cli._options import common_options
 from spamtune.errors import UsageError
-from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
-    from spamtune.deploy.apply import Done
+    from spamtune.config import Config
+    from spamtune.deploy.apply import Deployment
 
 _CHANGES_SHOWN = 15
 
@@ -57,7 +56,7 @@ def _apply(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
 
     if not history.directory(config).exists():
         waiting_proposal(config)  # without one, leave no trace in the site directory
-    done: Done | None = None
+    done: Deployment | None = None
     with transaction.exclusive(config, reload=not no_reload):
         plan = make_plan(config, waiting_proposal(config))
         if not (as_json and yes):
@@ -78,7 +77,7 @@ def _apply(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
 
 
 def _rehearse(config: "Config", as_json: bool, no_reload: bool) -> None:
-    from spamtune.deploy.checks import require_clean_lint
+    from spamtune.deploy.apply import require_clean_lint
     from spamtune.deploy.plan import make_plan, waiting_proposal
     from spamtune.deploy.services import find_services
 
@@ -95,9 +94,9 @@ def _rehearse(config: "Config", as_json: bool, no_reload: bool) -> None:
 
 
 def _unattended(config: "Config", as_json: bool, no_reload: bool) -> None:
-    from spamtune.deploy.auto import step
+    from spamtune.deploy.apply import apply_unattended
 
-    result = step(config, reload=not no_reload)
+    result = apply_unattended(config, reload=not no_reload)
     if as_json:
         print_json({"message": result.message} | _changes.done_to_json(result.done))
         return

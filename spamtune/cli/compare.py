@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._cluster import cluster_options
-from spamtune.cli._numbers import ham_cost_option, seed_option
 from spamtune.cli._options import (
     PATH,
+    cluster_options,
     common_options,
+    ham_cost_option,
     input_options,
     overridden,
     scan_options,
     score_set_option,
+    seed_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model.inputs import Inputs
+from spamtune.model import Inputs
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -111,12 +112,12 @@ def command(
       spamtune compare --algorithms auto,satrain --schemes time,pooled \\
           --rivals stock,crm114,bogofilter --verdicts gmail.csv
     """
+    from spamtune.output import print_json
     from spamtune.store.database import open_database
     from spamtune.study.compare import compare
     from spamtune.study.contenders import CONTENDERS
-    from spamtune.study.plan import Plan
-    from spamtune.study.show_comparison import show_comparison
-    from spamtune.terminal import print_json
+    from spamtune.study.plan import Request
+    from spamtune.study.show import show_comparison
 
     config = overridden(config, score_set=score_set, ham_cost=ham_cost, seed=seed)
     outside = {path.stem: path for path in verdicts}
@@ -125,7 +126,7 @@ def command(
     names = (*_listed(f"{algorithms},{rivals}", "algorithm or rival", list(CONTENDERS)), *outside)
     if not names:
         raise UsageError("there is nothing to compare; give --algorithms or --rivals")
-    plan = Plan(names, _schemes(schemes, folds), runs, folds, outside, restart)
+    plan = Request(names, _schemes(schemes, folds), runs, folds, outside, restart)
     if output:
         output.mkdir(parents=True, exist_ok=True)
     with open_database(config.state_dir) as database:

@@ -3,7 +3,7 @@
 import click
 
 from spamtune.cli._options import common_options
-from spamtune.terminal import print_json
+from spamtune.output import print_json
 
 
 @click.command("completion")

@@ -10,8 +10,8 @@ from spamtune.cli._options import common_options, overridden
 from spamtune.errors import UsageError
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
-    from spamtune.model.monitor import DaemonState
+    from spamtune.config import Config
+    from spamtune.model import DaemonState
 
 
 @click.command("daemon")
@@ -27,9 +27,9 @@ def command(config: "Config", as_json: bool) -> None:
       systemctl enable --now spamtune
       spamtune daemon --config spamtune.yaml
     """
-    from spamtune.config.load import load_config
-    from spamtune.daemon.lock import daemon_lock
+    from spamtune.config_file import load_config
     from spamtune.daemon.loop import Service
+    from spamtune.store.state import daemon_lock
 
     given = click.get_current_context().params
     paths = {name: given[name] and given[name].absolute() for name in ("state_dir", "site_dir")}

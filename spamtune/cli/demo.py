@@ -4,11 +4,10 @@ from pathlib import Path
 
 import click
 
-from spamtune.cli._numbers import ham_cost_option, seed_option
-from spamtune.cli._options import PATH, common_options, overridden
-from spamtune.config.schema import Config
+from spamtune.cli._options import PATH, common_options, ham_cost_option, overridden, seed_option
+from spamtune.config import Config
 from spamtune.errors import NoProposalError
-from spamtune.terminal import print_json, say
+from spamtune.output import print_json, say
 
 
 @click.command("demo")

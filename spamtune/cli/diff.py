@@ -6,10 +6,10 @@ import click
 
 from spamtune.cli._changes import plan_to_json, print_plan, warn_if_unfinished
 from spamtune.cli._options import common_options
-from spamtune.terminal import print_json
+from spamtune.output import print_json
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("diff")

@@ -8,11 +8,10 @@ import click
 from spamtune.cli._changes import for_this_site
 from spamtune.cli._options import common_options
 from spamtune.errors import SpamtuneError
-from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 _DETAILS_SHOWN = 8
 

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._numbers import Number, ham_cost_option
 from spamtune.cli._options import (
+    Number,
     common_options,
+    ham_cost_option,
     input_options,
     overridden,
     scan_options,
     score_set_option,
 )
-from spamtune.model.inputs import Inputs
+from spamtune.model import Inputs
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("evaluate")
@@ -65,11 +66,11 @@ def command(
       spamtune evaluate stock live --by week
       spamtune evaluate stock tuned.cf --ham new/ham --spam new/spam
     """
+    from spamtune.analyse.evaluate import evaluate
+    from spamtune.output import print_json
+    from spamtune.report.terminal import show_evaluation
+    from spamtune.scoring.metrics import Weights
     from spamtune.store.database import open_database
-    from spamtune.study.evaluate import evaluate
-    from spamtune.study.show_evaluation import show_evaluation
-    from spamtune.terminal import print_json
-    from spamtune.verdict.metrics import Weights
 
     config = overridden(config, score_set=score_set, ham_cost=ham_cost)
     weights = Weights(config.ham_cost, beta, spam_ratio)

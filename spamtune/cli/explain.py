@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from spamtune.cli._options import common_options, overridden, scan_options, score_set_option
-from spamtune.terminal import print_json
+from spamtune.output import print_json
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("explain")
@@ -30,8 +30,8 @@ def command(config: "Config", as_json: bool, message: str, score_set: int | None
       spamtune explain 72dd41f99fef
       spamtune explain --json - < message.eml | jq .totals
     """
-    from spamtune.report.explain import explain
-    from spamtune.report.show_message import show_explanation
+    from spamtune.analyse.explain import explain
+    from spamtune.report.terminal import show_explanation
     from spamtune.store.database import open_database
 
     with open_database(config.state_dir) as database:

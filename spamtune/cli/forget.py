@@ -8,11 +8,10 @@ import click
 
 from spamtune.cli._options import common_options
 from spamtune.errors import UsageError
-from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("forget")
@@ -64,14 +63,14 @@ def command(
       spamtune forget --undo --all
     """
     from spamtune.mail import forgetting
+    from spamtune.mail.messages import allow_again
     from spamtune.store.database import open_database
-    from spamtune.store.messages import allow_again
 
     day = int(before.replace(tzinfo=UTC).timestamp()) if before else None
-    choice = forgetting.Choice(messages, addresses, day, deleted)
-    if everything == (choice != forgetting.Choice()):
+    choice = forgetting.Selection(messages, addresses, day, deleted)
+    if everything == (choice != forgetting.Selection()):
         raise UsageError("say what to forget: a MESSAGE, --address, --before, --deleted, or --all")
-    if undo and choice != forgetting.Choice(messages):
+    if undo and choice != forgetting.Selection(messages):
         raise UsageError("--undo takes a MESSAGE or --all: nothing else is known of forgotten mail")
     with open_database(config.state_dir) as database:
         if undo:

@@ -6,11 +6,10 @@ import click
 
 from spamtune.cli._changes import summary, warn_if_unfinished
 from spamtune.cli._options import common_options
-from spamtune.terminal import print_json, print_table, say
-from spamtune.text import when
+from spamtune.output import print_json, print_table, say, when
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
     from spamtune.deploy.history import Entry
 
 

@@ -11,12 +11,10 @@ import click
 from spamtune.cli._changes import confirm, yes_option
 from spamtune.cli._options import PATH, mail_options
 from spamtune.errors import SpamtuneError
-from spamtune.terminal import print_json, print_table, say
-from spamtune.text import plain
+from spamtune.output import plain, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from spamtune.setup.init import Setup
-    from spamtune.setup.install import Action
+    from spamtune.setup.init import Action, Setup
 
 
 # Not `common_options`: here the config file is something to write, perhaps under --root.
@@ -56,9 +54,10 @@ def command(
       spamtune init --root /mnt/image --yes
       sudo spamtune init --undo
     """
-    from spamtune.config.load import DEFAULT_PATH
-    from spamtune.setup import init, install
-    from spamtune.setup.tree import Tree
+    from spamtune.config_file import DEFAULT_PATH
+    from spamtune.setup import init
+    from spamtune.setup.detect import Tree
+    from spamtune.setup.init import plan_undo
 
     tree = Tree(root.absolute())
     wishes = init.Wishes(
@@ -69,7 +68,7 @@ def command(
         spam=tuple(map(tree.own_name, spam)),
     )
     setup = init.prepare(tree, wishes)
-    actions = install.plan_undo(tree) if undo else setup.actions
+    actions = plan_undo(tree) if undo else setup.actions
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         if not undo:
             _print_findings(setup)

@@ -7,14 +7,13 @@ import click
 
 from spamtune.cli._options import common_options, mail_options
 from spamtune.errors import SpamtuneError
-from spamtune.model.inputs import Inputs
-from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.model import Inputs
+from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("learn")
@@ -34,7 +33,7 @@ def command(config: "Config", as_json: bool, ham: tuple[Path, ...], spam: tuple[
     import logging
 
     from spamtune.deploy.teach import Labels, teach
-    from spamtune.evidence.intake import take_in
+    from spamtune.mail.intake import take_in
 
     def labelled(database: "Connection") -> Labels:
         intake = take_in(database, config, Inputs(ham, spam))

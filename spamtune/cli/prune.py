@@ -7,23 +7,25 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._numbers import Number, ham_cost_option, seed_option
 from spamtune.cli._options import (
     PATH,
+    Number,
+    check_output,
     common_options,
+    ham_cost_option,
     input_options,
     overridden,
     scan_options,
     score_set_option,
+    seed_option,
 )
-from spamtune.cli._output import check_output
 from spamtune.errors import NoProposalError, UsageError
-from spamtune.model.inputs import Inputs
-from spamtune.terminal import print_json, say
+from spamtune.model import Inputs
+from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
-    from spamtune.study.prune.pruning import Aim, Pruning
+    from spamtune.config import Config
+    from spamtune.prune.pruning import Aim, Pruning
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +100,7 @@ def command(
       spamtune prune --ham ham/ --spam spam/ --save 25 --tolerance 2
       spamtune prune features.arff --label class
     """
-    from spamtune.study.prune.pruning import Aim
+    from spamtune.prune.pruning import Aim
 
     config = overridden(config, score_set=score_set, ham_cost=ham_cost, seed=seed)
     if folds == 1 or (table and not folds):
@@ -119,9 +121,9 @@ def command(
 def _study_table(
     table: Path, label: str | None, ignore: tuple[str, ...], folds: int, seed: int, as_json: bool
 ) -> None:
-    from spamtune.study.prune.classifiers import study_selection
-    from spamtune.study.prune.show import show_selection
-    from spamtune.study.prune.table import read_table
+    from spamtune.prune.classifiers import study_selection
+    from spamtune.prune.show import show_selection
+    from spamtune.prune.table import read_table
 
     features, notes = read_table(table, label, ignore, seed)
     for note in notes:
@@ -138,11 +140,11 @@ def _prune(
 ) -> None:
     from spamtune.evidence.gather import gather
     from spamtune.files import write_atomically
+    from spamtune.prune.classifiers import study_selection
+    from spamtune.prune.pruning import as_file, prune, refuse_if_pruned
+    from spamtune.prune.selection import rule_features
+    from spamtune.prune.show import show_pruning, show_selection
     from spamtune.store.database import open_database
-    from spamtune.study.prune.classifiers import study_selection
-    from spamtune.study.prune.features import rule_features
-    from spamtune.study.prune.pruning import as_file, prune, refuse_if_pruned
-    from spamtune.study.prune.show import show_pruning, show_selection
 
     refuse_if_pruned(config)
     if output:
@@ -172,7 +174,7 @@ def _prune(
 
 
 def _check_output(config: "Config", output: Path) -> None:
-    from spamtune.deploy.pruned import BEGIN, END
+    from spamtune.prune.zeros import BEGIN, END
 
     if output.resolve().parent == config.site_dir.resolve():
         raise UsageError(
@@ -182,7 +184,7 @@ def _check_output(config: "Config", output: Path) -> None:
 
 
 def _print_next_steps(config: "Config", pruning: "Pruning", output: Path | None) -> None:
-    from spamtune.deploy.pruned import install_path
+    from spamtune.prune.zeros import install_path
 
     if pruning.reason:
         if not output:

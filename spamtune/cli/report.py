@@ -15,11 +15,11 @@ from spamtune.cli._options import (
     score_set_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model.inputs import Inputs
-from spamtune.terminal import print_json, say
+from spamtune.model import Inputs
+from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("report")
@@ -53,8 +53,8 @@ def command(
       spamtune report --output for-a-colleague.html --redact
     """
     from spamtune.files import write_atomically
+    from spamtune.report.outcome import saved_report
     from spamtune.report.page import REPORT_NAME
-    from spamtune.report.saved import saved_report
     from spamtune.store.database import open_database
     from spamtune.store.state import write_state_file
 

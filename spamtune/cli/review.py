@@ -14,14 +14,13 @@ from spamtune.cli._options import (
     score_set_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model.inputs import Inputs
-from spamtune.model.mail import Label
-from spamtune.terminal import print_json, say
+from spamtune.model import Inputs, Label
+from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("review")
@@ -75,8 +74,8 @@ def command(
         if any(marks.values()):
             _print_decisions(_mark(database, marks), as_json)
             return
-        from spamtune.report.review import review
-        from spamtune.report.show_review import ask_about, show_review
+        from spamtune.analyse.review import review
+        from spamtune.report.terminal import ask_about, show_review
 
         found = review(database, overridden(config, score_set=score_set), inputs, limit)
         if as_json:
@@ -92,8 +91,8 @@ def command(
 def _mark(
     database: "Connection", marks: dict[Label | None, tuple[str, ...]]
 ) -> dict[str, Label | None]:
-    from spamtune.report.naming import labelled_key
-    from spamtune.store import messages
+    from spamtune.analyse.messages import labelled_key
+    from spamtune.mail import messages
 
     decided: dict[str, Label | None] = {}
     for label, names in marks.items():

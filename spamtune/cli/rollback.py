@@ -7,11 +7,10 @@ import click
 from spamtune.cli import _changes
 from spamtune.cli._options import common_options
 from spamtune.errors import SpamtuneError
-from spamtune.terminal import print_json, say
-from spamtune.text import when
+from spamtune.output import print_json, say, when
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 
 @click.command("rollback")
@@ -30,7 +29,7 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
       sudo spamtune rollback --yes --no-reload
     """
     from spamtune.deploy import history, transaction
-    from spamtune.deploy.apply import Done, roll_back
+    from spamtune.deploy.apply import Deployment, roll_back
 
     config = _changes.for_this_site(config)
     nothing = SpamtuneError(f"there is no apply to undo in {config.site_dir}")
@@ -39,7 +38,7 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
     with transaction.exclusive(config, reload=not no_reload) as unfinished:
         if unfinished and unfinished.action == "apply":  # that is the one the admin means
             if as_json:
-                print_json(_changes.done_to_json(Done(unfinished, ())) | {"number": None})
+                print_json(_changes.done_to_json(Deployment(unfinished, ())) | {"number": None})
             else:
                 say("Undid the unfinished apply.")
             return

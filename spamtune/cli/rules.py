@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._numbers import ham_cost_option
 from spamtune.cli._options import (
     PATH,
     common_options,
+    ham_cost_option,
     input_options,
     overridden,
     scan_options,
     score_set_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model.inputs import Inputs
-from spamtune.terminal import print_json
+from spamtune.model import Inputs
+from spamtune.output import print_json
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
 
 _ORDERS = ("hits", "ham", "spam", "share", "score", "change", "name")
 
@@ -74,8 +74,8 @@ def command(
       spamtune rules --all --csv > rules.csv
       spamtune rules --try draft.cf
     """
-    from spamtune.report.listing import list_rules
-    from spamtune.report.show_rules import show_rules, write_csv
+    from spamtune.analyse.rules import list_rules
+    from spamtune.report.terminal import show_rules, write_csv
     from spamtune.store.database import open_database
 
     if as_csv and as_json:
@@ -103,12 +103,12 @@ def command(
 def _try(
     database: "Connection", config: "Config", inputs: Inputs, path: Path, as_json: bool
 ) -> None:
-    from spamtune.model.tuning import SiteRules
-    from spamtune.report.drafts import try_draft
-    from spamtune.report.headings import stored_headings
-    from spamtune.report.labelled import as_last_tuned, in_score_set
-    from spamtune.report.show_rules import show_draft
-    from spamtune.study.score_files import read_score_file, under_file
+    from spamtune.analyse.drafts import try_draft
+    from spamtune.analyse.evaluate import read_score_file, under_file
+    from spamtune.analyse.messages import stored_headings
+    from spamtune.analyse.scores import as_last_tuned, in_score_set
+    from spamtune.model import SiteRules
+    from spamtune.report.terminal import show_draft
 
     data = read_score_file(path)
     gathered = as_last_tuned(database, config, inputs)

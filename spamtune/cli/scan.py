@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._cluster import cluster_options
-from spamtune.cli._options import PATH, common_options, mail_options, scan_options
-from spamtune.config.schema import Config
+from spamtune.cli._options import PATH, cluster_options, common_options, mail_options, scan_options
+from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.model.inputs import Inputs
-from spamtune.model.mail import Label
-from spamtune.terminal import print_json, say
-from spamtune.text import counted
+from spamtune.model import Inputs, Label
+from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
-    from spamtune.evidence.gather import Gathered
+    from spamtune.evidence.gather import Evidence
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +93,7 @@ def _is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 
-def _write_logs(gathered: "Gathered", score_set: int, logs: dict[Label, Path]) -> None:
+def _write_logs(gathered: "Evidence", score_set: int, logs: dict[Label, Path]) -> None:
     from spamtune.evidence.masscheck import write_log
 
     for label, path in logs.items():
@@ -105,7 +102,7 @@ def _write_logs(gathered: "Gathered", score_set: int, logs: dict[Label, Path]) -
         write_log(path, gathered.matrices[score_set].take(rows), gathered.site.baseline, paths)
 
 
-def _report(gathered: "Gathered", logs: dict[Label, Path], as_json: bool) -> None:
+def _report(gathered: "Evidence", logs: dict[Label, Path], as_json: bool) -> None:
     counts = {label: sum(message.label is label for message in gathered.mail) for label in Label}
     scanned = gathered.scanned - len(gathered.failed)
     cached = len(gathered.mail) - scanned

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spamtune.cli._options import common_options
-from spamtune.terminal import print_json, say
-from spamtune.text import counted, when
+from spamtune.output import counted, print_json, say, when
 
 if TYPE_CHECKING:
-    from spamtune.config.schema import Config
+    from spamtune.config import Config
     from spamtune.daemon.status import Status
-    from spamtune.model.outcome import Errors
+    from spamtune.model import Errors
 
 
 @click.command("status")
@@ -29,8 +28,7 @@ def command(config: "Config", as_json: bool, prometheus: bool) -> None:
       spamtune status
       spamtune status --prometheus > spamtune.tmp && mv spamtune.tmp spamtune.prom
     """
-    from spamtune.daemon.metrics import prometheus_text
-    from spamtune.daemon.status import read_status
+    from spamtune.daemon.status import prometheus_text, read_status
 
     if as_json and prometheus:
         raise click.UsageError("give --json or --prometheus, not both")

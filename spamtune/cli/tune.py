@@ -5,26 +5,28 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._cluster import cluster_options
-from spamtune.cli._numbers import Number, ham_cost_option, seed_option
 from spamtune.cli._options import (
     PATH,
+    Number,
+    check_output,
+    cluster_options,
     common_options,
+    ham_cost_option,
     input_options,
     overridden,
     scan_options,
     score_set_option,
+    seed_option,
 )
-from spamtune.cli._output import check_output
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import NoProposalError
-from spamtune.model.inputs import Inputs
-from spamtune.terminal import print_json, say
+from spamtune.model import Inputs
+from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
     import sqlite3
 
-    from spamtune.retune.pipeline import Retuned
+    from spamtune.retune import Retune
 
 
 @click.command("tune")
@@ -59,9 +61,9 @@ def command(
       spamtune tune --ham-log ham.log --spam-log spam.log --output scores.cf
       spamtune tune --ham-cost 30
     """
-    from spamtune.deploy.render import BEGIN, END
     from spamtune.report.outcome import outcome_to_json, print_outcome
-    from spamtune.retune.pipeline import retune
+    from spamtune.retune import retune
+    from spamtune.siteconf.block import BEGIN, END
     from spamtune.store.database import open_database
 
     config = overridden(config, **settings)
@@ -86,19 +88,17 @@ def command(
         raise NoProposalError(f"no proposal. {retuned.outcome.reason}")
 
 
-def _write_scores(path: Path, retuned: "Retuned") -> None:
-    from spamtune.deploy.render import render
+def _write_scores(path: Path, retuned: "Retune") -> None:
     from spamtune.files import write_atomically
+    from spamtune.siteconf.block import render
 
     assumes_learned = bool(retuned.proposal and retuned.proposal.teach)
     text = render(retuned.tuning, retuned.site.baseline, assumes_learned=assumes_learned)
     write_atomically(path.resolve(), text.encode(), mode=0o644)
 
 
-def _write_report(
-    database: "sqlite3.Connection", config: Config, retuned: "Retuned"
-) -> Path | None:
-    from spamtune.report.headings import stored_headings
+def _write_report(database: "sqlite3.Connection", config: Config, retuned: "Retune") -> Path | None:
+    from spamtune.analyse.messages import stored_headings
     from spamtune.report.outcome import report_of
     from spamtune.report.page import REPORT_NAME
     from spamtune.store.state import write_state_file
@@ -111,7 +111,7 @@ def _write_report(
     return path
 
 
-def _print_next_steps(retuned: "Retuned", output: Path | None, report: Path | None) -> None:
+def _print_next_steps(retuned: "Retune", output: Path | None, report: Path | None) -> None:
     if report:
         say()
         say(f"Report: {report}")

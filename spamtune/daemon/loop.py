@@ -1,4 +1,4 @@
-"""The daemon: it only waits and decides. Mail and rules are read in its children."""
+"""The daemon's main loop and its schedule."""
 
 import logging
 import pickle
@@ -6,24 +6,102 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from queue import Empty, SimpleQueue
 
-from spamtune.config.schema import Config
-from spamtune.daemon import notify
-from spamtune.daemon.child import Child
-from spamtune.daemon.findings import Findings
-from spamtune.daemon.schedule import Schedule
+from spamtune.config import Config, Daemon
+from spamtune.daemon import jobs
+from spamtune.daemon.jobs import Child, Findings
 from spamtune.daemon.watch import Watcher
 from spamtune.errors import NoProposalError, SpamtuneError
-from spamtune.model.monitor import DaemonState
+from spamtune.model import DaemonState
+from spamtune.output import plain
 from spamtune.store.database import DATABASE_NAME
-from spamtune.store.monitor import load_daemon_state, save_daemon_state
-from spamtune.text import plain
+from spamtune.store.results import load_daemon_state, save_daemon_state
 
 log = logging.getLogger(__name__)
+
+
+# --- When to look for changes and when to retune.
+# Times come from a monotonic clock, so setting the date changes nothing. "Work" is a digest of
+# everything that a retune depends on; one is due while that differs from the work last tuned.
+
+SECONDS_TO_SETTLE = 0.5  # after an event, for the rest of its burst
+LONGEST_BACK_OFF = 6 * 3600
+_SURVEYS_A_QUIET_SPELL = 10  # at most, however busy the folders are
+_SHORTEST_BACK_OFF = 5
+
+
+@dataclass
+class Schedule:
+    settings: Daemon
+    tuned: str
+    work: str | None = None  # as the last survey found it
+    _surveyed: float = -inf
+    _woken: float = inf
+    _first_change: float = inf
+    _last_change: float = -inf
+    _failed_surveys: int = 0
+    _failures: int = 0
+    _next_try: float = -inf
+
+    @property
+    def next_survey(self) -> float:
+        rested = self._surveyed + self.settings.quiet_seconds / _SURVEYS_A_QUIET_SPELL
+        return min(self._surveyed + self.settings.poll_seconds, max(self._woken, rested))
+
+    @property
+    def next_retune(self) -> float:
+        if self.work in (None, self.tuned):
+            return inf
+        quiet = self._last_change + self.settings.quiet_seconds
+        overdue = self._first_change + self.settings.longest_wait_seconds
+        return max(min(quiet, overdue), self._next_try)
+
+    def wake(self, now: float) -> None:
+        self._woken = min(self._woken, now + SECONDS_TO_SETTLE)
+
+    def survey_at_once(self) -> None:
+        self._surveyed = -inf
+
+    def survey_started(self) -> None:
+        self._woken = inf
+
+    def survey_ended(self, now: float, work: str | None) -> None:
+        """`work` is None where the survey failed, which also holds back a retune."""
+        self._surveyed = now
+        self._failed_surveys = 0 if work else self._failed_surveys + 1
+        if self._failed_surveys:
+            self._woken = min(self._woken, now + _pause(_SHORTEST_BACK_OFF, self._failed_surveys))
+        if work != self.work:
+            self.work, self._last_change = work, now
+            self._first_change = inf if work == self.tuned else min(self._first_change, now)
+
+    def retune_started(self) -> None:
+        # Until it ends well, what is on disk may belong to neither the old work nor the new.
+        self.tuned, self._first_change = "", inf
+
+    def retune_ended(self, work: str) -> None:
+        self.tuned = work
+        self.forget_failures()
+
+    def retune_failed(self, now: float) -> None:
+        self._failures += 1
+        first_pause = max(self.settings.quiet_seconds, _SHORTEST_BACK_OFF)
+        self._next_try = now + _pause(first_pause, self._failures)
+        self._first_change = min(self._first_change, now)
+
+    def forget_failures(self) -> None:
+        self._failures, self._next_try = 0, -inf
+
+
+def _pause(first: float, failures: int) -> float:
+    return min(first * (1 << min(failures - 1, 20)), LONGEST_BACK_OFF)
+
+
+# --- The daemon: it only waits and decides. Mail and rules are read in its children.
 
 LONGEST_JOB = 6 * 3600  # both kinds keep what they have done, so the next one gets further
 
@@ -59,13 +137,13 @@ class Service:
             signal.signal(request, lambda *_: self._calls.put(self._stop))
         log.info("started; state is in %s", self._config.state_dir)
         self._publish()
-        notify.notify("READY=1")
+        jobs.notify("READY=1")
         with closing(self._watcher):
             try:
                 while not self._is_stopping:
                     self._step()
             finally:
-                notify.notify("STOPPING=1")
+                jobs.notify("STOPPING=1")
                 self._cancel_jobs()
                 self._publish()
         log.info("stopped")
@@ -79,9 +157,9 @@ class Service:
             self._start_survey()
         deadlines = [job.started + LONGEST_JOB for job in (self._survey, self._retune) if job]
         wait = min([*deadlines, inf if self._survey else self._next_survey()]) - now
-        ping = notify.seconds_between_pings()
+        ping = jobs.seconds_between_pings()
         if ping < inf:
-            notify.notify("WATCHDOG=1")
+            jobs.notify("WATCHDOG=1")
         try:
             call = self._calls.get(timeout=max(min(wait, ping), 0))
         except Empty:
@@ -182,7 +260,7 @@ class Service:
         self._state = replace(self._state, retune_failure=reason)
 
     def _reload(self) -> None:
-        notify.notify_reloading()
+        jobs.notify_reloading()
         try:
             config = self._reread_config()
             if config.state_dir != self._config.state_dir:
@@ -197,7 +275,7 @@ class Service:
             self._schedule.survey_at_once()
             log.info("reloaded the config")
         self._publish()
-        notify.notify("READY=1")
+        jobs.notify("READY=1")
 
     def _stop(self) -> None:
         self._is_stopping = True
@@ -218,7 +296,7 @@ class Service:
         )
         if state == self._saved_state:
             return
-        notify.notify(f"STATUS={plain(state.activity)}")
+        jobs.notify(f"STATUS={plain(state.activity)}")
         self._on_state(state)
         with suppress(SpamtuneError):  # a full disk, which the jobs report
             save_daemon_state(self._config.state_dir, state)

@@ -1,27 +1,28 @@
-"""Where things stand, from saved results alone: no scan, no SpamAssassin and no numpy."""
+"""`spamtune status`, for people and for Prometheus."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from spamtune.config.schema import Config
-from spamtune.daemon.lock import is_running
+from spamtune.config import Config
+from spamtune.delivery.scans import Summary, summary
 from spamtune.deploy import history
 from spamtune.errors import SpamtuneError
-from spamtune.model.mail import Label
-from spamtune.model.monitor import DaemonState, Drift, Shadow
-from spamtune.model.outcome import Outcome
-from spamtune.model.tuning import Proposal
-from spamtune.store import live, messages, monitor
+from spamtune.mail import messages
+from spamtune.model import DaemonState, Drift, Label, Outcome, Proposal, Shadow
+from spamtune.output import when
+from spamtune.store import results
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.outcome import load_outcome
 from spamtune.store.proposal import load_proposal
-from spamtune.text import when
+from spamtune.store.results import load_outcome
+from spamtune.store.state import is_running
+
+# --- Where things stand, from saved results alone: no scan, no SpamAssassin and no numpy.
 
 
 @dataclass(frozen=True)
 class Status:
     messages: dict[Label, int]
-    scans: live.Summary
+    scans: Summary
     is_running: bool
     daemon: DaemonState
     outcome: Outcome | None
@@ -34,12 +35,12 @@ class Status:
 
 def read_status(config: Config) -> Status:
     state_dir = config.state_dir
-    counts, scans = dict.fromkeys(Label, 0), live.Summary(0, None, 0)
+    counts, scans = dict.fromkeys(Label, 0), Summary(0, None, 0)
     if (state_dir / DATABASE_NAME).exists():
         with open_database(state_dir) as database:
-            counts, scans = messages.counts(database), live.summary(database)
+            counts, scans = messages.counts(database), summary(database)
     running = is_running(state_dir)
-    daemon = monitor.load_daemon_state(state_dir) if running else DaemonState()
+    daemon = results.load_daemon_state(state_dir) if running else DaemonState()
     entries = history.entries(config)
     applied = history.in_force(entries)
     outcome, proposal = None, None
@@ -50,7 +51,7 @@ def read_status(config: Config) -> Status:
         )
     except SpamtuneError as damage:
         past = _sentence(str(damage))
-    shadow, drift = monitor.load_shadow(state_dir), monitor.load_drift(state_dir)
+    shadow, drift = results.load_shadow(state_dir), results.load_drift(state_dir)
     waiting = None if past else proposal
     return Status(
         messages=counts,
@@ -103,3 +104,54 @@ def _what_next(daemon: DaemonState, running: bool) -> str:
 
 def _sentence(text: str) -> str:
     return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+# --- The status in Prometheus's text format: numbers under fixed names, and no text from mail.
+
+Samples = float | None | Mapping[str, float]  # a mapping is by labels; None is left out
+
+
+def prometheus_text(status: Status, ham_cost: float) -> str:
+    lines = []
+    for name, about, samples in _gauges(status, ham_cost):
+        if samples is not None:
+            lines += [f"# HELP spamtune_{name} {about}", f"# TYPE spamtune_{name} gauge"]
+            by_labels = samples if isinstance(samples, Mapping) else {"": samples}
+            lines += [f"spamtune_{name}{labels} {int(n)}" for labels, n in by_labels.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _gauges(status: Status, ham_cost: float) -> Iterator[tuple[str, str, Samples]]:
+    daemon, scans = status.daemon, status.scans
+    by_label = {f'{{label="{label}"}}': count for label, count in status.messages.items()}
+    yield "messages", "Labelled messages.", by_label
+    yield "daemon_up", "Whether the daemon is running.", status.is_running
+    is_failing = bool(daemon.retune_failure or daemon.survey_failure)
+    yield "daemon_failing", "Whether its last retune or look at the folders failed.", is_failing
+    yield "retuning", "Whether a retune is running.", daemon.is_retuning
+    yield "proposal_waiting", "Whether a proposal is waiting.", status.proposal is not None
+    retuned = status.outcome.created if status.outcome else None
+    yield "last_retune_timestamp_seconds", "When the last retune ended.", retuned
+    applied = status.applied.time if status.applied else None
+    yield "last_apply_timestamp_seconds", "When the live scores were applied.", applied
+    yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
+    yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched
+    yield "last_scan_timestamp_seconds", "When the latest of those scans was made.", scans.latest
+    if shadow := status.shadow:
+        yield "shadow_scans", "Live scans scored under the proposal.", shadow.scans
+        changes = {
+            '{to="spam"}': shadow.newly_flagged,
+            '{to="ham"}': shadow.newly_delivered,
+        }
+        yield "shadow_changes", "Verdicts that the proposal would change.", changes
+    if drift := status.drift:
+        errors = {
+            f'{{scores="{scores}",kind="{kind}"}}': count
+            for scores, made in (("live", drift.live), ("previous", drift.previous))
+            for kind, count in (
+                ("false_positive", made.false_positives),
+                ("false_negative", made.false_negatives),
+            )
+        }
+        yield "drift_errors", "Errors on mail labelled since the last apply.", errors
+        yield "drift_harm", "Whether the live scores do clearly worse.", drift.shows_harm(ham_cost)

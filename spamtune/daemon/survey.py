@@ -16,26 +16,22 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from spamtune.config.daemon import Daemon
-from spamtune.config.schema import Config
-from spamtune.daemon.findings import TREE, Findings
+from spamtune.config import Config, Daemon
+from spamtune.daemon.jobs import TREE, Findings
+from spamtune.delivery import lookups, scans
+from spamtune.delivery.lookups import look_up_fresh
+from spamtune.delivery.matching import match_scans
+from spamtune.delivery.records import take_in_scans
 from spamtune.deploy import history
-from spamtune.deploy.site import read_site
 from spamtune.errors import SpamtuneError
-from spamtune.evidence.intake import take_in
-from spamtune.evidence.lookups import look_up_fresh
-from spamtune.evidence.matching import match_scans
-from spamtune.evidence.spool import take_in_scans
 from spamtune.files import TEMPORARY_SUFFIX
 from spamtune.mail.folders import expand
-from spamtune.model.inputs import Inputs
-from spamtune.model.mail import Label
-from spamtune.model.monitor import Shadow
-from spamtune.model.tuning import SiteRules
-from spamtune.store import live, lookups
+from spamtune.mail.intake import take_in
+from spamtune.model import Inputs, Label, Shadow, SiteRules
+from spamtune.siteconf.site import read_site
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.monitor import load_shadow, save_shadow
 from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_shadow, save_shadow
 
 _MUCH_TRAFFIC = 2000
 _SECONDS_BETWEEN_SHADOWS = 3600
@@ -55,7 +51,7 @@ def survey(config: Config) -> Findings:
             _update_shadow(database, config, site)
         except SpamtuneError as error:
             notes.append(str(error))
-        recorded = f"{live.summary(database).matched}-{lookups.count(database)}"
+        recorded = f"{scans.summary(database).matched}-{lookups.count_lookups(database)}"
     fingerprint = site.baseline.fingerprint if site else ""
     setup = (fingerprint, replace(config, daemon=Daemon()), version("spamtune"))
     spam = sum(message.label is Label.SPAM for message in intake.mail)
@@ -72,12 +68,12 @@ def survey(config: Config) -> Findings:
 
 def _update_shadow(database: sqlite3.Connection, config: Config, site: SiteRules) -> None:
     proposal = load_proposal(config.state_dir)
-    latest_scan = live.summary(database).latest
+    latest_scan = scans.summary(database).latest
     if not proposal or not latest_scan or history.find(history.entries(config), proposal):
         return
     old = load_shadow(config.state_dir)
     if not old or old.proposal_created != proposal.created or _is_stale(old, int(latest_scan)):
-        from spamtune.evidence.live import shadow  # numpy, which most surveys do without
+        from spamtune.delivery.traffic import shadow  # numpy, which most surveys do without
 
         save_shadow(config.state_dir, shadow(database, site, proposal, int(latest_scan)))
 

@@ -9,7 +9,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from spamtune.daemon.findings import TREE
+from spamtune.daemon.jobs import TREE
 
 # Each takes two threads and an inotify instance, of which a user has 128. The rest are polled.
 MOST_WATCHED = 48

@@ -4,18 +4,17 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.evidence.masscheck import read_logs
-from spamtune.model.rules import Rule, RuleSet
-from spamtune.model.tuning import SiteRules
-from spamtune.retune.pipeline import Retuned, conclude
-from spamtune.retune.propose import propose
+from spamtune.model import Rule, RuleSet, SiteRules
+from spamtune.retune import Retune, conclude
+from spamtune.tune.propose import propose
 
 DATA = Path(__file__).parent
 CREDIT = "the SpamAssassin public corpus (2002), labelled by the Apache SpamAssassin project"
 
 
-def run_demo(config: Config) -> Retuned:
+def run_demo(config: Config) -> Retune:
     stock = json.loads((DATA / "scores.json").read_bytes())
     rules = {name: Rule(name, "", "", (s, s, s, s)) for name, s in stock["scores"].items()}
     baseline = RuleSet(rules, stock["required_score"], "demo", settings={"use_bayes": "0"})

@@ -1,27 +1,94 @@
-"""Put a plan live, and take it back. Both run inside `transaction.exclusive`."""
+"""Put a proposal live and take it back, by hand or unattended."""
 
+import math
 import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from spamtune.config.schema import Config
-from spamtune.deploy import block, checks, teach, transaction
+from spamtune.config import Config
+from spamtune.deploy import history, teach, transaction
 from spamtune.deploy.history import Entry
-from spamtune.deploy.plan import Plan
+from spamtune.deploy.plan import ApplyPlan, StaleProposalError, make_plan
 from spamtune.deploy.services import reachable_services
-from spamtune.deploy.target import read_target
 from spamtune.errors import SpamtuneError
+from spamtune.files import write_atomically
+from spamtune.model import Proposal, RuleSet
+from spamtune.privileges import is_readable_by, read_as_owner
+from spamtune.siteconf import block
+from spamtune.siteconf.site import read_target
+from spamtune.spamassassin.site import lint, read_rules
+from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_drift
+
+# --- Ask SpamAssassin what it makes of a new file, before and after it is in place.
+
+
+def lint_failure(config: Config, edited: Mapping[Path, bytes]) -> str | None:
+    """What lint, run as the scanning user, would object to with these files' new contents."""
+    try:
+        lint(config, user=config.bayes.user, edited=edited, fresh=True)
+    except SpamtuneError as error:
+        return str(error)
+    return None
+
+
+def require_clean_lint(config: Config, plan: ApplyPlan) -> None:
+    failure = lint_failure(config, {plan.target.path: plan.data})
+    user, path = config.bayes.user, plan.target.path
+    if failure is None:
+        if path.exists() and not is_readable_by(user, path):  # which lint lets pass
+            raise SpamtuneError(
+                f"nothing changed: {user} cannot read {path}, so its scores would never be used; "
+                "make it readable, or name another file in apply.file"
+            )
+        return
+    if own_failure := lint_failure(config, {}):
+        raise SpamtuneError(f"nothing changed: {own_failure}")
+    raise SpamtuneError(f"nothing changed, as the new scores would not load: {failure}")
+
+
+def require_in_force(config: Config, plan: ApplyPlan) -> None:
+    """Every score that SpamAssassin now resolves must be the one that was measured."""
+    in_force, baseline = read_rules(config, fresh=True), plan.site.baseline
+    tuning = plan.proposal.tuning
+    if _definitions(in_force, but=[r.name for r in tuning.generated]) != _definitions(baseline):
+        raise SpamtuneError("the rules changed during the apply, so run `spamtune tune` again")
+    if not _agree([in_force.required_score], [tuning.required_score]):
+        raise SpamtuneError(f"something else sets required_score {in_force.required_score:g}")
+    expected = {name: rule.scores for name, rule in baseline.rules.items()} | {**tuning.scores}
+    for name, scores in expected.items():
+        if name not in in_force.rules:
+            raise SpamtuneError(f"SpamAssassin does not load {name} from {plan.target.path}")
+        if not _agree(in_force.rules[name].scores, scores):
+            source = in_force.rules[name].scored_in or "its default"
+            raise SpamtuneError(f"the score of {name} is not the proposed one, but from {source}")
+
+
+def _definitions(rule_set: RuleSet, but: Sequence[str] = ()) -> dict[str, str]:
+    return {name: rule.definition for name, rule in rule_set.rules.items() if name not in but}
+
+
+def _agree(first: Sequence[float], second: Sequence[float]) -> bool:
+    return all(math.isclose(a, b, abs_tol=1e-9) for a, b in zip(first, second, strict=True))
+
+
+# --- Put a plan live, and take it back. Both run inside `transaction.exclusive`.
 
 
 @dataclass(frozen=True)
-class Done:
+class Deployment:
     entry: Entry
     reloaded: tuple[str, ...]
     taught: int = 0
 
 
-def apply_plan(config: Config, plan: Plan, *, reload: bool, automatic: bool = False) -> Done:
-    checks.require_clean_lint(config, plan)
+def apply_plan(
+    config: Config, plan: ApplyPlan, *, reload: bool, automatic: bool = False
+) -> Deployment:
+    require_clean_lint(config, plan)
     # First, because scores that count on Bayes must never be live before it has learned.
     wanted = plan.proposal.teach
     taught = teach.teach(config, partial(teach.still_labelled, wanted)) if wanted else 0
@@ -43,13 +110,15 @@ def apply_plan(config: Config, plan: Plan, *, reload: bool, automatic: bool = Fa
         plan.target,
         plan.data,
         entry,
-        verify=lambda: checks.require_in_force(config, plan),
+        verify=lambda: require_in_force(config, plan),
         to_reload=to_reload,
     )
-    return Done(entry, tuple(service.name for service in to_reload), taught)
+    return Deployment(entry, tuple(service.name for service in to_reload), taught)
 
 
-def roll_back(config: Config, applied: Entry, *, reload: bool, automatic: bool = False) -> Done:
+def roll_back(
+    config: Config, applied: Entry, *, reload: bool, automatic: bool = False
+) -> Deployment:
     """Bring back the block from before `applied`. What the admin edited since then stays."""
     target = read_target(config.site_dir / applied.file)
     data = transaction.undone(config, applied, target)
@@ -67,10 +136,74 @@ def roll_back(config: Config, applied: Entry, *, reload: bool, automatic: bool =
         undoes=applied.number,
         automatic=automatic,
     )
-    failure = checks.lint_failure(config, {target.path: data or b""})
+    failure = lint_failure(config, {target.path: data or b""})
     # A fault that is there either way must not stand between the admin and the old scores.
-    if failure and not checks.lint_failure(config, {}):
+    if failure and not lint_failure(config, {}):
         raise SpamtuneError(f"nothing changed, as the old scores would not load: {failure}")
     to_reload = reachable_services(config) if reload and data != target.data else []
     transaction.change(config, target, data, entry, verify=lambda: None, to_reload=to_reload)
-    return Done(entry, tuple(service.name for service in to_reload))
+    return Deployment(entry, tuple(service.name for service in to_reload))
+
+
+# --- One unattended round: undo an automatic change that does harm, or else apply what is waiting.
+
+
+@dataclass(frozen=True)
+class AutoResult:
+    message: str
+    done: Deployment | None = None
+
+
+def apply_unattended(config: Config, *, reload: bool) -> AutoResult:
+    with transaction.exclusive(config, reload=reload):
+        entries = history.entries(config)
+        live = history.in_force(entries)
+        if live and live.automatic and _does_harm(config, live):
+            done = roll_back(config, live, reload=reload, automatic=True)
+            return AutoResult(
+                f"Undid change {live.number}: it did worse on newly labelled mail.", done
+            )
+        proposal = load_proposal(config.state_dir)
+        if proposal is None:
+            return AutoResult("No proposal is waiting.")
+        if reason := _reason_to_wait(config, entries, proposal):
+            return AutoResult(reason)
+        try:
+            plan = make_plan(config, proposal)
+        except StaleProposalError:
+            return AutoResult("The rules have changed since the proposal; waiting for the next.")
+        if not plan.changes_the_file:
+            return AutoResult("The proposed scores are already live.")
+        write_atomically(_attempt(config), b"%d" % time.time())
+        done = apply_plan(config, plan, reload=reload, automatic=True)
+        return AutoResult(f"Applied the proposal as change {done.entry.number}.", done)
+
+
+def _does_harm(config: Config, live: Entry) -> bool:
+    def verdict() -> Iterator[bytes]:
+        drift = load_drift(config.state_dir)
+        if drift and drift.entry == live.number and drift.shows_harm(config.ham_cost):
+            yield b"harm"
+
+    return any(read_as_owner(config.state_dir, verdict))
+
+
+def _reason_to_wait(config: Config, entries: Sequence[Entry], proposal: Proposal) -> str | None:
+    undone = {entry.undoes for entry in entries}
+    for entry in entries:
+        if entry.number in undone and entry.after == proposal.tuning:
+            return f"These scores were rolled back (change {entry.number}); they wait for you."
+    if applied := history.find(entries, proposal):
+        return f"The proposal was applied as change {applied.number}."
+    latest = [entry.time for entry in entries[-1:]]
+    with suppress(FileNotFoundError, ValueError):
+        latest.append(int(_attempt(config).read_bytes()))
+    # Either way round, so that a change made under a clock far ahead does not stop us for years.
+    if any(abs(time.time() - then) < config.apply.auto_hours * 3600 for then in latest):
+        return f"The last attempt is under {config.apply.auto_hours:g} hours old; waiting."
+    return None
+
+
+def _attempt(config: Config) -> Path:
+    """Holds the time of the last one. A failure counts, as it too may reload the scanner."""
+    return history.directory(config) / "last-attempt"

@@ -11,9 +11,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import SpamtuneError
-from spamtune.model.tuning import Proposal, Tuning
+from spamtune.model import Proposal, Tuning
 from spamtune.store.proposal import tuning_from_json, tuning_to_json
 
 DIRECTORY_NAME = "spamtune-history"

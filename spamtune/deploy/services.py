@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from spamtune.config.schema import Config
-from spamtune.deploy import spamd, systemd
+from spamtune.config import Config
 from spamtune.errors import SpamtuneError
+from spamtune.spamassassin import hosts
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Service:
     command: tuple[str, ...] = ()  # without one, `pid` gets SIGHUP
     unit: str | None = None
     pid: int | None = None  # of a spamd
-    address: spamd.Address | None = None
+    address: hosts.Address | None = None
 
 
 def find_services(config: Config) -> list[Service]:
@@ -48,7 +48,7 @@ def find_services(config: Config) -> list[Service]:
         known = next((service for service in services if service.pid), Service(""))
         services = [replace(known, name=f"`{command}`", command=("sh", "-c", command), unit=None)]
     if config.apply.probe and services:
-        services[0] = replace(services[0], address=spamd.parse_address(config.apply.probe))
+        services[0] = replace(services[0], address=hosts.parse_address(config.apply.probe))
     return services
 
 
@@ -56,7 +56,7 @@ def reachable_services(config: Config) -> list[Service]:
     """`find_services`, less the address of any spamd that is silent even before a reload."""
     checked = []
     for service in find_services(config):
-        if service.address and not config.apply.probe and not spamd.answers(service.address):
+        if service.address and not config.apply.probe and not hosts.answers(service.address):
             log.warning("%s does not answer spamtune, so its reload goes unchecked", service.name)
             service = replace(service, address=None)
         checked.append(service)
@@ -66,10 +66,10 @@ def reachable_services(config: Config) -> list[Service]:
 def reload(services: Sequence[Service], seconds: float) -> None:
     for service in services:
         deadline = time.monotonic() + seconds
-        workers = [process.pid for process in spamd.processes() if process.parent == service.pid]
+        workers = [process.pid for process in hosts.processes() if process.parent == service.pid]
         if service.command:
             _run(service, seconds)
-        elif service.pid and spamd.read_process(service.pid):
+        elif service.pid and hosts.read_process(service.pid):
             _hang_up(service.name, service.pid)
         while trouble := _trouble(service, workers):
             if time.monotonic() > deadline:
@@ -78,10 +78,10 @@ def reload(services: Sequence[Service], seconds: float) -> None:
 
 
 def _units(site_dir: Path) -> Iterator[Service]:
-    for unit in systemd.active_units(list(_VERBS)):
-        process = spamd.read_process(unit.pid)
-        options = (process and spamd.options_of(process)) or spamd.parse_options(unit.command[1:])
-        if spamd.serves(unit.pid, options, site_dir):
+    for unit in hosts.active_units(list(_VERBS)):
+        process = hosts.read_process(unit.pid)
+        options = (process and hosts.options_of(process)) or hosts.parse_options(unit.command[1:])
+        if hosts.serves(unit.pid, options, site_dir):
             command = ("systemctl", _VERBS.get(unit.name, "try-restart"), unit.name)
             service = Service(unit.name, command, unit.name)
             is_spamd = unit.name in _SPAMD_UNITS
@@ -93,10 +93,10 @@ def _plain_spamds(site_dir: Path) -> Iterator[Service]:
     trusted = {0, os.geteuid(), site_dir.stat().st_uid}
     found = {
         process.pid: (process, options)
-        for process in spamd.processes()
+        for process in hosts.processes()
         if process.uid in trusted
-        and (options := spamd.options_of(process))
-        and spamd.serves(process.pid, options, site_dir)
+        and (options := hosts.options_of(process))
+        and hosts.serves(process.pid, options, site_dir)
     }
     for pid, (process, options) in found.items():
         if process.parent not in found:
@@ -138,12 +138,12 @@ def _run(service: Service, seconds: float) -> None:
 
 def _trouble(service: Service, old_workers: Sequence[int]) -> str | None:
     """What there is still to wait for. Raises where waiting cannot help."""
-    if service.unit and not systemd.active_units([service.unit]):
+    if service.unit and not hosts.active_units([service.unit]):
         return f"it is not running; see `journalctl -u {service.unit}`"
-    if not service.command and not (service.pid and spamd.read_process(service.pid)):
+    if not service.command and not (service.pid and hosts.read_process(service.pid)):
         raise SpamtuneError(f"{service.name} has stopped; see its log and start it again")
-    if any(map(spamd.read_process, old_workers)):
+    if any(map(hosts.read_process, old_workers)):
         return "spamd still runs with the old configuration"
-    if service.address and not spamd.answers(service.address):
+    if service.address and not hosts.answers(service.address):
         return "spamd does not answer"
     return None

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 
 import zstandard  # noqa: F401  The store needs it, and its owner may be unable to import it.
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import SpamtuneError
-from spamtune.model.mail import Label
+from spamtune.mail import messages
+from spamtune.mail.filings import Corpus
+from spamtune.model import Label
 from spamtune.privileges import read_as_owner
 from spamtune.spamassassin.learning import learn
-from spamtune.store import messages
 from spamtune.store.database import open_database
-from spamtune.store.filings import Corpus
 
 Labels = Mapping[str, Label]
 

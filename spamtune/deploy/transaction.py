@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.deploy import history, services
 from spamtune.deploy.history import Entry
 from spamtune.deploy.services import Service
-from spamtune.deploy.target import Target, install, read_target, target_path
 from spamtune.errors import SpamtuneError
 from spamtune.files import TEMPORARY_SUFFIX, locked, sync_directory, write_atomically
+from spamtune.siteconf.site import Target, install, read_target, target_path
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from functools import partial
 from spamtune.engine.message import Message
 from spamtune.engine.message.charsets import is_mislabelled
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import RuleSet
+from spamtune.errors import Unknown
+from spamtune.model import RuleSet
 
 # Plug-ins that add an attachment's text or links to what rules see, and the types that they open.
 _ATTACHMENT_READERS = {

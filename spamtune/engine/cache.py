@@ -8,15 +8,10 @@ from typing import TypeVar
 
 from spamtune.engine.identity import engine_digest
 from spamtune.engine.patterns import Pattern
-from spamtune.engine.prefilter import (
-    Filters,
-    compile_outlines,
-    find_literals,
-    pattern_key,
-)
+from spamtune.engine.prefilter import Filters, compile_outlines, find_literals, pattern_key
 from spamtune.engine.program import Program
 from spamtune.engine.text_rules import LONG_TEXTS
-from spamtune.spamassassin.memo import recall, remember
+from spamtune.spamassassin.site import recall, remember
 
 Entry = TypeVar("Entry")
 

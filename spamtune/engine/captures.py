@@ -14,7 +14,7 @@ from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.steps import Findings
 from spamtune.engine.text_rules import Texts
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _TAG = rb"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)*"
 _CAPTURE = re.compile(rb"\(\?P?[<'](%s)[>']" % _TAG)

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 ESCAPE = rb"\\(?:[xoNpPbBgk]\{[^}]*\}|x[0-9a-fA-F]{0,2}|[0-7]{1,3}|c.|.)"
 CLASS = rb"\[\^?+\]?+(?>(?:\[:\^?\w+:\]|\\.|[^]])*)\]"

@@ -8,8 +8,8 @@ from spamtune.engine.registry import FUNCTIONS, Check, EvalRule
 from spamtune.engine.rules import definition_of, eval_call
 from spamtune.engine.settings import Settings
 from spamtune.engine.steps import Findings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 Edit = Callable[[Message], list[bytes] | None]
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter import Filters, compile_literals, pattern_key, reported
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Result = TypeVar("Result")
 

@@ -8,9 +8,9 @@ from typing import Self
 from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message, Part
 from spamtune.engine.prefilter import Filters
-from spamtune.engine.rules import HeaderTest, tflag_value
+from spamtune.engine.rules import HeaderTest
 from spamtune.engine.steps import Findings
-from spamtune.model.rules import Rule
+from spamtune.model import Rule, tflag_value
 
 MOST_PARTS = MOST_HITS = 1000  # SpamAssassin's own limits
 

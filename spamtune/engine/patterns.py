@@ -15,7 +15,7 @@ import pcre2
 from pcre2 import _cy  # the public wrapper costs several times as much as a short match
 
 from spamtune.engine.dialect import as_characters, translate, with_subroutines
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 # Backtracking steps from one starting point, after which a pattern has run away.
 MATCH_LIMIT = 2_000_000

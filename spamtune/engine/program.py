@@ -17,11 +17,11 @@ from spamtune.engine.patterns import Pattern, split_delimited
 from spamtune.engine.prefilter import Filters, pattern_key
 from spamtune.engine.registry import Check
 from spamtune.engine.replace import Replacer
-from spamtune.engine.rules import PATTERN_KINDS, definition_of, header_test, hit_limit, is_pattern
+from spamtune.engine.rules import PATTERN_KINDS, definition_of, header_test, is_pattern
 from spamtune.engine.settings import Settings
 from spamtune.engine.text_rules import TEXTS, Texts
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.errors import Unknown
+from spamtune.model import Rule, RuleSet, hit_limit
 
 _EXISTS = re.compile(r"exists:([!-9;-~]+):?")
 _ANY_TEXT = rb"(?s:.*)"

@@ -3,7 +3,7 @@
 import re
 
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 LONGEST_PATTERN = 1 << 20  # tags within tags can multiply without end
 _PASSES = 6  # how deep tags may nest

@@ -3,13 +3,11 @@
 import os
 import re
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 PATTERN_KINDS = frozenset({"header", "body", "rawbody", "full", "uri", "mimeheader"})
-RULES_MATCHING = re.compile(r"\brules_matching\(\s*([\w*?]+)\s*\)", re.ASCII)
 
 _HEADER_TEST = re.compile(
     rb"(?P<header>[!-~]+?):?\s*(?P<operator>[=!])~\s*(?P<pattern>.+?)"
@@ -53,25 +51,3 @@ def eval_call(rule: Rule) -> tuple[str, list[bytes]]:
         arguments.append(argument[argument.lastindex or 0])
         text = text[argument.end() :]
     return call[1].decode(), arguments
-
-
-def tflag_value(rule: Rule, name: str) -> str | None:
-    values = sorted(flag for flag in rule.tflags if flag.startswith(f"{name}="))
-    return values[0].partition("=")[2] if values else None
-
-
-def hit_limit(rule: Rule) -> int | None:
-    """How often the rule can hit one message; None for no limit."""
-    if "multiple" not in rule.tflags or rule.kind == "meta":
-        return 1
-    limit = tflag_value(rule, "maxhits") or ""
-    return int(limit) if limit.isascii() and limit.isdigit() else None
-
-
-def expanded_meta(rule: Rule) -> str:
-    """A meta's expression, with a sum in place of each `rules_matching`."""
-
-    def total(call: re.Match[str]) -> str:
-        return f"({' + '.join(n for n in rule.depends_on if fnmatchcase(n, call[1])) or 0})"
-
-    return RULES_MATCHING.sub(total, rule.definition)

@@ -9,13 +9,13 @@ from spamtune.engine.blind_spots import refusals
 from spamtune.engine.captures import TemplateRules
 from spamtune.engine.message import Message
 from spamtune.engine.message.tokens import bayes_tokens
-from spamtune.engine.metas import Metas
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.schedule import schedule
 from spamtune.engine.steps import Findings
-from spamtune.model.evidence import Floats
-from spamtune.model.scans import Scanned
+from spamtune.model import Scanned
+from spamtune.scoring.matrix import Floats
+from spamtune.scoring.metas import Metas
 
 _VERSIONS_THAT_FIX_TAGS = ("4.0.0", "4.0.1")
 

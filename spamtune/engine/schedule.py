@@ -20,8 +20,8 @@ from spamtune.engine.rules import definition_of, eval_call, is_pattern
 from spamtune.engine.settings import Settings, is_number
 from spamtune.engine.steps import Step
 from spamtune.engine.text_rules import TextRules
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.errors import Unknown
+from spamtune.model import Rule, RuleSet
 
 _PRIORITY_OF_CAPTURES = -10_000
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from spamtune.engine.message import Message
-from spamtune.engine.unknown import Unknown
-from spamtune.model.scans import BayesTokens
+from spamtune.errors import Unknown
+from spamtune.model import BayesTokens
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters, pattern_key, reported
 from spamtune.engine.prefilter.outline import load_outline
 from spamtune.engine.steps import Findings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Texts = Callable[[Message], Sequence[bytes | str]]
 

@@ -2,28 +2,87 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
-from spamtune.config.schema import Config
-from spamtune.deploy.site import read_site
+from spamtune.config import Config
+from spamtune.delivery import lookups, production
+from spamtune.delivery.recorded import Delivery, recorded_hits
 from spamtune.errors import NoProposalError
-from spamtune.evidence import lookups, production, score_sets
-from spamtune.evidence.bayes_source import NoBayesError, with_modelled_bayes
-from spamtune.evidence.intake import resolve_inputs, take_in
+from spamtune.evidence import score_sets
+from spamtune.evidence.bayes import NoBayesError, with_modelled_bayes
 from spamtune.evidence.masscheck import read_logs
-from spamtune.evidence.recorded import Delivery, recorded_hits
-from spamtune.evidence.rows import Rows
-from spamtune.evidence.scanned import ScannedMail, lint_site, scan_mail
-from spamtune.model.evidence import HitMatrix
-from spamtune.model.inputs import Inputs
-from spamtune.model.mail import Mail
-from spamtune.model.rules import BAYES_BIT, NETWORK_BIT, RuleSet
-from spamtune.model.tuning import SiteRules
-from spamtune.text import counted
+from spamtune.mail.grouping import group
+from spamtune.mail.intake import resolve_inputs, take_in
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Inputs, Label, Mail, RuleSet, SiteRules
+from spamtune.output import counted
+from spamtune.scan.rescan import ScannedMail, lint_site, scan_mail
+from spamtune.scoring.bayes import with_bayes_and_metas
+from spamtune.scoring.matrix import HitMatrix, Origin
+from spamtune.scoring.metas import Columns
+from spamtune.siteconf.site import read_site
+
+# --- Assemble scanned mail, and what was recorded at its delivery, into hit matrices.
+
+
+class Rows:
+    """The messages that make up the matrices: those with deliveries, if there are any."""
+
+    def __init__(self, scan: ScannedMail, deliveries: Mapping[str, Delivery]) -> None:
+        self.scan = scan
+        self.deliveries = deliveries
+        self.mail = scan.mail
+        self._rescanned = scan.hits.columns
+        self._groups = group(scan.mail)
+        if deliveries:
+            self.keep([message.key in deliveries for message in scan.mail])
+
+    def keep(self, wanted: Sequence[bool]) -> None:
+        rows = np.flatnonzero(wanted)
+        self.mail = [self.mail[row] for row in rows]
+        self._rescanned = self._rescanned.take(rows)
+        self._groups = (self._groups[0][rows], self._groups[1][rows])
+
+    def matrix(self, score_set: int) -> HitMatrix:
+        """Without Bayes hits, but with the probabilities that were recorded."""
+        baseline = self.scan.site.baseline
+        if not self.deliveries:
+            matrix = self._described(
+                score_set, score_sets.from_rescan(self._rescanned, baseline, score_set)
+            )
+            unjudged = baseline.network_rules & score_sets.switched_on(baseline, score_set)
+            return replace(matrix, unknown=matrix.unknown | unjudged)
+        delivered = [self.deliveries[message.key] for message in self.mail]
+        columns = score_sets.from_deliveries(self._rescanned, delivered, baseline, score_set)
+        return replace(
+            self._described(score_set, columns),
+            origins=np.array([delivery.origin for delivery in delivered], np.int8),
+            offsets=np.array([delivery.offset for delivery in delivered], float),
+            bayes=np.array([d.bayes if score_set & BAYES_BIT else None for d in delivered], float),
+        )
+
+    def _described(self, score_set: int, columns: Columns) -> HitMatrix:
+        hit, unknown = columns.settled()
+        mail = self.mail
+        return HitMatrix(
+            score_set=score_set,
+            names=hit.names,
+            hits=hit.counts,
+            is_spam=np.array([message.label is Label.SPAM for message in mail], bool),
+            received=np.array([message.received or 0 for message in mail], np.int64),
+            keys=np.array([message.key for message in mail], object),
+            mailboxes=np.array([message.mailbox for message in mail], object),
+            origins=np.full(len(mail), Origin.RESCAN, np.int8),
+            duplicates=self._groups[0],
+            senders=self._groups[1],
+            offsets=np.zeros(len(mail)),
+            bayes=np.full(len(mail), np.nan),
+            unknown=unknown,
+        )
+
 
 _NO_NETWORK_HITS = (
     "this site runs network tests (score set 1 or 3), and their hits cannot be had from a later "
@@ -36,7 +95,7 @@ _NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Evidence:
     site: SiteRules
     matrices: dict[int, HitMatrix]  # the chosen set first, then its twin without Bayes
     mail: list[Mail]  # their rows; empty for logs
@@ -46,24 +105,24 @@ class Gathered:
     failed: Mapping[str, str] = field(default_factory=dict)  # why a scan failed, by path
 
 
-def gather(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Gathered:
+def gather(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
     inputs = resolve_inputs(database, config, inputs)
     if inputs.has_logs:
         return _gather_logs(config, inputs)
     return gather_mail(database, config, inputs)
 
 
-def _gather_logs(config: Config, inputs: Inputs) -> Gathered:
+def _gather_logs(config: Config, inputs: Inputs) -> Evidence:
     site = read_site(config)
     wanted = None if config.score_set == "auto" else config.score_set
     matrix, notes = read_logs(inputs.ham_logs, inputs.spam_logs, site.baseline, wanted)
     matrices = {matrix.score_set: matrix}
     if matrix.score_set & BAYES_BIT:
         matrices[matrix.score_set & ~BAYES_BIT] = score_sets.without_bayes(matrix, site.baseline)
-    return Gathered(site, matrices, [], notes)
+    return Evidence(site, matrices, [], notes)
 
 
-def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Gathered:
+def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
     site = read_site(config)
     lint_site(config)
     wanted = _wanted_set(database, config, site.baseline)
@@ -91,7 +150,7 @@ def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) ->
                 ) from None
             notes.append(f"Left the score sets with Bayes alone: {error}.")
     matrices[wanted & ~BAYES_BIT] = rows.matrix(wanted & ~BAYES_BIT)
-    return Gathered(scan.site, matrices, rows.mail, notes, missing, scan.hits.scanned, scan.failed)
+    return Evidence(scan.site, matrices, rows.mail, notes, missing, scan.hits.scanned, scan.failed)
 
 
 def _wanted_set(database: sqlite3.Connection, config: Config, baseline: RuleSet) -> int:
@@ -143,7 +202,7 @@ def _with_bayes(
     recorded = [delivery is not None and delivery.bayes is not None for delivery in deliveries]
     if _keep_if_nearly_all(rows, recorded, notes, "delivered with no Bayes result"):
         matrix = rows.matrix(score_set)
-        return score_sets.with_bayes_and_metas(matrix, baseline, matrix.bayes)
+        return with_bayes_and_metas(matrix, baseline, matrix.bayes)
     tokenized = [message.key in tokens for message in rows.mail]
     if not (all(tokenized) or _keep_if_nearly_all(rows, tokenized, notes, "with no Bayes tokens")):
         raise NoBayesError("the native engine cannot make Bayes tokens here; use --engine auto")

@@ -9,12 +9,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from spamtune.evidence.columns import Columns, redo_metas
-from spamtune.evidence.recorded import Delivery
-from spamtune.model.evidence import Floats, HitMatrix
-from spamtune.model.policy import is_bayes_band
-from spamtune.model.rules import BAYES_BIT, DYNAMIC_RULES, NETWORK_BIT, Rule, RuleSet
-from spamtune.verdict.bayes import bands, with_bayes
+from spamtune.delivery.recorded import Delivery
+from spamtune.model import BAYES_BIT, DYNAMIC_RULES, Rule, RuleSet
+from spamtune.scoring.matrix import HitMatrix
+from spamtune.scoring.metas import Columns, redo_metas, with_metas_redone
+from spamtune.siteconf.policy import is_bayes_band
 
 
 def from_rescan(rescanned: Columns, baseline: RuleSet, score_set: int) -> Columns:
@@ -41,12 +40,6 @@ def from_deliveries(
     return redo_metas(columns, baseline, score_set, changed, fallback=recorded)
 
 
-def with_bayes_and_metas(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
-    """`verdict.bayes.with_bayes`, and then the metas that rest on a Bayes rule."""
-    matrix = with_bayes(matrix, baseline, probability)
-    return _with_metas_redone(matrix, baseline, set(bands(baseline, matrix.score_set)))
-
-
 def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
     """The twin of a matrix that cannot be scanned again, such as one from logs."""
     twin = matrix.score_set & ~BAYES_BIT
@@ -62,7 +55,7 @@ def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
         bayes_counts=None,
         unknown=(matrix.unknown | (on - before)) & on,
     )
-    return _with_metas_redone(matrix, baseline, before ^ on)
+    return with_metas_redone(matrix, baseline, before ^ on)
 
 
 def switched_on(baseline: RuleSet, score_set: int) -> set[str]:
@@ -72,23 +65,6 @@ def switched_on(baseline: RuleSet, score_set: int) -> set[str]:
 def _needs_network(rule: Rule) -> bool:
     # Some DKIM rules carry no `net` flag, and yet are always false in a local scan.
     return "net" in rule.tflags or rule.definition.startswith("eval:check_dkim_")
-
-
-def _with_metas_redone(matrix: HitMatrix, baseline: RuleSet, changed: set[str]) -> HitMatrix:
-    """A meta that also rests on an unknown rule keeps its hits where they cannot be settled."""
-    columns = Columns(matrix.names, matrix.hits)
-    # Without network tests, a network rule is known not to hit.
-    unknown = matrix.unknown - (
-        baseline.network_rules if not matrix.score_set & NETWORK_BIT else set()
-    )
-    redone = redo_metas(
-        columns, baseline, matrix.score_set, changed, unknown=unknown, fallback=columns
-    )
-    if redone is columns:
-        return matrix
-    doubtful = baseline.with_dependents(changed) & baseline.with_dependents(unknown)
-    hits = redone.counts.astype(matrix.hits.dtype)
-    return replace(matrix, names=redone.names, hits=hits, unknown=matrix.unknown | doubtful)
 
 
 def _recorded(deliveries: Sequence[Delivery], names: Sequence[str]) -> Columns:

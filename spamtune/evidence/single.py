@@ -8,25 +8,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
+from spamtune.delivery import production
+from spamtune.delivery.recorded import Delivery, recorded_hits
 from spamtune.errors import SpamtuneError
-from spamtune.evidence import production, score_sets
-from spamtune.evidence.bayes_counts import bayes_counts, learned_messages
-from spamtune.evidence.recorded import Delivery, recorded_hits
-from spamtune.evidence.rows import Rows
-from spamtune.evidence.scanned import ScannedMail, scan_mail
-from spamtune.mail.clean import Cleaned
-from spamtune.mail.sketch import BINS
-from spamtune.model.evidence import HitMatrix
-from spamtune.model.mail import Label, Mail
-from spamtune.model.rules import BAYES_BIT, NETWORK_BIT
-from spamtune.model.scans import BayesTokens
-from spamtune.model.tuning import SiteRules
+from spamtune.evidence.bayes import bayes_counts, learned_messages
+from spamtune.evidence.gather import Rows
+from spamtune.mail import messages
+from spamtune.mail.clean import CleanMessage
+from spamtune.mail.parsing import BINS
+from spamtune.model import BAYES_BIT, NETWORK_BIT, BayesTokens, Label, Mail, SiteRules
+from spamtune.scan.rescan import ScannedMail, scan_mail
+from spamtune.scoring.bayes import least_messages, probabilities, with_bayes_and_metas
+from spamtune.scoring.matrix import HitMatrix
 from spamtune.spamassassin import learning
-from spamtune.spamassassin.install import is_installed
-from spamtune.store import messages
+from spamtune.spamassassin.helper import is_installed
 from spamtune.store.state import taking_turns
-from spamtune.verdict.bayes import least_messages, probabilities
 
 _NO_SKETCH = bytes(4 * BINS)
 
@@ -38,7 +35,7 @@ class Evidence:
 
 
 @contextmanager
-def on_loan(database: sqlite3.Connection, config: Config, message: Cleaned) -> Iterator[None]:
+def on_loan(database: sqlite3.Connection, config: Config, message: CleanMessage) -> Iterator[None]:
     """Keep a message in the store meanwhile. After a kill, the next intake erases it."""
     if message.key in messages.stored_keys(database):
         yield
@@ -112,7 +109,7 @@ class Single:
             source = "has learned too little, or cannot be read from here" * self._wants_bayes
             return Evidence(rows.matrix(self._set_without_bayes), source)
         matrix = rows.matrix(self._set_without_bayes | BAYES_BIT)
-        matrix = score_sets.with_bayes_and_metas(matrix, baseline, np.array([probability]))
+        matrix = with_bayes_and_metas(matrix, baseline, np.array([probability]))
         said = "has no opinion" if np.isnan(probability) else f"says {probability:.2%} spam"
         return Evidence(matrix, f"{said}, {source}")
 

@@ -1,24 +1,54 @@
-"""Bring new messages from the folders into the store, reading only files that changed."""
+"""One pass over the folders: its new messages, and what it means for the labels."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import BinaryIO
+from zlib import crc32
 
-from spamtune.mail import growth, mime, origin
-from spamtune.mail.clean import Cleaned
+from spamtune.mail import filings, messages, parsing
+from spamtune.mail.clean import CleanMessage
+from spamtune.mail.filings import (
+    Corpus,
+    Filing,
+    Item,
+    LastIntake,
+    SeenFile,
+    keep_only_seen_files,
+    load_seen_file,
+    save_seen_file,
+)
 from spamtune.mail.folders import MailFile, Walk
 from spamtune.mail.formats import MARKED_DELETED, Found, read_messages
-from spamtune.mail.header import split_message
-from spamtune.mail.limits import Unusable
-from spamtune.mail.sketch import sketch
-from spamtune.model.intake import Skipped
-from spamtune.model.mail import Label
-from spamtune.progress import track
-from spamtune.store import messages, seen_files
-from spamtune.store.filings import Corpus
-from spamtune.store.seen_files import Item, SeenFile
+from spamtune.mail.parsing import Unusable, sketch, split_message
+from spamtune.model import Label, Skipped
+from spamtune.output import track
+
+# --- Tell that a file is a longer version of one seen before: a copy finished, or an mbox added to.
+
+_BYTES_COMPARED = 4096
+
+
+def open_file(path: str) -> BinaryIO:
+    """Open for reading, without waiting if a pipe has taken the file's place."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def ending(file: BinaryIO, size: int) -> str:
+    """Stands for how the file's first `size` bytes end."""
+    length = min(size, _BYTES_COMPARED)
+    return f"{size} {crc32(os.pread(file.fileno(), length, size - length))}"
+
+
+def has_grown(file: BinaryIO, earlier_ending: str) -> bool:
+    size = int(earlier_ending.partition(" ")[0])
+    return os.fstat(file.fileno()).st_size > size and ending(file, size) == earlier_ending
+
+
+# --- Bring new messages from the folders into the store, reading only files that changed.
 
 _SECONDS_BETWEEN_COMMITS = 0.5  # bounds what a kill undoes
 _FORGOTTEN = "erased by `spamtune forget`; `spamtune forget --undo` lets it back"
@@ -37,15 +67,15 @@ class Sighting:
 
 
 @dataclass
-class Collected:
+class Collection:
     sightings: dict[tuple[str, str], Sighting] = field(default_factory=dict)  # by key and label
     files: dict[str, str] = field(default_factory=dict)  # by each message's path and inode
 
 
-def collect(database: sqlite3.Connection, corpus: Corpus, walk: Walk) -> Collected:
+def collect(database: sqlite3.Connection, corpus: Corpus, walk: Walk) -> Collection:
     """Store what is new, and say where every message lies. Skips are added to the walk's."""
     reader = _Reader(database, corpus)
-    collected = Collected()
+    collected = Collection()
     paths: dict[Label, set[str]] = {label: set() for label in Label}
     with database:
         for file in track(walk, "Reading mail"):
@@ -58,12 +88,12 @@ def collect(database: sqlite3.Connection, corpus: Corpus, walk: Walk) -> Collect
                 else:
                     walk.skipped += _sighted(collected, file, seen, reader.forgotten)
         for label in Label:
-            seen_files.keep_only(database, corpus, label, paths[label])
+            keep_only_seen_files(database, corpus, label, paths[label])
     return collected
 
 
 def _sighted(
-    collected: Collected, file: MailFile, seen: SeenFile, forgotten: set[str]
+    collected: Collection, file: MailFile, seen: SeenFile, forgotten: set[str]
 ) -> Iterator[Skipped]:
     for offset, key, reason in seen.items:
         mailbox = file.folder if offset is None else file.path
@@ -94,16 +124,16 @@ class _Reader:
         status, source = file.status, file.source
         # ctime too: inodes are reused, and copying tools set mtime as they please.
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        seen = seen_files.load(self.database, self.corpus, source.label, file.path)
+        seen = load_seen_file(self.database, self.corpus, source.label, file.path)
         if seen and not (seen.reports == source.reports and all(map(self._is_kept, seen.items))):
             seen = None
         if seen and seen.stamp == stamp:
             return seen
-        with growth.open_file(file.path) as stream:
-            ending = growth.ending(stream, status.st_size)
+        with open_file(file.path) as stream:
+            end = ending(stream, status.st_size)
             items = self._appended(stream, file, seen) or list(self._read(stream, file, 0))
-        seen = SeenFile(stamp, ending, source.reports, items)
-        seen_files.save(self.database, self.corpus, source.label, file.path, seen)
+        seen = SeenFile(stamp, end, source.reports, items)
+        save_seen_file(self.database, self.corpus, source.label, file.path, seen)
         return seen
 
     def _is_kept(self, item: Item) -> bool:
@@ -111,7 +141,7 @@ class _Reader:
 
     def _appended(self, stream: BinaryIO, file: MailFile, seen: SeenFile | None) -> list[Item]:
         """Read a grown mbox on from its last known message, if that is still as it was."""
-        if not (seen and seen.items[-1].offset and growth.has_grown(stream, seen.ending)):
+        if not (seen and seen.items[-1].offset and has_grown(stream, seen.ending)):
             return []
         rest = self._read(stream, file, seen.items[-1].offset)
         return [*seen.items, *rest] if next(rest, None) == seen.items[-1] else []
@@ -134,15 +164,15 @@ class _Reader:
                 return Item(offset, "", str(reason))
         return Item(offset, message.key)
 
-    def _add(self, message: Cleaned) -> None:
+    def _add(self, message: CleanMessage) -> None:
         messages.add(
             self.database,
             message.key,
             message.data,
             verdicts=message.verdicts,
             received=message.received,
-            sender=origin.sender(split_message(message.data)[0]),
-            sketch=sketch(mime.parts(message.data)),
+            sender=parsing.sender(split_message(message.data)[0]),
+            sketch=sketch(parsing.parts(message.data)),
         )
         self.known.add(message.key)
 
@@ -150,3 +180,105 @@ class _Reader:
         if time.monotonic() - self.committed > _SECONDS_BETWEEN_COMMITS:
             self.database.commit()
             self.committed = time.monotonic()
+
+
+# --- Work out from one pass over the folders what has been labelled, moved and deleted.
+# Labels are ordered by the intake that first saw them, never by a clock or a file's time. Mail that
+# was already there when its source was first read has no place in that order, and ties with the
+# other label.
+
+Turns = Mapping[tuple[str, str], int]  # of the filings so far, by key and label
+
+
+@dataclass(frozen=True)
+class Pass:
+    corpus: Corpus
+    last: LastIntake
+    sources: frozenset[tuple[str, str]]
+    collected: Collection
+    unsettled: set[str]  # folders that could not be read in full
+    wall_clock: float
+    store_clock: float
+
+
+def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
+    """Bring the filings up to date, inside the caller's transaction."""
+    turns = {(old.key, old.label): old.turn for old in filings.load(database, seen.corpus)}
+    unfiled = dict(seen.collected.sightings)
+    changed: list[Filing] = []
+    missing: list[Filing] = []
+    for old in filings.load(database, seen.corpus):
+        if where := unfiled.pop((old.key, old.label), None):
+            if (new := _found_again(seen, old, where, turns)) != old:
+                changed.append(new)
+        else:
+            missing.append(old)
+    changed += (_arrived(seen, *filed, where, turns) for filed, where in unfiled.items())
+    filings.save(database, seen.corpus, [*changed, *_missed(seen, missing)])
+    fragments = (old for old in missing if _was_unfinished(old, seen.collected.files))
+    filings.remove(database, seen.corpus, fragments)
+    fresh = (new for new in changed if new.turn > seen.last.turn)
+    messages.drop_decisions(database, (f.key for f in fresh if _rival(f.key, f.label) in turns))
+
+
+def _rival(key: str, label: str) -> tuple[str, str]:
+    return key, Label.SPAM if label == Label.HAM else Label.HAM
+
+
+def _found_again(seen: Pass, old: Filing, where: Sighting, turns: Turns) -> Filing:
+    """A copy more than before is an act of labelling; a rename or a folder's return is not."""
+    new = _arrived(seen, old.key, old.label, where, turns)
+    is_added = where.copies > old.copies and new.turn > seen.last.turn
+    if (is_added and _rival(old.key, old.label) in turns) or not (old.in_use or old.copies):
+        return new
+    return new._replace(turn=old.turn, labelled=old.labelled)
+
+
+def _arrived(seen: Pass, key: str, label: str, where: Sighting, turns: Turns) -> Filing:
+    is_ordered = (label, where.source) in seen.last.sources
+    return Filing(
+        key=key,
+        label=label,
+        source=os.fsencode(where.source),
+        mailbox=os.fsencode(where.mailbox),
+        path=os.fsencode(where.path),
+        inode=where.inode,
+        ending=where.ending,
+        copies=where.copies,
+        turn=seen.last.turn + 1 if is_ordered else turns.get(_rival(key, label), 0),
+        labelled=seen.wall_clock,
+        gone=None,
+        in_use=True,
+    )
+
+
+def _missed(seen: Pass, missing: Iterable[Filing]) -> Iterator[Filing]:
+    mailboxes = {(label, where.mailbox) for (_, label), where in seen.collected.sightings.items()}
+
+    @cache
+    def is_out_of_reach(mailbox: str) -> bool:
+        return mailbox in seen.unsettled or not os.path.exists(mailbox)
+
+    for old in missing:
+        mailbox = os.fsdecode(old.mailbox)
+        is_wanted = (old.label, os.fsdecode(old.source)) in seen.sources
+        new = old._replace(
+            copies=old.copies if is_wanted and is_out_of_reach(mailbox) else 0,
+            gone=seen.store_clock if old.gone is None else old.gone,
+            in_use=seen.corpus is Corpus.FOLDERS
+            and (is_wanted or (old.label, mailbox) in mailboxes),
+        )
+        if new != old:
+            yield new
+
+
+def _was_unfinished(old: Filing, files: Mapping[str, str]) -> bool:
+    """Whether a missing message was only the first part of what is now in its place."""
+    path = files.get(old.inode) or files.get(os.fsdecode(old.path))
+    if not (path and old.ending):
+        return False
+    try:
+        with open_file(path) as file:
+            return has_grown(file, old.ending)
+    except OSError:
+        return False

@@ -9,8 +9,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from spamtune.mail.formats import MARKED_DELETED
-from spamtune.model.intake import Skipped
-from spamtune.model.mail import Label
+from spamtune.model import Label, Skipped
 
 _UNSORTED = re.compile(
     r"trash(?:es)?|bin|deleted(?: items| messages)?|expunged|papierkorb|gel(?:ö|&APY-)schte.*"

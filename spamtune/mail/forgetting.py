@@ -7,22 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.mail import origin
+from spamtune.mail import filings, messages, parsing
+from spamtune.mail.collect import open_file
+from spamtune.mail.filings import Corpus
 from spamtune.mail.folders import Source, Walk
 from spamtune.mail.formats import read_messages
-from spamtune.mail.growth import open_file
-from spamtune.mail.header import split_message, values
-from spamtune.model.mail import Label
-from spamtune.store import filings, messages
+from spamtune.mail.parsing import split_message, values
+from spamtune.model import Label
 from spamtune.store.database import damaged_copies
-from spamtune.store.filings import Corpus
 from spamtune.store.state import taking_turns
 
 _ADDRESS_FIELDS = rb"From|Sender|Reply-To|Return-Path|To|Cc|Bcc|Delivered-To|X-Original-To"
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """A message must match each part that is set."""
 
     named: Sequence[str] = ()  # files, folders, former paths and keys
@@ -31,7 +30,7 @@ class Choice:
     deleted: bool = False
 
 
-def chosen(database: sqlite3.Connection, choice: Choice) -> list[str]:
+def chosen(database: sqlite3.Connection, choice: Selection) -> list[str]:
     keys = messages.stored_keys(database)
     if choice.named:
         keys &= {key for name in choice.named for key in _keys_named(database, name, keys)}
@@ -92,6 +91,6 @@ def _keys_in_files(pattern: str) -> Iterator[str]:
 
 def _involves(database: sqlite3.Connection, key: str, wanted: Iterable[str]) -> bool:
     header, _ = split_message(messages.read_bytes(database, key))
-    addresses = origin.addresses(b" ".join(values(header, _ADDRESS_FIELDS)))
+    addresses = parsing.addresses(b" ".join(values(header, _ADDRESS_FIELDS)))
     names = {*addresses, *(address.partition(b"@")[2] for address in addresses)}
     return any(os.fsencode(name.lower().removeprefix("@")) in names for name in wanted)

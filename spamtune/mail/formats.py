@@ -1,19 +1,209 @@
-"""Find the messages in one file, by its content where possible."""
+"""The files that mail is saved in."""
 
+import bz2
 import codecs
+import gzip
+import io
+import lzma
 import os
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
-from spamtune.mail import compression, mbox, mime
-from spamtune.mail.clean import Cleaned, clean
-from spamtune.mail.header import value
-from spamtune.mail.limits import MBOX_ENTRIES, MBOX_ENTRY_BYTES, TOO_LARGE, Unusable
-from spamtune.model.intake import MESSAGE_BYTES
-from spamtune.model.mail import Label
+import lz4.block
+import lz4.frame
+import zstandard
+
+from spamtune.mail import parsing
+from spamtune.mail.clean import CleanMessage, clean
+from spamtune.mail.parsing import (
+    EXPANSION,
+    FIELD_START,
+    MBOX_ENTRIES,
+    MBOX_ENTRY_BYTES,
+    TOO_LARGE,
+    Unusable,
+    value,
+)
+from spamtune.model import MESSAGE_BYTES, Label
+
+# --- Read a file that may be compressed, whatever its name, as a stream of chunks.
+
+CHUNK_BYTES = 1 << 18
+_DOVECOT_LZ4 = b"Dovecot-LZ4\r\x2a\x9b\xc5"
+_LARGEST_LZ4_BLOCK = 1 << 20
+_DAMAGE = (
+    EOFError,
+    RuntimeError,  # lz4.frame's
+    gzip.BadGzipFile,
+    lz4.block.LZ4BlockError,
+    lzma.LZMAError,
+    zlib.error,
+    zstandard.ZstdError,
+)
+
+
+def chunks(file: BinaryIO, *, always_allowed: int = 2 * MESSAGE_BYTES) -> Iterator[bytes]:
+    """The content from the file's position on. Raises Unusable for damage or a bomb."""
+    start = file.read(CHUNK_BYTES)
+    unpack = next((unpack for magic, unpack in _FORMATS if start.startswith(magic)), None)
+    if unpack is None:
+        yield start
+        yield from _read_all(file)
+        return
+    allowance = max(always_allowed, os.fstat(file.fileno()).st_size * EXPANSION)
+    try:
+        for chunk in unpack(io.BufferedReader(_Rejoined(start, file))):
+            if (allowance := allowance - len(chunk)) < 0:
+                raise Unusable(f"compressed, and expands more than {EXPANSION} times")
+            yield chunk
+    except (OSError, *_DAMAGE) as error:
+        if isinstance(error, OSError) and error.errno:  # bz2 reports damage as a bare OSError
+            raise
+        raise Unusable("compressed, but damaged or cut short") from error
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with its first bytes put back, as a pipe cannot seek."""
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _read_all(stream: BinaryIO | io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(stream.read, CHUNK_BYTES), b"")
+
+
+def _zstd(file: BinaryIO) -> Iterator[bytes]:
+    """Fed in small pieces to bound the output; the library's reader misses a cut-off frame."""
+    frame = zstandard.ZstdDecompressor().decompressobj()
+    for piece in iter(partial(file.read, 256), b""):
+        while piece:
+            if frame.eof:
+                frame = zstandard.ZstdDecompressor().decompressobj()
+            yield frame.decompress(piece)
+            piece = frame.unused_data
+    if not frame.eof:
+        raise EOFError
+
+
+def _xz(file: BinaryIO) -> Iterator[bytes]:
+    with lzma.open(file) as stream:
+        yield from _read_all(stream)
+
+
+def _lz4(file: BinaryIO) -> Iterator[bytes]:
+    with lz4.frame.open(file) as stream:
+        yield from _read_all(stream)
+
+
+def _dovecot_lz4(file: BinaryIO) -> Iterator[bytes]:
+    """After the magic come the largest block's size, then blocks that each follow their length."""
+    file.read(len(_DOVECOT_LZ4) + 4)
+    while prefix := file.read(4):
+        block = file.read(min(int.from_bytes(prefix), 2 * _LARGEST_LZ4_BLOCK))
+        yield lz4.block.decompress(block, uncompressed_size=_LARGEST_LZ4_BLOCK)
+
+
+_FORMATS: list[tuple[bytes, Callable[[BinaryIO], Iterator[bytes]]]] = [
+    (b"\x1f\x8b", lambda file: _read_all(gzip.GzipFile(fileobj=file))),
+    (b"BZh", lambda file: _read_all(bz2.BZ2File(file))),
+    (b"\xfd7zXZ\0", _xz),
+    (b"\x28\xb5\x2f\xfd", _zstd),
+    (b"\x04\x22\x4d\x18", _lz4),
+    (_DOVECOT_LZ4, _dovecot_lz4),
+]
+
+
+# --- Split an mbox of any size, in any of its dialects, holding one message at a time.
+
+# Writers differ in the `From ` line, and some leave body lines like it unquoted. So it must hold
+# a time or at most one word, and a header must follow.
+_SEPARATOR = re.compile(
+    rb"\nFrom (?:(?=[^\n]{0,300}\d:\d\d)[^\n]{1,400}+|\S{0,200}+ ?\r?)\n"
+    rb"(?:>From [^\n]{0,400}+\n)?%b[^\n]{0,2000}+\n(?:[ \t]|%b)" % (FIELD_START, FIELD_START)
+)
+_LOOKAHEAD = 4096  # more than a separator can span
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_CONTENT_LENGTH = re.compile(rb"\nContent-Length:[ \t]*(\d{1,9})\s", re.IGNORECASE)
+_AFTER_A_BODY = re.compile(rb"(?:\r?\n){0,2}(?:\Z|(?<=\n)(?=From ))")
+_QUOTED_FROM = re.compile(rb"\n>(>*From )")
+
+
+def split(chunks: Iterator[bytes], offset: int = 0) -> Iterator[tuple[int, bytes | None]]:
+    """Each entry's offset and bytes, `From ` line included; None for one that is too large."""
+    window = _Window(chunks)
+    while window.fill(1):
+        end, dropped = window.next_separator()
+        if not dropped:
+            end = window.end_by_content_length(end)
+        yield offset, None if dropped else bytes(window.data[:end])
+        del window.data[:end]
+        offset += dropped + end
+
+
+def message_in(entry: bytes) -> bytes:
+    """An entry without the blank line and the quoting that the mbox added."""
+    if entry.endswith((b"\n\n", b"\n\r\n")):
+        entry = entry[:-1].removesuffix(b"\r")
+    # One bare `From ` shows a writer that quotes nothing, so that `>From ` is the author's.
+    return entry if b"\nFrom " in entry else _QUOTED_FROM.sub(rb"\n\1", entry)
+
+
+class _Window:
+    """The unread part of the stream, from the start of an entry."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.chunks = chunks
+        self.data = bytearray()
+
+    def fill(self, size: int) -> bool:
+        while len(self.data) < size:
+            chunk = next(self.chunks, None)
+            if chunk is None:
+                return False
+            self.data += chunk
+        return True
+
+    def next_separator(self) -> tuple[int, int]:
+        """Where the next entry starts, and how many bytes were dropped on the way for size."""
+        searched = dropped = 0
+        while not (found := _SEPARATOR.search(self.data, searched)):
+            searched = max(len(self.data) - _LOOKAHEAD, 0)
+            if dropped or searched > MESSAGE_BYTES:
+                del self.data[:searched]
+                dropped, searched = dropped + searched, 0
+            if not self.fill(len(self.data) + 1):
+                return len(self.data), dropped
+        return found.start() + 1, dropped
+
+    def end_by_content_length(self, end: int) -> int:
+        """A later end, if Content-Length reaches past `end` to exactly the start of an entry."""
+        blank_line = _BLANK_LINE.search(self.data, 0, end)
+        length = blank_line and _CONTENT_LENGTH.search(self.data, 0, blank_line.end())
+        if not (blank_line and length):
+            return end
+        stated = blank_line.end() + int(length[1])
+        if not end < stated <= MESSAGE_BYTES:
+            return end
+        self.fill(stated + _LOOKAHEAD)
+        gap = _AFTER_A_BODY.match(self.data, stated) if stated <= len(self.data) else None
+        return gap.end() if gap else end
+
+
+# --- Find the messages in one file, by its content where possible.
 
 MARKED_DELETED = "marked as deleted"
 _EXPORT = "export it with `doveadm backup` to a plain Maildir"
@@ -46,7 +236,7 @@ _THUNDERBIRD_EXPUNGED = 0x0008
 
 class Found(NamedTuple):
     offset: int | None  # in an mbox
-    message: Cleaned | str  # or why it is unusable
+    message: CleanMessage | str  # or why it is unusable
 
 
 def read_messages(
@@ -56,7 +246,7 @@ def read_messages(
 
     Given a label, an mbox's entries that are deleted or filed under the other one are left out.
     """
-    entries = _entries(compression.chunks(file), path, file.tell())
+    entries = _entries(chunks(file), path, file.tell())
     most = MBOX_ENTRIES + os.fstat(file.fileno()).st_size // MBOX_ENTRY_BYTES
     try:
         for offset, entry in islice(entries, most):
@@ -87,7 +277,7 @@ def _entries(
             data = data[emlx.end() : emlx.end() + int(emlx[1])]
         yield None, data
         return
-    entries = mbox.split(stream, offset + len(opening) - len(text))
+    entries = split(stream, offset + len(opening) - len(text))
     first = next(entries)
     second = next(entries, None)
     # Delivery agents also put a `From ` line on a lone message, and then quote nothing.
@@ -128,7 +318,7 @@ def _holds_one_message(path: str) -> bool:
     return is_maildir or is_mh or name.lower().endswith(".eml")
 
 
-def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> Cleaned:
+def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> CleanMessage:
     if entry is None:
         raise Unusable(TOO_LARGE)
     header = re.split(rb"\n\r?\n", entry[:100_000], maxsplit=1)[0] if entry[:5] == b"From " else b""
@@ -136,7 +326,7 @@ def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None)
         raise Unusable("the mail server's own first entry in an mbox")
     if in_mbox and label:
         _refuse_misfiled(header, label)
-    message = clean(mbox.message_in(entry) if in_mbox else entry)
+    message = clean(message_in(entry) if in_mbox else entry)
     if message.received is None and (name := _MAILDIR_NAME.match(os.path.basename(path))):
         return replace(message, received=int(name[1]))
     return message
@@ -154,14 +344,14 @@ def _refuse_misfiled(header: bytes, label: Label) -> None:
         raise Unusable("in Gmail's Spam or Trash, so not taken for good mail")
 
 
-def _reported(report: Cleaned) -> list[Cleaned | str]:
-    attachments = mime.attached_messages(report.data)
+def _reported(report: CleanMessage) -> list[CleanMessage | str]:
+    attachments = parsing.attached_messages(report.data)
     if not attachments:
         raise Unusable("a report with no message attached; forward as an attachment, not inline")
     return [_attached(attachment, report) for attachment in attachments]
 
 
-def _attached(attachment: bytes, report: Cleaned) -> Cleaned | str:
+def _attached(attachment: bytes, report: CleanMessage) -> CleanMessage | str:
     try:
         _refuse_other_formats(attachment)
         message = clean(attachment)

@@ -7,8 +7,8 @@ from scipy.optimize import Bounds, minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from spamtune.model.evidence import Floats
 from spamtune.optimise.problem import Problem
+from spamtune.scoring.matrix import Floats
 
 USUAL_THRESHOLD = 5.0  # at which one point is one unit of log-odds
 _STIFFNESS = 30.0  # of the penalty that stands in for a limit

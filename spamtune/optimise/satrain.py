@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spamtune.errors import UsageError
-from spamtune.model.evidence import BayesCounts, HitMatrix, Mask
-from spamtune.model.rules import RuleSet
-from spamtune.model.tuning import SCORE_DECIMALS, Tuning
+from spamtune.model import SCORE_DECIMALS, RuleSet, Tuning
+from spamtune.optimise.linear import ITERATIONS, svm
 from spamtune.optimise.problem import Problem
-from spamtune.optimise.svm import ITERATIONS, svm
-from spamtune.verdict.bayes import least_messages, probabilities, with_bayes
-from spamtune.verdict.scoring import totals
+from spamtune.scoring.bayes import least_messages, probabilities, with_bayes
+from spamtune.scoring.matrix import BayesCounts, HitMatrix, Mask
+from spamtune.scoring.totals import totals
 
 ProblemOf = Callable[[HitMatrix], Problem]
 

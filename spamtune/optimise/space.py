@@ -1,4 +1,4 @@
-"""The scores that a search may move in one score set, and the limits that bind them together."""
+"""The scores that a search may move, posed as a Problem."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,23 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from spamtune.model.evidence import Floats, HitMatrix, Mask
-from spamtune.model.policy import EITHER_SIGN, allowed_range
-from spamtune.model.rules import NETWORK_BIT, RuleSet
-from spamtune.model.tuning import SCORE_LIMIT, SMALLEST_SCORE, BayesBand, GeneratedRule
-from spamtune.verdict.autolearn import VETO, auto_learns
-from spamtune.verdict.bayes import bands, in_band
-from spamtune.verdict.coverage import indiscriminate
-from spamtune.verdict.scoring import column_scores, generated_hits
+from spamtune.config import Config
+from spamtune.model import (
+    NETWORK_BIT,
+    SCORE_LIMIT,
+    SMALLEST_SCORE,
+    BayesBand,
+    GeneratedRule,
+    RuleSet,
+)
+from spamtune.optimise.problem import Problem
+from spamtune.scoring.bayes import bands, in_band
+from spamtune.scoring.matrix import Floats, HitMatrix, Mask
+from spamtune.scoring.metrics import indiscriminate
+from spamtune.scoring.totals import VETO, auto_learns, column_scores, generated_hits
+from spamtune.siteconf.policy import EITHER_SIGN, allowed_range
+
+# --- The scores that a search may move in one score set, and the limits that bind them together.
 
 # As shares of the threshold.
 _MOST_FOR_UNDECIDED_BAYES = 0.7
@@ -175,3 +184,36 @@ def _rung_ranges(middles: Floats, stock: Floats, baseline: RuleSet) -> tuple[Flo
     if auto_learns(baseline):  # a rung that vetoes auto-learning today goes on doing so
         least[stock > VETO], most[stock < -VETO] = VETO + _MARGIN, -VETO - _MARGIN
     return least, most
+
+
+# --- Pose the search for one score set as a Problem, within the admin's policy.
+
+
+def build_problem(matrix: HitMatrix, baseline: RuleSet, config: Config) -> Problem:
+    """The existing rules alone, every message counting once, with no starting points."""
+    return pose(build_space(matrix, baseline, config.pinned), matrix, config.ham_cost)
+
+
+def pose(
+    space: Space, matrix: HitMatrix, ham_cost: float, weights: tuple[Floats, Floats] | None = None
+) -> Problem:
+    """`weights` say how much each message counts as ham and as spam; by default, as labelled."""
+    hits, offsets = space.features(matrix)
+    hits.sort_indices()
+    ham, spam = weights or (~matrix.is_spam, matrix.is_spam)
+    # Equal rows, and in practice only they, have equal sums under arbitrary scores.
+    arbitrary = np.random.default_rng(0).random(hits.shape[1])
+    _, first, row = np.unique(hits @ arbitrary + offsets, return_index=True, return_inverse=True)
+    return Problem(
+        names=space.names,
+        hits=hits[first],
+        offsets=offsets[first],
+        ham=np.bincount(row, ham).astype(float),
+        spam=np.bincount(row, spam).astype(float),
+        lower=space.lower,
+        upper=space.upper,
+        stock=space.stock,
+        threshold=space.baseline.required_score,
+        ham_cost=ham_cost,
+        starts=np.zeros((0, len(space.stock))),
+    )

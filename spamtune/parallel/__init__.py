@@ -10,10 +10,9 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from itertools import islice
 
-from spamtune.config.scan import Cluster
+from spamtune.config import Cluster
 from spamtune.errors import UsageError
-from spamtune.parallel.local import LocalPool
-from spamtune.parallel.worker import Item, Pool, Result, Start, WorkerDiedError
+from spamtune.parallel.local import Item, LocalPool, Pool, Result, Start, WorkerDiedError
 
 _QUEUED_FOR_EACH_WORKER = 4
 

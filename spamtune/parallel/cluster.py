@@ -12,9 +12,9 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, Security, WorkerPlugin, get_worker
 
-from spamtune.config.scan import Cluster
+from spamtune.config import Cluster
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.parallel.worker import Start, Worker, WorkerDiedError
+from spamtune.parallel.local import Start, Worker, WorkerDiedError
 
 SECONDS_TO_CONNECT = 10
 SECONDS_WITHOUT_WORKERS = 60

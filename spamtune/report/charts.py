@@ -7,10 +7,9 @@ from datetime import date
 
 import numpy as np
 
-from spamtune.model.evidence import Floats, Ints, Mask
-from spamtune.model.held_out import HeldOut
-from spamtune.model.outcome import Errors
-from spamtune.report.verdicts import Part
+from spamtune.analyse.scores import Slice
+from spamtune.model import Errors
+from spamtune.scoring.matrix import Floats, HeldOut, Ints, Mask
 
 WIDTH, HEIGHT = 440, 280
 LEFT, RIGHT, TOP, BOTTOM = 50, 428, 22, 238
@@ -137,7 +136,7 @@ def histograms(judged: HeldOut) -> tuple[Bars, Bars]:
     )
 
 
-def weekly(weeks: Sequence[Part], *, is_paired: bool) -> Bars:
+def weekly(weeks: Sequence[Slice], *, is_paired: bool) -> Bars:
     """Errors in each of `weeks`, which are in order and named by their Mondays."""
     sides = ("live", "proposed") if is_paired else ("live",)
     errors: list[list[Errors]] = [[getattr(week, side) for side in sides] for week in weeks]

@@ -1,26 +1,29 @@
-"""A retune's result: for the terminal, as JSON and as a page."""
+"""A retune's result, fresh or saved: for the terminal, as JSON and as a page."""
 
+import sqlite3
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from spamtune.model.outcome import Errors, Trial
-from spamtune.report.answer import effect
-from spamtune.report.figures import SET_NAMES
-from spamtune.report.headings import Headings
-from spamtune.report.page import make_report
-from spamtune.report.scores import RuleScores, ScoreBook, hit_counts
-from spamtune.retune.pipeline import Retuned
-from spamtune.store.proposal import tuning_to_json
-from spamtune.terminal import print_table, say
-from spamtune.text import counted
-from spamtune.verdict.chance import interval
+from spamtune.analyse.messages import Headings, stored_headings
+from spamtune.analyse.scores import RuleScores, ScoreBook, as_last_tuned, hit_counts, judged_by
+from spamtune.config import Config
+from spamtune.model import Errors, Inputs, Trial
+from spamtune.output import SET_NAMES, counted, print_table, say
+from spamtune.report.page import Report, effect, make_report
+from spamtune.retune import Retune
+from spamtune.saved import load_held_out
+from spamtune.scoring.metrics import interval
+from spamtune.store.proposal import load_proposal, tuning_to_json
+from spamtune.store.results import count_fitted, load_outcome
+
+# --- A retune's result: for the terminal, as JSON and as a page.
 
 CHANGES_SHOWN = 12
 
 
-def print_outcome(retuned: Retuned) -> None:
+def print_outcome(retuned: Retune) -> None:
     outcome = retuned.outcome
     if not outcome.trials:
         return
@@ -58,7 +61,7 @@ def print_outcome(retuned: Retuned) -> None:
         say(f"required_score becomes {retuned.tuning.required_score:g}.")
 
 
-def outcome_to_json(retuned: Retuned) -> dict[str, Any]:
+def outcome_to_json(retuned: Retune) -> dict[str, Any]:
     proposal = retuned.proposal
     changes = _biggest_changes(retuned) if retuned.outcome.trials else []
     return {
@@ -98,7 +101,7 @@ def _errors(errors: Errors) -> list[str]:
     return cells
 
 
-def _biggest_changes(retuned: Retuned) -> list[tuple[RuleScores, int, int]]:
+def _biggest_changes(retuned: Retune) -> list[tuple[RuleScores, int, int]]:
     """A change is big if it is large and the rule is not rare."""
     matrix = retuned.matrix
     book = ScoreBook(retuned.site, retuned.tuning, matrix.score_set)
@@ -129,9 +132,7 @@ def _about_twin(trial: Trial) -> str:
     return f"{name} is tuned too: there the new scores {effect(trial.stock, trial.proposed)}."
 
 
-def report_of(
-    retuned: Retuned, *, headings: Headings | None = None, is_demo: bool = False
-) -> bytes:
+def report_of(retuned: Retune, *, headings: Headings | None = None, is_demo: bool = False) -> bytes:
     return make_report(
         retuned.site,
         retuned.matrix,
@@ -142,3 +143,31 @@ def report_of(
         headings=headings,
         is_demo=is_demo,
     ).html
+
+
+# --- The report on the last retune, from what it left in the state directory.
+
+
+def saved_report(
+    database: sqlite3.Connection, config: Config, inputs: Inputs, redact: bool
+) -> Report:
+    gathered = as_last_tuned(database, config, inputs)
+    matrix = next(iter(gathered.matrices.values()))
+    outcome, held_out = load_outcome(config.state_dir), load_held_out(config.state_dir)
+    # The held-out totals say nothing of another score set, or of other mail.
+    is_same_set = outcome and outcome.trials and outcome.trials[0].score_set == matrix.score_set
+    if held_out and not (is_same_set and set(held_out.keys).intersection(matrix.keys)):
+        held_out = None
+    proposal = load_proposal(config.state_dir)
+    if proposal and not held_out and count_fitted(database, proposal.tuning, matrix.keys) == 0:
+        held_out = judged_by(gathered.site, matrix, proposal.tuning)
+    return make_report(
+        gathered.site,
+        matrix,
+        outcome,
+        held_out,
+        proposal,
+        ham_cost=outcome.ham_cost if outcome else config.ham_cost,
+        headings=stored_headings(database),
+        redact=redact,
+    )

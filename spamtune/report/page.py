@@ -1,4 +1,4 @@
-"""The HTML report: one file that needs no server or network."""
+"""The HTML report and the answer at its top."""
 
 import base64
 import hashlib
@@ -6,23 +6,88 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from spamtune.model.evidence import HitMatrix, Origin
-from spamtune.model.held_out import HeldOut
-from spamtune.model.outcome import Outcome
-from spamtune.model.tuning import Proposal, SiteRules
-from spamtune.report import charts, figures, verdicts
-from spamtune.report.answer import Answer, Standing, answer
-from spamtune.report.headings import Headings, shortened
-from spamtune.report.rule_stats import RuleStats, rule_stats
-from spamtune.text import plain, when
-from spamtune.verdict.chance import interval
-from spamtune.verdict.metrics import by_mailbox, by_week
+from spamtune.analyse import scores
+from spamtune.analyse.messages import Headings, shortened
+from spamtune.analyse.rules import RuleStats, rule_stats
+from spamtune.analyse.scores import is_live
+from spamtune.model import Errors, Outcome, Proposal, SiteRules
+from spamtune.output import SET_NAMES, counted, day, percent, plain, points, when
+from spamtune.report import charts
+from spamtune.scoring.matrix import HeldOut, HitMatrix, Origin
+from spamtune.scoring.metrics import by_mailbox, by_week, interval
+
+# --- The report's first lines: what the new scores would do, and what to do about it.
+
+
+class Standing(StrEnum):
+    READY = "ready"
+    APPLIED = "applied"
+    STALE = "stale"  # the rules have changed since
+    REFUSED = "refused"  # the retune gave no proposal
+    UNTUNED = "untuned"
+
+
+@dataclass(frozen=True)
+class Answer:
+    standing: Standing
+    sentence: str
+    stock: Errors
+    live: Errors  # when the scores were judged
+    proposed: Errors | None  # None where no new scores were judged
+
+
+def answer(
+    site: SiteRules,
+    outcome: Outcome | None,
+    proposal: Proposal | None,
+    stock: Errors,
+    live: Errors,
+    proposed: Errors | None,
+) -> Answer:
+    """New scores are set against the stock ones, since tuned live ones have seen this mail."""
+    standing = _standing(site, outcome, proposal)
+    lost = counted(live.false_positives, "good message")
+    sentence = f"Your live scores lose {lost} and miss {live.false_negatives:,} spam."
+    if proposed and standing is not Standing.REFUSED:
+        subject = "The new scores" if live == stock else "Against the stock scores, the new ones"
+        sentence = f"{subject} {effect(stock, proposed)}."
+    elif proposed and outcome and any(trial.passed for trial in outcome.trials[:1]):
+        sentence = f"No change is proposed, though tuning would {effect(stock, proposed)}."
+    elif standing is Standing.REFUSED:
+        sentence = f"No change is proposed. {sentence}"
+    return Answer(standing, sentence, stock, live, proposed)
+
+
+def effect(before: Errors, after: Errors) -> str:
+    """Such as "catch 12 more spam and lose no good mail"."""
+    caught = before.false_negatives - after.false_negatives
+    lost = after.false_positives - before.false_positives
+    spam = f"{'catch' if caught > 0 else 'miss'} {abs(caught):,} more spam"
+    if lost:
+        noun = f"{'more' if lost > 0 else 'fewer'} good message"
+        ham = f"lose {counted(abs(lost), noun)}"
+    else:
+        ham = "lose no more good mail" if after.false_positives else "lose no good mail"
+    joint = "but" if caught * lost > 0 else "and"
+    return f"{spam if caught else 'catch as much spam'} {joint} {ham}"
+
+
+def _standing(site: SiteRules, outcome: Outcome | None, proposal: Proposal | None) -> Standing:
+    if proposal is None:
+        return Standing.REFUSED if outcome and outcome.reason else Standing.UNTUNED
+    if is_live(site, proposal.tuning):
+        return Standing.APPLIED
+    return Standing.READY if proposal.fingerprint == site.baseline.fingerprint else Standing.STALE
+
+
+# --- The HTML report: one file that needs no server or network.
 
 REPORT_NAME = "report.html"  # in the state directory
 MOST_RULES = 2000
@@ -49,8 +114,8 @@ def make_report(
     is_demo: bool = False,
 ) -> Report:
     """`matrix` is in the site's own score set. `redact` hides senders, subjects and mailboxes."""
-    judged = held_out or verdicts.judged_by(site, matrix, site.live)
-    stock, live, proposed = verdicts.errors(judged)
+    judged = held_out or scores.judged_by(site, matrix, site.live)
+    stock, live, proposed = scores.errors(judged)
     found = answer(site, outcome, proposal, stock, live, proposed if held_out else None)
     # Tuned live scores have seen the held-out mail. The charts then start from the stock scores,
     # and the list of messages compares them with the proposal itself, which has seen it too.
@@ -59,10 +124,10 @@ def make_report(
         judged = replace(judged, live=judged.stock, live_threshold=judged.stock_threshold)
     compared = judged
     if is_flattered and proposal and found.standing is not Standing.APPLIED:
-        compared = verdicts.judged_by(site, matrix, proposal.tuning)
+        compared = scores.judged_by(site, matrix, proposal.tuning)
     trials = outcome.trials[:1] if outcome else ()
     front = next((trial.front for trial in trials if trial.proposed == found.proposed), ())
-    weeks = verdicts.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
+    weeks = scores.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
     marked = [stock, live, proposed, *(point.errors for point in front)]
     page = _render(
         answer=found,
@@ -80,7 +145,7 @@ def make_report(
         weeks=weeks,
         weekly=weeks and charts.weekly(weeks, is_paired=held_out is not None),
         mailboxes=_mailboxes(judged, ham_cost, redact),
-        changes=verdicts.changes(compared, None if redact else headings),
+        changes=scores.changes(compared, None if redact else headings),
         rules=_weightiest_first(site, matrix, proposal, ham_cost),
         redact=redact,
         has_keys=bool(headings) and not redact and Origin.LOG not in matrix.origins,
@@ -100,9 +165,9 @@ def _weightiest_first(
     return rules
 
 
-def _mailboxes(judged: HeldOut, ham_cost: float, redact: bool) -> list[verdicts.Part]:
+def _mailboxes(judged: HeldOut, ham_cost: float, redact: bool) -> list[scores.Slice]:
     """The costliest first. A mailbox's path often names its owner."""
-    parts = verdicts.parts(judged, by_mailbox(judged))
+    parts = scores.parts(judged, by_mailbox(judged))
     parts.sort(key=lambda part: (-part.proposed.cost(ham_cost), -part.live.cost(ham_cost)))
     if redact:
         return [replace(part, name=f"Mailbox {number}") for number, part in enumerate(parts, 1)]
@@ -122,9 +187,9 @@ def _render(**values: Any) -> str:
     filters: dict[str, Callable[..., str]] = {
         "count": "{:,}".format,
         "figure": "{:g}".format,
-        "day": figures.day,
-        "percent": figures.percent,
-        "points": figures.points,
+        "day": day,
+        "percent": percent,
+        "points": points,
         "short": shortened,
         "when": when,
     }
@@ -135,7 +200,7 @@ def _render(**values: Any) -> str:
         chart=charts,
         interval=interval,
         made=time.time(),
-        set_names=figures.SET_NAMES,
+        set_names=SET_NAMES,
         most_rules=MOST_RULES,
         most_mailboxes=MOST_MAILBOXES,
         style=Markup(style),

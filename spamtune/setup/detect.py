@@ -1,13 +1,55 @@
-"""Find out from a host's own config files how it runs SpamAssassin."""
+"""The host that is being set up, and how it runs SpamAssassin."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from spamtune.deploy import spamd, systemd
-from spamtune.setup.tree import Tree
+from spamtune.errors import SpamtuneError
+from spamtune.spamassassin import hosts
+
+# --- The file system that is being set up: this machine's, or another's under a directory.
+
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Tree:
+    root: Path = Path("/")
+
+    @property
+    def is_live(self) -> bool:
+        return self.root.resolve() == Path("/")
+
+    def locate(self, path: str | Path) -> Path:
+        """Where the tree's `path` is for us."""
+        return self.root / os.path.normpath(path).lstrip("/")
+
+    def locate_for_writing(self, path: Path) -> Path:
+        located = self.locate(path)
+        if not located.parent.resolve().is_relative_to(self.root.resolve()):
+            raise SpamtuneError(f"{located} leads out of {self.root} through a link; mend the link")
+        return located
+
+    def own_name(self, given: Path) -> Path:
+        """The tree's name for a path that was given with or without the root in front."""
+        path, root = Path(os.path.abspath(given)), os.path.abspath(self.root)
+        return "/" / path.relative_to(root) if path.is_relative_to(root) else path
+
+    def settings(self, *patterns: str) -> str:
+        """The text of the readable files that match, in order, without comment lines."""
+        texts = []
+        for pattern in patterns:
+            for name in sorted(glob.glob(pattern.lstrip("/"), root_dir=self.root)):
+                path = self.root / name
+                if os.path.isfile(path) and os.access(path, os.R_OK):
+                    texts.append(path.read_text(errors="replace"))
+        return _COMMENT.sub("", "\n".join(texts))
+
+
+# --- Find out from a host's own config files how it runs SpamAssassin.
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _EXIM_TEST = re.compile(
@@ -18,7 +60,7 @@ _EXIM_TEST = re.compile(
 
 
 @dataclass(frozen=True)
-class Scanner:
+class HostProgram:
     """A program that runs SpamAssassin's library."""
 
     name: str
@@ -34,7 +76,7 @@ class Scanner:
 @dataclass(frozen=True)
 class Host:
     site_dir: Path
-    scanner: Scanner | None
+    scanner: HostProgram | None
     uses_bayes: bool
     bayes_user: str | None
     has_one_bayes_database: bool
@@ -51,9 +93,9 @@ class Host:
 
 def detect(tree: Tree, site_dir: Path | None = None) -> Host:
     scanner = _chosen(tree, list(_scanners(tree)))
-    installed = (path for path in spamd.STANDARD_SITE_DIRS if tree.locate(path).is_dir())
+    installed = (path for path in hosts.STANDARD_SITE_DIRS if tree.locate(path).is_dir())
     site_dir = site_dir or (scanner and scanner.site_dir) or next(installed, None)
-    site_dir = site_dir or spamd.STANDARD_SITE_DIRS[0]
+    site_dir = site_dir or hosts.STANDARD_SITE_DIRS[0]
     site = tree.settings(f"{glob.escape(str(site_dir))}/*.cf")
     store = _last(r"^\s*bayes_store_module\s+(\S+)", site) or ""
     is_shared = "Redis" in store or bool(
@@ -78,15 +120,15 @@ def detect(tree: Tree, site_dir: Path | None = None) -> Host:
     )
 
 
-def _chosen(tree: Tree, scanners: list[Scanner]) -> Scanner | None:
+def _chosen(tree: Tree, scanners: list[HostProgram]) -> HostProgram | None:
     """The one that runs, where that can be known. spamd is often installed but idle."""
     if tree.is_live and len(scanners) > 1:
-        running = [scanner for scanner in scanners if systemd.active_units(scanner.units)]
+        running = [scanner for scanner in scanners if hosts.active_units(scanner.units)]
         scanners = running or scanners
     return scanners[0] if scanners else None
 
 
-def _scanners(tree: Tree) -> Iterator[Scanner]:
+def _scanners(tree: Tree) -> Iterator[HostProgram]:
     amavis = tree.settings("/etc/amavis/conf.d/*", "/etc/amavisd/amavisd.conf", "/etc/amavisd.conf")
     if amavis:
         yield _amavis(amavis)
@@ -95,7 +137,7 @@ def _scanners(tree: Tree) -> Iterator[Scanner]:
         is_local = _perl_value("SALocalTestsOnly", script) != "0"
         required = _numbers(_last(rf"^\s*required_(?:hits|score)\s+{_NUMBER}", prefs))
         units = ("mimedefang-multiplexor.service",)
-        yield Scanner("MIMEDefang", units, "defang", is_local, required)
+        yield HostProgram("MIMEDefang", units, "defang", is_local, required)
     if text := tree.settings("/etc/MailScanner/MailScanner.conf", "/etc/MailScanner/conf.d/*.conf"):
         yield _mailscanner(text)
     if text := tree.settings("/etc/default/spampd", "/etc/sysconfig/spampd"):
@@ -103,13 +145,13 @@ def _scanners(tree: Tree) -> Iterator[Scanner]:
         is_local = _shell_value("LOCALONLY", text) == "1" or bool(
             _last(r"(--L|--local-only)", text)
         )
-        yield Scanner("spampd", ("spampd.service",), user or "spampd", is_local)
+        yield HostProgram("spampd", ("spampd.service",), user or "spampd", is_local)
     text = tree.settings(
         "/etc/default/spamassassin", "/etc/default/spamd", "/etc/sysconfig/spamassassin"
     )
     if (words := _shell_value("(?:SPAMD)?OPTIONS", text)) is not None:
-        options = spamd.parse_options(words.split())
-        yield Scanner(
+        options = hosts.parse_options(words.split())
+        yield HostProgram(
             "spamd",
             ("spamd.service", "spamassassin.service"),
             options.user,
@@ -119,10 +161,10 @@ def _scanners(tree: Tree) -> Iterator[Scanner]:
         )
 
 
-def _amavis(text: str) -> Scanner:
+def _amavis(text: str) -> HostProgram:
     flag, kill = (_numbers(_perl_value(f"sa_{n}_level_deflt", text)) for n in ("tag2", "kill"))
     is_delivered = _perl_value("final_spam_destiny", text) == "D_PASS"
-    return Scanner(
+    return HostProgram(
         "amavis",
         ("amavis.service", "amavisd.service"),
         _perl_value("daemon_user", text) or "amavis",
@@ -132,12 +174,12 @@ def _amavis(text: str) -> Scanner:
     )
 
 
-def _mailscanner(text: str) -> Scanner:
+def _mailscanner(text: str) -> HostProgram:
     def value(name: str) -> str | None:
         return _last(rf"^{name}[ \t]*=[ \t]*(\S+)", text)
 
     required, high = (_numbers(value(f"{n} SpamAssassin Score")) for n in ("Required", "High"))
-    return Scanner(
+    return HostProgram(
         "MailScanner", ("mailscanner.service",), value("Run As User"), False, required, high
     )
 

@@ -1,14 +1,324 @@
-"""Run every check. One that fails is a finding, and the rest still run."""
+"""`spamtune doctor`: the checks of a set-up."""
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+import os
+import pwd
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
 
-from spamtune.config.schema import Config
+from spamtune.config import LOG_DIRECTORY, Config
+from spamtune.delivery import scans
+from spamtune.delivery.records import Record, parse_record, take_in_scans
+from spamtune.deploy import apply, history, services
 from spamtune.errors import SpamtuneError
-from spamtune.privileges import read_as_owner
-from spamtune.setup import daemon_checks, site_checks
-from spamtune.setup.finding import Finding
+from spamtune.mail.folders import Source, Walk
+from spamtune.model import BAYES_BIT, Label
+from spamtune.output import counted
+from spamtune.privileges import is_readable_by, read_as_owner
+from spamtune.prune import zeros
+from spamtune.scan.native import native_share
+from spamtune.setup.detect import Host, Tree, detect
+from spamtune.setup.init import PLUGIN_FILES
+from spamtune.siteconf import block, site
+from spamtune.siteconf.block import BEGIN
+from spamtune.siteconf.policy import THRESHOLD, is_blocked_notice
+from spamtune.siteconf.site import read_target, target_path
+from spamtune.spamassassin import hosts, learning
+from spamtune.spamassassin.site import read_rules, resolve
+from spamtune.store.database import open_database
+from spamtune.store.state import is_running
+
+# --- What a check says.
+
+_NAMES_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "problem"]
+    text: str
+    mend: str = ""
+    details: tuple[str, ...] = ()
+
+
+def some(names: Iterable[object]) -> str:
+    listed = sorted(map(str, names))
+    more = f" and {len(listed) - _NAMES_SHOWN:,} more" if listed[_NAMES_SHOWN:] else ""
+    return ", ".join(listed[:_NAMES_SHOWN]) + more
+
+
+# --- Checks of SpamAssassin's side. They read nothing that the daemon can write.
+
+
+def configuration(config: Config) -> Iterator[Finding]:
+    if failure := apply.lint_failure(config, {}):
+        yield Finding("problem", failure)
+    elif hidden := [
+        path
+        for path in site.config_files(config.site_dir)
+        if not is_readable_by(config.bayes.user, path)
+    ]:
+        account = config.bayes.user or "This account"
+        yield Finding("problem", f"{account} cannot read {some(hidden)}.", "Make that readable.")
+    else:
+        rule_set = read_rules(config, fresh=True)
+        count = counted(len(rule_set.rules), "rule")
+        yield Finding("ok", f"SpamAssassin {rule_set.version} loads {count} and passes lint.")
+
+
+def scores(config: Config) -> Iterator[Finding]:
+    target = read_target(target_path(config))
+    applied = history.in_force(history.entries(config))
+    written = block.parse(target.parts, target.path, 0)
+    if history.pending_path(config).exists():
+        yield Finding("problem", "A change was cut short.", "Run `spamtune rollback`.")
+    elif applied and not target.parts.block:
+        yield Finding(
+            "problem",
+            f"The block of change {applied.number} is gone from {target.path}.",
+            "If a control panel or package upgrade rewrites that file, set apply.file to "
+            "zz_spamtune.cf. Then run `spamtune apply`. If you removed it, run "
+            "`spamtune rollback` until nothing is left to undo.",
+        )
+    elif target.parts.block:
+        yield Finding("ok", f"{target.path} holds {counted(len(written.scores), 'tuned score')}.")
+    else:
+        yield Finding("ok", f"No tuned scores are in {target.path} yet.")
+    for path, text in site.texts(site.config_files(config.site_dir)):
+        if BEGIN.encode() in text and path.resolve() != target.path.resolve():
+            yield Finding(
+                "problem",
+                f"{path} holds a spamtune block too, whose scores count as your own.",
+                "Delete that block, or name its file in apply.file.",
+            )
+    ours = {THRESHOLD, *written.scores} if target.parts.block else set()
+    later = site.set_later(target.path, target.parts.after)
+    for path in sorted(set(later.values()) - zeros.installed(config).keys()):
+        names = {name for name in later if later[name] == path}
+        yield _override(path, names, names & ours - {THRESHOLD})
+
+
+def pruning(config: Config) -> Iterator[Finding]:
+    for path, score_sets in zeros.installed(config).items():
+        if metas := zeros.stranded_metas(read_rules(config, fresh=True), path, score_sets):
+            yield Finding(
+                "problem",
+                f"{path} switches off rules needed by {some(metas)}, which may now hit wrongly.",
+                "Delete that file, reload SpamAssassin and run `spamtune prune` again.",
+            )
+        else:
+            yield Finding("ok", f"{path} switches off no rule that a running meta needs.")
+
+
+def reloading(config: Config) -> Iterator[Finding]:
+    found = services.find_services(config)
+    for service in found:
+        if service.address and not hosts.answers(service.address):
+            yield Finding(
+                "problem",
+                f"{service.name} does not answer spamtune, so a reload cannot be checked.",
+                "See its log, or set apply.probe to where it listens.",
+            )
+        else:
+            yield Finding("ok", f"After an apply, the reload goes to {service.name}.")
+    if not found:
+        yield Finding(
+            "note",
+            f"Found no running scanner that uses {config.site_dir}.",
+            "If there is one, set apply.reload_command.",
+        )
+
+
+def bayes(config: Config) -> Iterator[Finding]:
+    settings = read_rules(config, fresh=True).settings
+    if settings.get("use_bayes") != "1":
+        yield Finding("ok", "This site does not use Bayes.")
+        return
+    host = detect(Tree())
+    if host.site_dir.resolve() == config.site_dir.resolve():
+        yield from wrong_account(config, host)
+    if not learning.is_known(config):
+        yield Finding(
+            "problem" if config.bayes.teach else "note",
+            "Each account has its own Bayes database, so spamtune can neither read nor teach one.",
+            "If one account scans all mail, set bayes.user to it."
+            + " Otherwise set bayes.teach to false." * config.bayes.teach,
+        )
+        return
+    backup = learning.read_backup(config) or learning.Backup()
+    ham, spam = backup.ham_messages, backup.spam_messages
+    whose = f"The Bayes database of {config.bayes.user}" if config.bayes.user else "Bayes"
+    holds = f"{whose} holds {ham:,} good messages and {spam:,} spam"
+    least_ham, least_spam = (int(settings[f"bayes_min_{kind}_num"]) for kind in ("ham", "spam"))
+    if ham >= least_ham and spam >= least_spam:
+        yield Finding("ok", f"{holds}.")
+    else:
+        yield Finding(
+            "note",
+            f"{holds}, and is silent below {least_ham} and {least_spam}.",
+            "If you have trained it, bayes.user names the wrong account or you need to be root. "
+            "Otherwise `spamtune learn` teaches it.",
+        )
+
+
+def wrong_account(config: Config, host: Host) -> Iterator[Finding]:
+    scanner = host.scanner
+    if scanner and scanner.user and config.bayes.user not in (None, scanner.user):
+        yield Finding(
+            "problem",
+            f"{scanner.name} scans as {scanner.user}, but bayes.user is {config.bayes.user}.",
+            f"Set bayes.user to {scanner.user}.",
+        )
+
+
+def _override(path: Path, names: set[str], overridden: set[str]) -> Finding:
+    if overridden:
+        return Finding(
+            "problem",
+            f"{path} overrides the tuned score of {some(overridden)}.",
+            "Remove those lines, or run `spamtune tune` to fit the other scores around them.",
+        )
+    return Finding(
+        "note",
+        f"{path} sets {some(names)} after spamtune's block, so tuning leaves that alone.",
+        "To have it tuned, move those lines above the block.",
+    )
+
+
+# --- Checks of the daemon's side. Under root they run as the daemon's account, to see as it does.
+
+_RECENT_SCANS = 1000
+_SILENT_HOURS = 24
+_BLOCKED_SHARE = 0.02
+
+
+def state(config: Config) -> Iterator[Finding]:
+    if not config.state_dir.is_dir():
+        yield Finding("problem", f"There is no {config.state_dir}.", "Run `spamtune init`.")
+        return
+    with open_database(config.state_dir):
+        pass
+    if is_running(config.state_dir):
+        yield Finding("ok", "The daemon is running.")
+    else:
+        yield Finding("note", "The daemon is not running.", "Run `systemctl start spamtune`.")
+    site_files = [f for kind in (".pre", ".cf") for f in site.config_files(config.site_dir, kind)]
+    if hidden := [path for path in site_files if not os.access(path, os.R_OK)]:
+        yield Finding(
+            "problem",
+            f"{_account()} cannot read {some(hidden)}, so it tunes other rules than are in use.",
+            f"Run `setfacl -m u:{_account()}:r` on them.",
+        )
+
+
+def folders(config: Config) -> Iterator[Finding]:
+    given = config.folders
+    if not given.patterns:
+        yield Finding("problem", "No mail folders are configured.", "Run `spamtune init`.")
+        return
+    ham = (*given.ham, *given.ham_reports)
+    walk = Walk([Source(str(p), Label.HAM if p in ham else Label.SPAM) for p in given.patterns])
+    files = {file.path: os.access(file.path, os.R_OK) for file in walk}
+    unreadable = [path for path, is_readable in files.items() if not is_readable]
+    unreadable += [skip.path for skip in walk.skipped if skip.reason.startswith("cannot be read")]
+    for source in walk.unmatched:
+        yield Finding(
+            "problem",
+            f"{_account()} finds nothing at {source.pattern}.",
+            "Mend the path, or let that account enter the directories above it.",
+        )
+    if unreadable:
+        yield Finding(
+            "problem",
+            f"{_account()} cannot read {some(unreadable)}.",
+            f"Run `setfacl -R -m u:{_account()}:rX` on the folder, and see that new mail is "
+            "readable too.",
+        )
+    elif not walk.unmatched:
+        yield Finding("ok", f"{_account()} can read the folders' {counted(len(files), 'file')}.")
+
+
+def live_scans(config: Config) -> Iterator[Finding]:
+    """The plug-in, and what its records show about DNS lists and Bayes."""
+    if not config.state_dir.is_dir():
+        return
+    with open_database(config.state_dir) as database:
+        notes = take_in_scans(database, config.live)
+        lines = list(scans.latest_scans(database, None, _RECENT_SCANS))
+    records = [record for line in lines if (record := parse_record(line))]
+    for note in notes:
+        if note.startswith("cannot read"):
+            mend = f"Give the directory the group of {_account()} and mode 2750."
+            yield Finding("problem", note.removesuffix("; run `spamtune doctor`") + ".", mend)
+    yield _plugin(config, records)
+    yield from _blocked_lists(records)
+    if records and config.bayes.user and not any(r.score_set & BAYES_BIT for r in records):
+        yield Finding(
+            "note",
+            f"None of the last {counted(len(records), 'scan')} used Bayes.",
+            f"If the database of {config.bayes.user} is trained, the scanner reads another: "
+            "mend bayes.user.",
+        )
+
+
+def engine(config: Config) -> Iterator[Finding]:
+    found = native_share(config, resolve(config, fresh=True))
+    total = counted(found.native + len(found.not_native), "local rule")
+    if found.doubts:
+        text = "SpamAssassin runs every rule in a rescan, which is right but slower:"
+        yield Finding("note", text, details=tuple(found.doubts))
+    if found.not_native:
+        yield Finding(
+            "note",
+            f"The native engine can run {found.native:,} of {total}. SpamAssassin runs these:",
+            details=tuple(f"{name}: {reason}" for name, reason in found.not_native.items()),
+        )
+    elif not found.doubts:
+        yield Finding("ok", f"The native engine runs all {total}.")
+
+
+def _plugin(config: Config, records: list[Record]) -> Finding:
+    hours = (time.time() - records[0].time) / 3600 if records else None
+    if hours is not None and hours < _SILENT_HOURS:
+        return Finding("ok", f"The plug-in last recorded a scan {hours * 60:.0f} minutes ago.")
+    if not all((config.site_dir / name).exists() for name in PLUGIN_FILES):
+        return Finding(
+            "note",
+            f"The plug-in is not in {config.site_dir}, so network hits are not being recorded.",
+            "Run `spamtune init`.",
+        )
+    return Finding(
+        "problem",
+        f"The plug-in has recorded nothing {f'for {hours:.0f} hours' if hours else 'yet'}.",
+        "If mail has been scanned, reload the scanner, and see that the account it runs as "
+        f"owns {(*config.live.logs, LOG_DIRECTORY)[0]}.",
+    )
+
+
+def _blocked_lists(records: list[Record]) -> Iterator[Finding]:
+    hits = Counter(name for record in records for name in record.hits if is_blocked_notice(name))
+    if blocked := [name for name, count in hits.items() if count >= _BLOCKED_SHARE * len(records)]:
+        yield Finding(
+            "problem",
+            f"DNS lists refuse this host's queries: {some(blocked)} hit up to "
+            f"{max(hits.values()) / len(records):.0%} of recent scans.",
+            "Run a local resolver that does not forward, such as unbound, and put "
+            "`dns_server 127.0.0.1` in local.cf.",
+        )
+
+
+def _account() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+# --- Run every check. One that fails is a finding, and the rest still run.
 
 Check = Callable[[Config], Iterator[Finding]]
 
@@ -24,15 +334,15 @@ def _as_daemon(check: Check) -> Check:
 
 
 CHECKS: dict[str, Check] = {
-    "rules": site_checks.configuration,
-    "scores": site_checks.scores,
-    "pruning": site_checks.pruning,
-    "reload": site_checks.reloading,
-    "bayes": site_checks.bayes,
-    "daemon": _as_daemon(daemon_checks.state),
-    "mail": _as_daemon(daemon_checks.folders),
-    "plug-in": _as_daemon(daemon_checks.live_scans),
-    "engine": _as_daemon(daemon_checks.engine),
+    "rules": configuration,
+    "scores": scores,
+    "pruning": pruning,
+    "reload": reloading,
+    "bayes": bayes,
+    "daemon": _as_daemon(state),
+    "mail": _as_daemon(folders),
+    "plug-in": _as_daemon(live_scans),
+    "engine": _as_daemon(engine),
 }
 
 

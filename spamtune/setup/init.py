@@ -1,22 +1,245 @@
-"""Set a host up, or undo that: decide first, so that the admin can look, and then act."""
+"""`spamtune init`: what it installs, and how that is written and taken away."""
 
+import hashlib
+import json
 import os
+import re
 import shutil
 import stat
 import subprocess
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
-from spamtune.config.live import LOG_DIRECTORY
-from spamtune.config.load import DEFAULT_PATH, load_config, parse_config
-from spamtune.config.schema import Config
-from spamtune.deploy import checks, services
+from spamtune.config import LOG_DIRECTORY, Config
+from spamtune.config_file import DEFAULT_PATH, load_config, parse_config
+from spamtune.deploy import apply, services
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.setup import contents, install
-from spamtune.setup.detect import Host, detect
-from spamtune.setup.install import Action
-from spamtune.setup.tree import Tree
+from spamtune.files import shipped_directory, write_atomically
+from spamtune.setup.detect import Host, Tree, detect
 from spamtune.store.state import handed_over
+
+# --- The files that `init` installs, fitted to the host and the config.
+
+ACCOUNT = "spamtune"
+UNIT_DIRECTORY = Path("/etc/systemd/system")
+SYSUSERS = Path("/etc/sysusers.d/spamtune.conf")
+TMPFILES = Path("/etc/tmpfiles.d/spamtune.conf")
+PLUGIN_FILES = ("Spamtune.pm", "10_spamtune.cf")  # the code before the file that loads it
+
+_STANDARD_STATE_DIR = Config().state_dir
+_SHIPPED_COMMAND = "/usr/bin/env spamtune"
+_HOMES = ("/home", "/root", "/run/user")
+_NETWORK_LIMITS = re.compile(
+    r"^# These three.*\nPrivateNetwork=.*\nIPAddressDeny=.*\n(RestrictAddressFamilies=.*)", re.M
+)
+
+
+def config_text(host: Host, state_dir: Path, ham: Sequence[Path], spam: Sequence[Path]) -> str:
+    lines = [
+        "# spamtune's settings. After a change: systemctl reload spamtune",
+        "folders:  # directories, Maildirs or mailboxes; globs too",
+        f"  ham: {_yaml(ham or [state_dir / 'ham'])}",
+        f"  spam: {_yaml(spam or [state_dir / 'spam'])}",
+        f"site_dir: {_yaml(host.site_dir)}",
+        f"state_dir: {_yaml(state_dir)}",
+        "ham_cost: 9  # losing a good message is nine times worse than missing a spam",
+    ]
+    if host.scanner and host.scanner.is_local:
+        score_set = 2 if host.uses_bayes else 0
+        lines.append(f"score_set: {score_set}  # {host.scanner.name} runs no network tests")
+    if host.thresholds:
+        lines.append(f"outside_thresholds: {_yaml(host.thresholds)}  # mail is flagged at these")
+    if host.reject_levels:
+        lines.append(f"reject_levels: {_yaml(host.reject_levels)}  # and refused at these")
+    if host.bayes_user or not host.has_one_bayes_database:
+        lines.append("bayes:")
+    if host.bayes_user:
+        lines.append(f"  user: {_yaml(host.bayes_user)}")
+    if not host.has_one_bayes_database:
+        lines.append("  teach: false  # found no single Bayes database for all recipients")
+    lines += ["live:  # verdict headers are believed only from these hosts"]
+    lines += [f"  trusted_hosts: {_yaml(host.names)}"]
+    return "\n".join([*lines, ""])
+
+
+def installed_files(host: Host, config: Config, config_path: Path) -> dict[Path, bytes]:
+    """Everything but the config file, in the order of installation."""
+    command = " ".join(map(_word, own_command()))
+    option = "" if config_path == DEFAULT_PATH else f" --config {_word(config_path)}"
+
+    def shipped(name: str) -> str:
+        text = (shipped_directory("systemd") / name).read_text()
+        text = re.sub(f"{_SHIPPED_COMMAND}(.*)", lambda rest: command + rest[1] + option, text)
+        return re.sub(
+            rf"{_STANDARD_STATE_DIR}(/\w+)?",
+            lambda path: _word(f"{config.state_dir}{path[1] or ''}"),
+            text,
+        )
+
+    owners = f" {_word(host.log_owner)} {ACCOUNT} "
+    texts = {
+        SYSUSERS: shipped("spamtune.sysusers"),
+        TMPFILES: shipped("spamtune.tmpfiles").replace(f" root {ACCOUNT} ", owners),
+        UNIT_DIRECTORY / "spamtune.service": _opened_up(shipped("spamtune.service"), host, config),
+        UNIT_DIRECTORY / "spamtune-apply.service": shipped("spamtune-apply.service"),
+        UNIT_DIRECTORY / "spamtune-apply.timer": shipped("spamtune-apply.timer"),
+    }
+    rules = shipped_directory("sa_rules")
+    plugin = {config.site_dir / name: (rules / name).read_bytes() for name in PLUGIN_FILES}
+    return {path: text.encode() for path, text in texts.items()} | plugin
+
+
+def own_command() -> list[str]:
+    script = Path(sys.executable).with_name("spamtune")
+    return [str(script)] if script.is_file() else [sys.executable, "-m", "spamtune"]
+
+
+def own_code() -> list[Path]:
+    """What the daemon's account must be able to read in order to start."""
+    return [Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve()]
+
+
+def _opened_up(unit: str, host: Host, config: Config) -> str:
+    """Relax the sandbox only where this site's paths and settings need it."""
+    if config.state_dir != _STANDARD_STATE_DIR:
+        writable = f"ReadWritePaths={_word(config.state_dir)}"
+        unit = re.sub(r"StateDirectory=.*\nStateDirectoryMode=.*", lambda _: writable, unit)
+    read = [*config.folders.patterns, *map(Path, config.live.logs), config.site_dir]
+    if _any_under([*read, config.state_dir, *own_code()], _HOMES):
+        unit = unit.replace("ProtectHome=yes", "ProtectHome=read-only")
+    if _any_under([*read, config.state_dir], ("/tmp", "/var/tmp")):
+        unit = unit.replace("PrivateTmp=yes", "ReadWritePaths=/tmp")
+    if config.network.enabled or host.bayes_is_remote:
+        unit = _NETWORK_LIMITS.sub(r"\1 AF_INET AF_INET6", unit)
+    return unit
+
+
+def _any_under(paths: Iterable[Path], directories: Sequence[str]) -> bool:
+    return any(path.is_relative_to(directory) for path in paths for directory in directories)
+
+
+def _word(value: str | Path) -> str:
+    """One word of a unit, sysusers or tmpfiles line."""
+    text = str(value)
+    if not text.isprintable() or re.search(r"""[$%"'\\]""", text):
+        raise UsageError(f"systemd would misread {text!r}; use a path without $ % \\ or quotes")
+    return f'"{text}"' if " " in text else text
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
+# --- Write `init`'s files and take them away again. A file that the admin has edited is left alone.
+
+RECORD = Path("/etc/spamtune/installed.json")
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    REMOVE = "remove"
+    UNCHANGED = "unchanged"
+    KEEP = "keep yours"
+
+
+@dataclass(frozen=True)
+class Record:
+    """What `init` made. It is saved before the making, so a run that is cut short can be undone."""
+
+    files: dict[str, list[str]] = field(default_factory=dict)  # digests of what it wrote there
+    directories: list[str] = field(default_factory=list)
+
+
+def read_record(tree: Tree) -> Record:
+    try:
+        return Record(**json.loads(tree.locate(RECORD).read_bytes()))
+    except FileNotFoundError:
+        return Record()
+    except (ValueError, TypeError) as error:
+        raise SpamtuneError(
+            f"{tree.locate(RECORD)} is damaged; remove it and run `spamtune init` again"
+        ) from error
+
+
+def plan_install(tree: Tree, files: Mapping[Path, bytes]) -> dict[Path, Action]:
+    record = read_record(tree)
+
+    def action(path: Path, data: bytes) -> Action:
+        present = _digest_of(tree, path)
+        if present is None:
+            return Action.CREATE
+        if present == _digest(data):
+            return Action.UNCHANGED
+        return Action.UPDATE if present in record.files.get(str(path), ()) else Action.KEEP
+
+    return {path: action(path, data) for path, data in files.items()}
+
+
+def plan_undo(tree: Tree) -> dict[Path, Action]:
+    return {
+        Path(path): Action.REMOVE if present in digests else Action.KEEP
+        for path, digests in reversed(read_record(tree).files.items())
+        if (present := _digest_of(tree, Path(path)))
+    }
+
+
+def install(tree: Tree, files: Mapping[Path, bytes], folders: Iterable[Path]) -> None:
+    """Write `files`, and note which of `folders` are about to be made."""
+    record = read_record(tree)
+    wanted = {*folders, RECORD.parent, *(path.parent for path in files)}
+    missing = {d for path in wanted for d in (path, *path.parents) if not tree.locate(d).exists()}
+    record.directories.extend(sorted(set(map(str, missing)) - set(record.directories)))
+    for path, data in files.items():
+        record.files[str(path)] = sorted({*record.files.get(str(path), ()), _digest(data)})
+    if record != read_record(tree):
+        files = {RECORD: json.dumps(vars(record), indent=1).encode(), **files}
+    for path, data in files.items():
+        make_directory(tree, path.parent)
+        write_atomically(tree.locate_for_writing(path), data, mode=0o644)
+
+
+def remove(tree: Tree, paths: Iterable[Path]) -> None:
+    for path in paths:
+        tree.locate_for_writing(path).unlink(missing_ok=True)
+
+
+def forget(tree: Tree) -> list[Path]:
+    """Remove the record and the empty directories. Returns those that still hold something."""
+    directories = [Path(name) for name in read_record(tree).directories]
+    remove(tree, [RECORD])
+    for directory in sorted(directories, reverse=True):
+        with suppress(OSError):
+            tree.locate_for_writing(directory).rmdir()
+    return [directory for directory in directories if tree.locate(directory).exists()]
+
+
+def make_directory(tree: Tree, path: Path, mode: int = 0o755) -> None:
+    """Whatever the umask, since other accounts must get through."""
+    if not tree.locate(path).is_dir():
+        if path != path.parent:
+            make_directory(tree, path.parent)
+            tree.locate_for_writing(path)
+        tree.locate(path).mkdir()
+        tree.locate(path).chmod(mode)
+
+
+def _digest_of(tree: Tree, path: Path) -> str | None:
+    located = tree.locate_for_writing(path)
+    if located.is_symlink():  # such as a masked unit
+        return "link"
+    return _digest(located.read_bytes()) if located.exists() else None
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+# --- Set a host up, or undo that: decide first, so that the admin can look, and then act.
 
 _RUNNING_SYSTEMD = Path("/run/systemd/system")
 
@@ -61,11 +284,11 @@ def prepare(tree: Tree, wishes: Wishes) -> Setup:
     else:
         host = detect(tree, wishes.site_dir)
         state_dir = wishes.state_dir or Config().state_dir
-        text = contents.config_text(host, state_dir, wishes.ham, wishes.spam)
+        text = config_text(host, state_dir, wishes.ham, wishes.spam)
         files = {path: os.fsencode(text)}
         config = parse_config(files[path], path)
-    files |= contents.installed_files(host, config, path)
-    return Setup(tree, host, config, text, files, install.plan_install(tree, files))
+    files |= installed_files(host, config, path)
+    return Setup(tree, host, config, text, files, plan_install(tree, files))
 
 
 def obstacle(setup: Setup) -> str | None:
@@ -76,7 +299,7 @@ def obstacle(setup: Setup) -> str | None:
         return "init writes to /etc, so run it as root"
     if not setup.config.site_dir.is_dir():
         return f"found no {setup.config.site_dir}; install SpamAssassin, or give --site-dir"
-    for directory in (parent for path in contents.own_code() for parent in path.parents):
+    for directory in (parent for path in own_code() for parent in path.parents):
         if not directory.stat().st_mode & stat.S_IXOTH:
             return (
                 f"the daemon's account could not run spamtune from inside {directory}; install "
@@ -88,21 +311,21 @@ def obstacle(setup: Setup) -> str | None:
 def carry_out(setup: Setup, *, start: bool) -> list[str]:
     """Returns what was done besides writing files, and what is left to the admin."""
     tree, files = setup.tree, setup.to_write
-    plugin = {p: data for p, data in files.items() if p.name in contents.PLUGIN_FILES}
-    install.install(tree, {p: data for p, data in files.items() if p not in plugin}, setup.folders)
+    plugin = {p: data for p, data in files.items() if p.name in PLUGIN_FILES}
+    install(tree, {p: data for p, data in files.items() if p not in plugin}, setup.folders)
     notes = _make_account_and_folders(setup)
-    install.install(tree, plugin, ())
+    install(tree, plugin, ())
     if not tree.is_live:
         return [*notes, "On that system, start the daemon: systemctl enable --now spamtune"]
-    if plugin and (failure := checks.lint_failure(setup.config, {})):
-        install.remove(tree, reversed(plugin))
+    if plugin and (failure := apply.lint_failure(setup.config, {})):
+        remove(tree, reversed(plugin))
         raise SpamtuneError(f"the plug-in is not installed, as {failure}; then run init again")
     if not start:
         return [*notes, "Reload the scanner, then: systemctl enable --now spamtune"]
     if plugin:
         notes.append(_reload_scanners(setup.config))
     if not _RUNNING_SYSTEMD.exists():
-        return [*notes, f"systemd is not running; start `spamtune daemon` as {contents.ACCOUNT}."]
+        return [*notes, f"systemd is not running; start `spamtune daemon` as {ACCOUNT}."]
     _run("systemctl", "daemon-reload")
     _run("systemctl", "enable", "spamtune.service")
     _run("systemctl", "restart" if files else "start", "spamtune.service")
@@ -119,8 +342,8 @@ def undo(tree: Tree, actions: dict[Path, Action], config: Config, *, reload: boo
     # An edited 10_spamtune.cf stays, and so must the code that it loads.
     is_loaded = any(p.suffix == ".cf" and action is Action.KEEP for p, action in actions.items())
     going = [p for p, action in actions.items() if action is Action.REMOVE]
-    install.remove(tree, [p for p in going if not (is_loaded and p.suffix == ".pm")])
-    kept = install.forget(tree)
+    remove(tree, [p for p in going if not (is_loaded and p.suffix == ".pm")])
+    kept = forget(tree)
     if has_systemd:
         _run("systemctl", "daemon-reload")
     notes = [_reload_scanners(config)] if tree.is_live and reload else []
@@ -148,15 +371,15 @@ def _make_account_and_folders(setup: Setup) -> list[str]:
     tools = ("systemd-sysusers", "systemd-tmpfiles")
     if os.geteuid() == 0 and tree.locate("/etc/passwd").exists() and all(map(shutil.which, tools)):
         root = [] if tree.is_live else [f"--root={tree.root.resolve()}"]
-        _run(tools[0], *root, contents.SYSUSERS.name)
+        _run(tools[0], *root, SYSUSERS.name)
         with handed_over(tree.locate(setup.config.state_dir)):
-            _run(tools[1], *root, "--create", contents.TMPFILES.name)
+            _run(tools[1], *root, "--create", TMPFILES.name)
         return []
     for folder in setup.folders:
-        install.make_directory(tree, folder, 0o750)
+        make_directory(tree, folder, 0o750)
     return [
-        f"The account {contents.ACCOUNT} and the folders' owners are still to be set up: run "
-        f"systemd-sysusers and systemd-tmpfiles --create, or follow {contents.TMPFILES} by hand."
+        f"The account {ACCOUNT} and the folders' owners are still to be set up: run "
+        f"systemd-sysusers and systemd-tmpfiles --create, or follow {TMPFILES} by hand."
     ]
 
 

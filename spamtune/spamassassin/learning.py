@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.model.mail import Label
-from spamtune.model.scans import BayesTokens
+from spamtune.model import BayesTokens, Label
 from spamtune.spamassassin.helper import NO_GLOBAL_STATE, Helper, HelperError, rule_directories
 from spamtune.spamassassin.resolved import Resolved
 from spamtune.spamassassin.site import resolve

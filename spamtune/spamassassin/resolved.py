@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.model import Rule, RuleSet
 
 # The groups say what a directive bears on; the first that matches counts.
 _BEARING = re.compile(

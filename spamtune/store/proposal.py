@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spamtune.errors import SpamtuneError
-from spamtune.model.mail import Label
-from spamtune.model.tuning import BayesBand, Conjunction, GeneratedRule, Proposal, Tally, Tuning
+from spamtune.model import BayesBand, Conjunction, GeneratedRule, Label, Proposal, Tally, Tuning
 from spamtune.store.state import read_state_file, write_state_file
 
 PROPOSAL_NAME = "proposal.json"

@@ -1,8 +1,4 @@
-"""Files in the state directory, which may belong to the daemon's user while root is running.
-
-That user controls every name in it. So nothing here follows a link, and whatever root creates
-is given to the directory's owner, who would otherwise be locked out.
-"""
+"""The state directory: its files and its locks."""
 
 import errno
 import fcntl
@@ -10,13 +6,18 @@ import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from spamtune.errors import SpamtuneError
 from spamtune.files import locked, write_atomically
 
 log = logging.getLogger(__name__)
+
+
+# --- Files in the state directory, which may belong to the daemon's user while root is running.
+# That user controls every name in it. So nothing here follows a link, and whatever root creates is
+# given to the directory's owner, who would otherwise be locked out.
 
 
 def make_state_dir(state_dir: Path) -> None:
@@ -158,3 +159,27 @@ def _is_plain(path: Path, status: os.stat_result) -> bool:
 
 def _not_plain(path: Path) -> SpamtuneError:
     return SpamtuneError(f"{path} is a link or special file, which spamtune never makes; remove it")
+
+
+# --- One daemon to a state directory.
+
+LOCK_NAME = "daemon.lock"
+
+
+def daemon_lock(state_dir: Path) -> AbstractContextManager[None]:
+    busy = f"a daemon is already running on {state_dir}; stop it, or give another --state-dir"
+    return state_lock(state_dir / LOCK_NAME, busy=busy)
+
+
+def is_running(state_dir: Path) -> bool:
+    try:
+        descriptor = os.open(state_dir / LOCK_NAME, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

@@ -1,29 +1,247 @@
 """Run a comparison from start to end."""
 
+import hashlib
 import json
+import logging
+import os
+import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields, is_dataclass, replace
+from email.parser import BytesHeaderParser
+from functools import lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from spamtune.config.schema import Config
-from spamtune.evidence.bayes_counts import learned_messages
-from spamtune.evidence.gather import gather
+from spamtune.analyse.evaluate import evidence_notes
+from spamtune.config import Config
+from spamtune.errors import UsageError
+from spamtune.evidence.bayes import learned_messages
+from spamtune.evidence.gather import Evidence, gather
 from spamtune.files import write_atomically
-from spamtune.model.inputs import Inputs
-from spamtune.model.rules import BAYES_BIT
-from spamtune.study.corpus import build_corpus, check_programs
-from spamtune.study.plan import Corpus, Plan
-from spamtune.study.runner import play
-from spamtune.study.schemes import Split, splits_by_run
-from spamtune.study.standings import Standing
-from spamtune.study.tables import Tables, as_csv, tabulate
-from spamtune.study.wording import evidence_notes
-from spamtune.text import counted
-from spamtune.verdict.bayes import least_messages
+from spamtune.mail.messages import read_bytes
+from spamtune.model import BAYES_BIT, Inputs
+from spamtune.optimise.satrain import tokens_for
+from spamtune.output import counted, hidden, track
+from spamtune.parallel import map_with_workers
+from spamtune.scoring.bayes import least_messages
+from spamtune.scoring.matrix import HitMatrix
+from spamtune.scoring.metrics import Weights
+from spamtune.store import results as saved
+from spamtune.study import rivals
+from spamtune.study.contenders import Arena, contender
+from spamtune.study.outside import read_verdicts
+from spamtune.study.plan import Corpus, Performance, Request, Split, splits_by_run
+from spamtune.study.standings import Standing, Tables, as_csv, combine, tabulate
+
+log = logging.getLogger(__name__)
+
+
+# --- Collect what a plan's contenders need, and refuse at once what cannot be run.
+
+_MESSAGES_IN_A_BATCH = 100
+
+
+def check_programs(plan: Request) -> None:
+    for name in plan.contenders:
+        if (program := contender(name).program) and not shutil.which(program):
+            raise UsageError(f"{program} is not installed; install {name}, or leave it out")
+
+
+def build_corpus(
+    database: sqlite3.Connection, config: Config, gathered: Evidence, plan: Request
+) -> Corpus:
+    matrix, *twins = gathered.matrices.values()
+    if matrix.is_spam.all() or not matrix.is_spam.any():
+        raise UsageError("a comparison needs both ham and spam; give --ham and --spam, or logs")
+    for name in plan.contenders:
+        if contender(name).trains_bayes:
+            tokens_for(name, matrix)
+        if contender(name).reads_mail and not gathered.mail:
+            raise UsageError(f"{name} reads the mail itself; give --ham and --spam, not logs")
+    if "bayes" in plan.contenders and np.isnan(matrix.bayes).all():
+        raise UsageError("there are no Bayes probabilities here; give mail and --score-set 2 or 3")
+    names = _names(database, gathered, matrix) if plan.verdicts else []
+    outside = {name: read_verdicts(path, names) for name, path in plan.verdicts.items()}
+    return Corpus(config, gathered.site.baseline, matrix, twins, outside)
+
+
+def _names(
+    database: sqlite3.Connection, gathered: Evidence, matrix: HitMatrix
+) -> list[tuple[str, ...]]:
+    """What a table of verdicts may call each message."""
+    if not gathered.mail:
+        return [(key,) for key in matrix.keys]
+    paths = {mail.key: mail.path for mail in gathered.mail}
+    return [(paths[key], _message_id(read_bytes(database, key))) for key in matrix.keys]
+
+
+def _message_id(message: bytes) -> str:
+    head = BytesHeaderParser().parsebytes(message.partition(b"\n\n")[0])
+    return str(head.get("Message-ID", "")).strip()
+
+
+def with_mail(database: sqlite3.Connection, corpus: Corpus, names: Collection[str]) -> Corpus:
+    """Add the messages, or their words, if one of the contenders reads them."""
+    if not any(contender(name).reads_mail for name in names):
+        return corpus
+    messages = [read_bytes(database, key)[: rivals.LARGEST_MESSAGE] for key in corpus.matrix.keys]
+    if "spambayes" in names:
+        starts = range(0, len(messages), _MESSAGES_IN_A_BATCH)
+        batches = (messages[start : start + _MESSAGES_IN_A_BATCH] for start in starts)
+        done = map_with_workers(_tokeniser, batches, jobs=corpus.config.scan.jobs)
+        tokens = (each for batch in done for each in batch)
+        words = rivals.word_matrix(track(tokens, "Reading words", len(messages)))
+        corpus = replace(corpus, words=words)
+    if any(contender(name).program for name in names):
+        corpus = replace(corpus, messages=messages)
+    return corpus
+
+
+@contextmanager
+def _tokeniser() -> Iterator[Callable[[list[bytes]], list[set[str]]]]:
+    yield lambda messages: [rivals.spambayes_tokens(message) for message in messages]
+
+
+# --- Play every contender on every split, in parallel, and keep each result as it arrives.
+
+_REMOVALS = 10
+
+
+@dataclass(frozen=True)
+class _Task:
+    split: int  # its place among all the splits
+    name: str
+    run: int
+
+
+def play(database: sqlite3.Connection, plan: Request, corpus: Corpus) -> dict[str, list[Standing]]:
+    """Each scheme's standings, in the plan's order."""
+    schemes = {scheme: splits_by_run(scheme, plan, corpus) for scheme in plan.schemes}
+    splits = list(dict.fromkeys(s for runs in schemes.values() for run in runs for s in run))
+    tasks = {
+        (scheme, name): _tasks(name, runs, splits)
+        for scheme, runs in schemes.items()
+        for name in plan.contenders
+    }
+    every_task = [task for runs in tasks.values() for run in runs for task in run]
+    keys = _keys(every_task, splits, corpus)
+    saved.drop_old_runs(database)
+    pending = {
+        t: key for t, key in keys.items() if plan.restart or not saved.load_run(database, key)
+    }
+    if done := len(keys) - len(pending):
+        log.info("%s of %s done earlier", f"{done:,}", counted(len(keys), "fit"))
+    if pending:
+        _work_through(database, pending, splits, corpus)
+
+    weights = Weights(corpus.config.ham_cost)
+
+    def standing(scheme: str, name: str) -> Standing:
+        runs = [
+            combine(
+                [splits[task.split] for task in run],
+                [
+                    Performance.from_bytes(saved.load_run(database, keys[task]) or b"")
+                    for task in run
+                ],
+                corpus.matrix,
+                weights,
+            )
+            for run in tasks[scheme, name]
+        ]
+        return Standing(name, runs, corpus.matrix.is_spam, weights.ham_cost)
+
+    return {scheme: [standing(scheme, name) for name in plan.contenders] for scheme in schemes}
+
+
+def _tasks(name: str, runs: list[list[Split]], splits: list[Split]) -> list[list[_Task]]:
+    if not contender(name).is_random and runs[0] == runs[-1]:
+        runs = runs[:1]
+    return [[_Task(splits.index(s), name, number) for s in run] for number, run in enumerate(runs)]
+
+
+def _work_through(
+    database: sqlite3.Connection, keys: dict[_Task, str], splits: list[Split], corpus: Corpus
+) -> None:
+    corpus = with_mail(database, corpus, {task.name for task in keys})
+    tasks = sorted(keys, key=lambda task: task.split)  # so that a worker prepares each split once
+    scan = corpus.config.scan
+    with _scratch_directory() as scratch:
+        start = partial(_worker, replace(corpus, scratch=scratch), splits)
+        with closing(map_with_workers(start, tasks, jobs=scan.jobs, cluster=scan.cluster)) as done:
+            for task, result in zip(tasks, track(done, "Comparing", len(tasks)), strict=True):
+                saved.save_run(database, keys[task], result)
+
+
+@contextmanager
+def _scratch_directory() -> Iterator[Path]:
+    path = Path(tempfile.mkdtemp(prefix="spamtune-"))
+    try:
+        yield path
+    finally:
+        # A rival's program outlives an interrupted worker, and may add a file while this runs.
+        for _ in range(_REMOVALS):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def _worker(corpus: Corpus, splits: list[Split]) -> Iterator[Callable[[_Task], bytes]]:
+    prepared = lru_cache(maxsize=1)(partial(Arena, corpus))
+
+    def work(task: _Task) -> bytes:
+        split = splits[task.split]
+        # Not by the task's place, so that a result does not depend on what else is compared.
+        seed = [corpus.config.seed, task.run, zlib.crc32(split.train.tobytes())]
+        started = _processor_seconds()
+        with hidden():
+            result = contender(task.name).play(prepared(split), np.random.default_rng(seed))
+        return replace(result, seconds=_processor_seconds() - started).to_bytes()
+
+    yield work
+
+
+def _processor_seconds() -> float:
+    return time.thread_time() + sum(os.times()[2:4])  # the rivals' programs are children
+
+
+def _keys(tasks: Sequence[_Task], splits: Sequence[Split], corpus: Corpus) -> dict[_Task, str]:
+    """Name each result after all that it rests on."""
+    config = replace(corpus.config, state_dir=Config.state_dir, scan=Config.scan)
+    baseline = corpus.baseline
+    shared = _digest(
+        version("spamtune"), repr(config), baseline.fingerprint, baseline.held, corpus.matrix
+    )
+    by_split = [_digest(shared, split) for split in splits]
+    outside = {name: _digest(margins) for name, margins in corpus.outside.items()}
+    return {t: _digest(by_split[t.split], t.name, t.run, outside.get(t.name)) for t in tasks}
+
+
+def _digest(*values: object) -> str:
+    digest = hashlib.sha256()
+    for value in values:
+        if is_dataclass(value):
+            value = _digest(*(getattr(value, field.name) for field in fields(value)))
+        elif isinstance(value, csr_array):
+            value = _digest(value.indptr, value.indices, value.data)
+        elif isinstance(value, np.ndarray):
+            value = (
+                value.tolist()
+                if value.dtype == object
+                else hashlib.sha256(value.tobytes()).digest()
+            )
+        elif isinstance(value, frozenset):
+            value = sorted(value)
+        digest.update(ascii(value).encode() + b"\n")
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -61,7 +279,9 @@ class Comparison:
                 yield f"{scheme}-{name}.png", image
 
 
-def compare(database: sqlite3.Connection, config: Config, inputs: Inputs, plan: Plan) -> Comparison:
+def compare(
+    database: sqlite3.Connection, config: Config, inputs: Inputs, plan: Request
+) -> Comparison:
     check_programs(plan)
     gathered = gather(database, config, inputs)
     corpus = build_corpus(database, config, gathered, plan)
@@ -83,7 +303,7 @@ def _fills_bayes(corpus: Corpus, split: Split) -> bool:
     )
 
 
-def _notes(plan: Plan, corpus: Corpus) -> Iterator[str]:
+def _notes(plan: Request, corpus: Corpus) -> Iterator[str]:
     matrix = corpus.matrix
     if matrix.score_set & BAYES_BIT and matrix.bayes_counts is None:
         yield (

@@ -1,21 +1,104 @@
-"""Everything that can be compared, by name."""
+"""The contenders, and the split that each is given."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from spamtune.model.evidence import Floats, HitMatrix
-from spamtune.model.tuning import SiteRules, Tuning
+from spamtune.model import SCORE_DECIMALS, SiteRules, Tuning
 from spamtune.optimise import satrain
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
-from spamtune.optimise.policy import build_problem
 from spamtune.optimise.problem import Problem
-from spamtune.retune.propose import propose
-from spamtune.study.result import Result
-from spamtune.study.rivals import programs, spambayes
-from spamtune.study.round import Round, within
+from spamtune.optimise.space import Space, build_problem, build_space, pose
+from spamtune.scoring.bayes import probabilities, with_bayes_and_metas
+from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
+from spamtune.scoring.metrics import count_errors
+from spamtune.scoring.totals import totals
+from spamtune.study import rivals
+from spamtune.study.plan import Corpus, Performance, Split
+from spamtune.tune.propose import propose
+
+# --- One split of the mail, made ready for the contenders.
+
+PAPER_SCORE_LIMIT = 5.0  # Yevseyeva et al., section 4: any score from -5 to 5
+
+
+@dataclass(frozen=True, eq=False)
+class Arena:
+    corpus: Corpus
+    split: Split
+
+    @cached_property
+    def train(self) -> HitMatrix:
+        return self._matrix.take(self.split.train)
+
+    @cached_property
+    def test(self) -> HitMatrix:
+        return self._matrix.take(self.split.test)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The first paper's problem: no signs to keep, and a random start."""
+        problem = pose(self._space, self.train, self.corpus.config.ham_cost)
+        return within(problem, PAPER_SCORE_LIMIT)
+
+    def test_after_teaching(self, taught: Mask) -> HitMatrix:
+        """The test mail's hits if Bayes has learned only `taught` of the training mail."""
+        return self._with_bayes_from(self.split.train[taught]).take(self.split.test)
+
+    def result_of_candidates(self, candidates: Floats) -> Performance:
+        """The candidate that costs least in training gives the verdicts."""
+        candidates = candidates.round(SCORE_DECIMALS)
+        hits, offsets = self._space.features(self.test)
+        total = (hits @ candidates[self.problem.cost(candidates).argmin()] + offsets).round(
+            SCORE_DECIMALS
+        )
+        return Performance(
+            total - self.problem.threshold,
+            self.problem.errors(candidates),
+            self._test_problem.errors(candidates),
+        )
+
+    def result_of_tuning(self, tuning: Tuning, test: HitMatrix | None = None) -> Performance:
+        total = totals(test or self.test, self.corpus.baseline, tuning)
+        return self.result_of_margins(total - tuning.required_score)
+
+    def result_of_margins(self, margins: Floats) -> Performance:
+        errors = count_errors(self.corpus.matrix.is_spam[self.split.test], margins >= 0)
+        point = np.array([[errors.false_positives, errors.false_negatives]], dtype=float)
+        return Performance(
+            margins, np.zeros((1, 2)), point
+        )  # one candidate leaves nothing to choose
+
+    @cached_property
+    def _matrix(self) -> HitMatrix:
+        return self._with_bayes_from(self.split.train)
+
+    def _with_bayes_from(self, rows: Ints) -> HitMatrix:
+        """A learned message is judged without itself and its near-duplicates."""
+        matrix = self.corpus.matrix
+        if matrix.bayes_counts is None:
+            return matrix
+        learned = np.isin(np.arange(len(matrix)), rows)
+        said = probabilities(matrix.bayes_counts, matrix.is_spam, learned, groups=matrix.duplicates)
+        return with_bayes_and_metas(matrix, self.corpus.baseline, said)
+
+    @cached_property
+    def _space(self) -> Space:
+        return build_space(self.train, self.corpus.baseline, self.corpus.config.pinned)
+
+    @cached_property
+    def _test_problem(self) -> Problem:
+        return pose(self._space, self.test, self.corpus.config.ham_cost)
+
+
+def within(problem: Problem, limit: float) -> Problem:
+    bound = np.full(len(problem.names), limit)
+    return replace(problem, lower=-bound, upper=bound)
+
+
+# --- Everything that can be compared, by name.
 
 _BAYES_CUTOFF = 0.5
 _NO_LIMIT = 100.0  # Seewald's machine is free to choose its weights
@@ -23,19 +106,19 @@ _NO_LIMIT = 100.0  # Seewald's machine is free to choose its weights
 
 @dataclass(frozen=True)
 class Contender:
-    play: Callable[[Round, np.random.Generator], Result]
+    play: Callable[[Arena, np.random.Generator], Performance]
     is_random: bool = True  # if not, one run on a split stands for all
     trains_bayes: bool = False
     reads_mail: bool = False
     program: str | None = None  # that it runs
 
 
-def _optimiser(name: str, round: Round, rng: np.random.Generator) -> Result:
+def _optimiser(name: str, round: Arena, rng: np.random.Generator) -> Performance:
     candidates = ALGORITHMS[name](round.problem, evaluations=EVALUATIONS[name], rng=rng)
     return round.result_of_candidates(candidates)
 
 
-def _auto(round: Round, rng: np.random.Generator) -> Result:
+def _auto(round: Arena, rng: np.random.Generator) -> Performance:
     """Just as `tune` runs it, guards and all. A refusal leaves the stock scores."""
     corpus = round.corpus
     config = replace(corpus.config, algorithm="auto", seed=int(rng.integers(2**31)))
@@ -45,7 +128,7 @@ def _auto(round: Round, rng: np.random.Generator) -> Result:
     return _stock(round, rng) if result.reason else round.result_of_tuning(result.tuning)
 
 
-def _satrain(round: Round, rng: np.random.Generator) -> Result:
+def _satrain(round: Arena, rng: np.random.Generator) -> Performance:
     """As published: equal costs, free weights, and Bayes hits for mail that Bayes has learned."""
     corpus = round.corpus
 
@@ -58,28 +141,28 @@ def _satrain(round: Round, rng: np.random.Generator) -> Result:
     return round.result_of_tuning(cycle.tuning, test)
 
 
-def _stock(round: Round, _: np.random.Generator) -> Result:
+def _stock(round: Arena, _: np.random.Generator) -> Performance:
     return round.result_of_tuning(Tuning(round.corpus.baseline.required_score))
 
 
-def _bayes(round: Round, _: np.random.Generator) -> Result:
+def _bayes(round: Arena, _: np.random.Generator) -> Performance:
     return round.result_of_margins(_margins_over(round.test.bayes, _BAYES_CUTOFF))
 
 
-def _spambayes(round: Round, _: np.random.Generator) -> Result:
+def _spambayes(round: Arena, _: np.random.Generator) -> Performance:
     corpus, split = round.corpus, round.split
-    said = spambayes.judge(corpus.words, corpus.matrix.is_spam, split.train, split.test)
-    return round.result_of_margins(_margins_over(said, spambayes.CUTOFF))
+    said = rivals.judge(corpus.words, corpus.matrix.is_spam, split.train, split.test)
+    return round.result_of_margins(_margins_over(said, rivals.CUTOFF))
 
 
-def _program(run: programs.Program, round: Round, rng: np.random.Generator) -> Result:
+def _program(run: rivals.Program, round: Arena, rng: np.random.Generator) -> Performance:
     corpus, split = round.corpus, round.split
     train = rng.permutation(split.train)
-    with programs.mail_folder(corpus.messages, corpus.scratch) as folder:
+    with rivals.mail_folder(corpus.messages, corpus.scratch) as folder:
         return round.result_of_margins(run(folder, corpus.matrix.is_spam, train, split.test))
 
 
-def _outside(name: str, round: Round, _: np.random.Generator) -> Result:
+def _outside(name: str, round: Arena, _: np.random.Generator) -> Performance:
     return round.result_of_margins(round.corpus.outside[name][round.split.test])
 
 
@@ -99,9 +182,9 @@ CONTENDERS = {
     "stock": Contender(_stock, is_random=False),
     "bayes": Contender(_bayes, is_random=False),
     "spambayes": Contender(_spambayes, is_random=False, reads_mail=True),
-    "crm114": Contender(partial(_program, programs.crm114), reads_mail=True, program="crm"),
+    "crm114": Contender(partial(_program, rivals.crm114), reads_mail=True, program="crm"),
     "bogofilter": Contender(
-        partial(_program, programs.bogofilter),
+        partial(_program, rivals.bogofilter),
         is_random=False,
         reads_mail=True,
         program="bogofilter",

@@ -1,4 +1,4 @@
-"""The papers' figures, for one scheme's standings."""
+"""The papers' figures."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,11 +9,27 @@ from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spamtune.model.evidence import Floats, HitMatrix
-from spamtune.study.attainment import attainment, staircases
-from spamtune.study.breakdown import error_rates
-from spamtune.study.standings import Standing
-from spamtune.verdict.metrics import TCR_HAM_COSTS, Measures, by_week
+from spamtune.scoring.matrix import Floats, HitMatrix
+from spamtune.scoring.metrics import TCR_HAM_COSTS, Measures, by_week
+from spamtune.study.standings import Standing, error_rates
+
+# --- Empirical attainment functions (Yevseyeva et al., section 4.1), on a grid of error counts.
+
+
+def staircases(fronts: Sequence[Floats], grid: Floats) -> Floats:
+    """For each front, the fewest false negatives at each number of false positives in `grid`."""
+    return np.array(
+        [np.where(front[:, :1] <= grid, front[:, 1:], np.inf).min(axis=0) for front in fronts]
+    )
+
+
+def attainment(fronts: Sequence[Floats], grid: Floats) -> Floats:
+    """The share of the fronts that do as well as each point, as FN x FP."""
+    share: Floats = (staircases(fronts, grid)[:, None, :] <= grid[:, None]).mean(axis=0)
+    return share
+
+
+# --- The papers' figures, for one scheme's standings.
 
 _PANEL_INCHES = 3.4
 _PANELS_IN_A_ROW = 3

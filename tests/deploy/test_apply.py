@@ -6,8 +6,8 @@ import stat
 import pytest
 
 from spamtune.deploy import history
-from spamtune.deploy.render import BEGIN, END
-from spamtune.model.tuning import Tuning
+from spamtune.model import Tuning
+from spamtune.siteconf.block import BEGIN, END
 from tests.support.small_site import NOBODY, TUNED
 
 pytestmark = pytest.mark.needs("spamassassin")

@@ -4,9 +4,8 @@ import time
 
 import pytest
 
-from spamtune.model.monitor import Drift
-from spamtune.model.outcome import Errors
-from spamtune.store.monitor import save_drift
+from spamtune.model import Drift, Errors
+from spamtune.store.results import save_drift
 from tests.support.small_site import TUNED
 
 pytestmark = pytest.mark.needs("spamassassin")

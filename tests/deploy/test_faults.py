@@ -8,8 +8,8 @@ from itertools import count
 import pytest
 
 from spamtune.deploy import history, transaction
-from spamtune.deploy.render import BEGIN
 from spamtune.files import TEMPORARY_SUFFIX
+from spamtune.siteconf.block import BEGIN
 
 pytestmark = pytest.mark.needs("spamassassin")
 

@@ -9,13 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from spamtune.deploy import block
-from spamtune.deploy.render import number, render
-from spamtune.model.evidence import HitMatrix
-from spamtune.model.rules import RuleSet
-from spamtune.model.tuning import BayesBand, Conjunction, Tally, Tuning
+from spamtune.model import BayesBand, Conjunction, RuleSet, Tally, Tuning
+from spamtune.scoring.matrix import HitMatrix
+from spamtune.scoring.totals import totals
+from spamtune.siteconf import block
+from spamtune.siteconf.block import number, render
 from spamtune.spamassassin.site import lint
-from spamtune.verdict.scoring import totals
 from tests.support.dns import dns_server, listed
 from tests.support.small_site import RULES, mail
 from tests.support.spamd import running_spamd

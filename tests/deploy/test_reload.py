@@ -6,7 +6,7 @@ from string import ascii_lowercase
 
 import pytest
 
-from spamtune.deploy import spamd
+from spamtune.spamassassin import hosts
 from tests.support.small_site import mail, small_site
 from tests.support.spamd import free_port, running_spamd
 
@@ -125,9 +125,9 @@ def test_the_machines_reload_command_is_not_run_for_another_site(site):
 
 def test_a_socket_is_probed_too(site):
     path = site.bayes / "spamd.sock"
-    assert not spamd.answers(str(path))
+    assert not hosts.answers(str(path))
     with running_spamd(site.site, f"--socketpath={path}", rules_dir=site.rules):
-        assert spamd.answers(str(path))
+        assert hosts.answers(str(path))
 
 
 @pytest.mark.parametrize(
@@ -144,4 +144,4 @@ def test_a_socket_is_probed_too(site):
     ],
 )
 def test_the_address_is_read_from_spamds_options(line, address):
-    assert spamd.parse_options(line.split()).address == address
+    assert hosts.parse_options(line.split()).address == address

@@ -9,13 +9,12 @@ from dataclasses import replace
 import pytest
 
 from spamtune import privileges
-from spamtune.deploy.render import BEGIN
-from spamtune.deploy.vet import vet
+from spamtune.deploy.plan import vet
 from spamtune.errors import SpamtuneError
-from spamtune.model.mail import Label
-from spamtune.model.tuning import BayesBand, Conjunction, Proposal, Tally, Tuning
+from spamtune.mail import messages
+from spamtune.model import BayesBand, Conjunction, Label, Proposal, Tally, Tuning
+from spamtune.siteconf.block import BEGIN
 from spamtune.spamassassin.learning import read_backup
-from spamtune.store import messages
 from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.proposal import PROPOSAL_NAME, load_proposal, save_proposal
 from tests.support.small_site import NOBODY, TUNED, mail, small_site
@@ -148,8 +147,8 @@ def test_apply_opens_nothing_in_the_state_directory_but_the_proposal(site):
 @pytest.fixture
 def stored(site):
     """Ten stored messages that Bayes has not learned, and their labels."""
-    from spamtune.evidence.intake import take_in
-    from spamtune.model.inputs import Inputs
+    from spamtune.mail.intake import take_in
+    from spamtune.model import Inputs
 
     for number in range(10):
         folder = site.root / ("spam" if number < 4 else "ham")

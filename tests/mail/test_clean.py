@@ -5,9 +5,7 @@ import subprocess
 import pytest
 
 from spamtune.mail.clean import clean
-from spamtune.mail.header import split_message
-from spamtune.mail.limits import Unusable
-from spamtune.mail.origin import sender
+from spamtune.mail.parsing import Unusable, sender, split_message
 from tests.support.mail import DELIVERED, FLAGGED, message, multipart, put, wrapper
 
 SPAM = message(1, subject="Cheap\n watches", body="Buy a trigger today.\n")

@@ -15,8 +15,9 @@ from pathlib import Path
 import pytest
 
 from spamtune.errors import SpamtuneError
-from spamtune.mail import collect
-from spamtune.store import filings, messages, seen_files, state
+from spamtune.mail import collect, filings, messages
+from spamtune.mail import filings as seen_files
+from spamtune.store import state
 from tests.support.mail import Site, key, message, put
 
 MAIL = [message(number) for number in range(300)]

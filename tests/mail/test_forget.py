@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spamtune.store import messages
+from spamtune.mail import messages
 from tests.support.mail import key, mbox, message, put
 
 A, B = message(0), message(1, author="eve@secret-sender.example")

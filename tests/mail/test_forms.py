@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamtune.errors import UsageError
-from spamtune.mail import mbox as mbox_format
+from spamtune.mail import formats as mbox_format
 from tests.support.mail import DELIVERED, key, maildir, mbox, message, multipart, put
 
 MAIL = [

@@ -1,6 +1,6 @@
 import base64
 
-from spamtune.evidence.grouping import group
+from spamtune.mail.grouping import group
 from tests.support.mail import message, multipart, prose, put
 
 

@@ -6,12 +6,10 @@ import time
 
 import pytest
 
-from spamtune.config.folders import Folders
-from spamtune.evidence.intake import resolve_inputs
-from spamtune.mail import collect
-from spamtune.model.inputs import Inputs
-from spamtune.model.mail import Label
-from spamtune.store import messages
+from spamtune.config import Folders
+from spamtune.mail import collect, messages
+from spamtune.mail.intake import resolve_inputs
+from spamtune.model import Inputs, Label
 from tests.support.mail import key, maildir, mbox, message, multipart, put
 
 A, B, C = message(0), message(1), message(2)

@@ -8,8 +8,8 @@ import sys
 import pytest
 import zstandard
 
-from spamtune.mail import limits
-from spamtune.model.intake import MESSAGE_BYTES
+from spamtune.mail import parsing
+from spamtune.model import MESSAGE_BYTES
 from tests.support.mail import key, mbox, message, multipart, put
 
 CAPPED = """
@@ -69,9 +69,9 @@ PAST_A_LIMIT = {
 }
 JUST_HOSTILE = {
     "largest": lambda: message(body="word " * (MESSAGE_BYTES // 5 - 100)),
-    "most lines": lambda: message(headers="Received: x\n" * (limits.HEADER_LINES - 20)),
-    "deepest": lambda: nested(limits.MIME_DEPTH),
-    "most parts": lambda: multipart(0, *["\nx"] * (limits.MIME_PARTS - 1)),
+    "most lines": lambda: message(headers="Received: x\n" * (parsing.HEADER_LINES - 20)),
+    "deepest": lambda: nested(parsing.MIME_DEPTH),
+    "most parts": lambda: multipart(0, *["\nx"] * (parsing.MIME_PARTS - 1)),
     "open tags": lambda: message(headers="Content-Type: text/html\n", body="<style<a" * 10**6),
     "long address": lambda: message(author="a." * 200_000),
     "tags": lambda: message(subject="[spam 1" * 100_000),

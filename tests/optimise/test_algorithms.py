@@ -7,15 +7,14 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.svm import LinearSVC
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import UsageError
 from spamtune.optimise import satrain
-from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
-from spamtune.optimise.evolution.saga import points_astray
-from spamtune.optimise.policy import build_problem
-from spamtune.study.round import within
-from spamtune.verdict.bayes import probabilities, with_bayes
-from spamtune.verdict.scoring import totals
+from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS, points_astray
+from spamtune.optimise.space import build_problem
+from spamtune.scoring.bayes import probabilities, with_bayes
+from spamtune.scoring.totals import totals
+from spamtune.study.contenders import within
 from tests.support import study
 
 

@@ -8,19 +8,17 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from spamtune.optimise.evolution import grindstone, nsga2, saga, smsemoa, spea2
-from spamtune.optimise.evolution.loop import evolve
-from spamtune.optimise.evolution.search import Search
-from spamtune.optimise.evolution.variation import CrossAndMutate
+from spamtune.optimise import algorithms
+from spamtune.optimise.evolution import CrossAndMutate, Search, evolve
 from tests.support.zdt import hypervolume, pymoo_front, zdt
 
 MULTI = {
-    "nsga2": nsga2.NSGA2,
-    "spea2": spea2.SPEA2,
-    "ssnsga2": nsga2.STEADY_NSGA2,
-    "smsemoa": smsemoa.SMS_EMOA,
+    "nsga2": algorithms.NSGA2,
+    "spea2": algorithms.SPEA2,
+    "ssnsga2": algorithms.STEADY_NSGA2,
+    "smsemoa": algorithms.SMS_EMOA,
 }
-ALL = {**MULTI, "grindstone": grindstone.GRINDSTONE, "saga": saga.SAGA}
+ALL = {**MULTI, "grindstone": algorithms.GRINDSTONE, "saga": algorithms.SAGA}
 
 
 def rng(seed=0):
@@ -101,7 +99,7 @@ def test_a_steady_state_child_only_has_living_parents():
     births = list(range(10))
     starts = np.arange(10.0)[:, None].repeat(3, axis=1)
     search = replace(box(3, 0, 10**6, objective=np.copy), starts=starts)
-    method = replace(nsga2.STEADY_NSGA2, survive=the_oldest_dies, vary=vary, population=10)
+    method = replace(algorithms.STEADY_NSGA2, survive=the_oldest_dies, vary=vary, population=10)
     evolve(search, method, evaluations=500, rng=rng())
     assert len(set(births)) == 500
 
@@ -132,7 +130,9 @@ def test_twins_lie_on_opposite_sides_of_their_parents():
 def test_nsga2_drops_repeats_but_those_of_the_ends_before_any_distinct_point():
     points = trade_off(60, 0, whole=True)
     distinct = set(map(tuple, points))
-    assert set(map(tuple, points[nsga2.survive(points, len(distinct) + 2)[0]])) == distinct
+    assert (
+        set(map(tuple, points[algorithms.nsga2_survive(points, len(distinct) + 2)[0]])) == distinct
+    )
 
 
 def test_mutation_moves_one_gene_as_debs_formula_does():
@@ -158,7 +158,7 @@ def test_crowding_is_the_gap_between_neighbours_in_a_front(seed):
             expected[[front[0], front[-1]]] = np.inf
             for before, point, after in zip(front, front[1:], front[2:], strict=False):
                 expected[point] += (column[after] - column[before]) / np.ptp(column[front])
-    assert nsga2.crowding(points, ranks) == pytest.approx(expected)
+    assert algorithms.crowding(points, ranks) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -174,7 +174,7 @@ def test_spea2_fitness_is_strength_plus_density(seed):
         + 1 / (2 + sorted(math.dist(one, other) for other in points)[7])
         for one in points
     ]
-    assert spea2.survive(points, 25)[1] == pytest.approx(expected)
+    assert algorithms.spea2_survive(points, 25)[1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("whole", [False, True])
@@ -184,7 +184,7 @@ def test_spea2_truncates_the_nearest_point_first(size, whole):
     expected = list(map(tuple, points))
     while len(expected) > size:
         expected.remove(min(expected, key=lambda p: sorted(math.dist(p, q) for q in expected)))
-    living = points[spea2.survive(points, size)[0]]
+    living = points[algorithms.spea2_survive(points, size)[0]]
     assert len(living) == size
     assert set(map(tuple, living)) == set(expected)
 
@@ -194,18 +194,18 @@ def test_sms_emoa_keeps_the_most_hypervolume(seed):
     points = trade_off(20, seed, whole=seed > 2)
     far = [1e6, 1e6]
     most = max(moocore.hypervolume(np.delete(points, row, 0), ref=far) for row in range(20))
-    living = points[smsemoa.survive(points, 19)[0]]
+    living = points[algorithms.smsemoa_survive(points, 19)[0]]
     assert moocore.hypervolume(living, ref=far) == pytest.approx(most, rel=0, abs=1e-3)
 
 
 def test_sms_emoa_drops_from_the_worst_front():
     points = np.array([[0, 9], [1, 8.99], [2, 8], [50, 50], [9, 0]], dtype=float)
-    assert smsemoa.survive(points, 4)[0].tolist() == [0, 1, 2, 4]
+    assert algorithms.smsemoa_survive(points, 4)[0].tolist() == [0, 1, 2, 4]
 
 
 def test_grindstone_uses_its_seven_operators_at_their_odds():
     mothers, fathers = np.tile([0.1, 1.2], (20_000, 1)), np.tile([0.3, 0.9], (20_000, 1))
-    children = grindstone.vary(mothers, fathers, box(2, -9, 9), rng())
+    children = algorithms.grindstone_vary(mothers, fathers, box(2, -9, 9), rng())
 
     def share(child):
         return np.isclose(children, child).all(axis=1).mean()
@@ -220,12 +220,12 @@ def test_grindstone_uses_its_seven_operators_at_their_odds():
 
 
 def test_grindstone_seeds_by_moving_any_number_of_genes_in_half_points():
-    seeds = grindstone.spread(np.zeros((9000, 10)), None, box(10, -9, 9), rng())
+    seeds = algorithms.grindstone_spread(np.zeros((9000, 10)), None, box(10, -9, 9), rng())
     assert set(seeds.ravel()) == set(np.arange(-5, 5.5, 0.5))
     moved = np.bincount((seeds != 0).sum(axis=1)) / 9000
     assert moved[1:9] == pytest.approx(np.full(8, 0.105), abs=0.015)
 
 
 def test_saga_children_replace_the_worst_even_when_they_are_worse():
-    living, _ = saga.survive(np.array([[9.0], [8], [3], [1], [2], [4]]), 4)
+    living, _ = algorithms.saga_survive(np.array([[9.0], [8], [3], [1], [2], [4]]), 4)
     assert sorted(living) == [0, 1, 3, 4]

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamtune.model.tuning import BayesBand, Conjunction, Tally
-from spamtune.optimise.auto.candidates import usable_subrules
+from spamtune.model import BayesBand, Conjunction, Tally
 from spamtune.optimise.space import build_space
+from spamtune.tune.generated import usable_subrules
 from tests.support.evidence import mail, rule, site, with_recorded_bayes
 
 BASELINE = site().baseline

@@ -7,8 +7,8 @@ from email.utils import formatdate
 
 import pytest
 
-from spamtune.model.tuning import Conjunction
-from spamtune.study.prune import protected
+from spamtune.model import Conjunction
+from spamtune.prune import tradeoff
 from tests.support.small_site import mail, small_site
 
 pytestmark = pytest.mark.needs("spamassassin")
@@ -170,7 +170,7 @@ def test_the_rescan_finds_what_the_hits_cannot_show(site):
 
 
 def test_only_a_large_corpus_may_give_up_a_rule_that_it_never_hit(site):
-    write_mail(site, usual_spam, ham=200, spam=protected.LARGE_CORPUS)
+    write_mail(site, usual_spam, ham=200, spam=tradeoff.LARGE_CORPUS)
     output = site.root / "pruned.cf"
     assert "over six months old" in prune(site, "--output", output, status=3).stderr
     assert not output.exists()

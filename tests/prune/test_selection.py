@@ -7,12 +7,16 @@ import pytest
 from scipy.sparse import csc_array, csr_array
 
 from spamtune.errors import UsageError
-from spamtune.optimise.selection.cfs import merit, select, symmetric_uncertainty
-from spamtune.optimise.selection.discretise import cut_points
-from spamtune.optimise.selection.elimination import Stakes, eliminate
-from spamtune.optimise.selection.swarm import best_subset
-from spamtune.study.prune.classifiers import study_selection
-from spamtune.study.prune.features import Features
+from spamtune.prune.classifiers import study_selection
+from spamtune.prune.selection import (
+    Features,
+    best_subset,
+    cut_points,
+    merit,
+    select,
+    symmetric_uncertainty,
+)
+from spamtune.prune.tradeoff import Stakes, eliminate
 
 
 def entropy(*columns):

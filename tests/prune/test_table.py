@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spamtune.errors import UsageError
-from spamtune.study.prune.table import read_table
+from spamtune.prune.table import read_table
 
 VALUES = [[1200, 0.5], [30, -1.25], [0, 2]]
 ARFF = "% A comment\n@RELATION t\n@attribute 'words' NUMERIC\n@attribute ratio real\n"

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from spamtune.model.tuning import Proposal
+from spamtune.model import Proposal
 from spamtune.store.proposal import save_proposal
 from tests.support.mail import message, put
 from tests.support.report import BOTH, HOSTILE, SHOWN, TUNING

@@ -6,14 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spamtune.model.outcome import Errors, Guard
-from spamtune.model.tuning import SiteRules, Tuning
+from spamtune.analyse.messages import heading_of
+from spamtune.analyse.scores import MOST_CHANGES, changes
+from spamtune.model import Errors, Guard, SiteRules, Tuning
+from spamtune.output import percent
 from spamtune.report import charts
-from spamtune.report.answer import effect
-from spamtune.report.figures import percent
-from spamtune.report.headings import heading_of
-from spamtune.report.page import make_report
-from spamtune.report.verdicts import MOST_CHANGES, changes
+from spamtune.report.page import effect, make_report
 from tests.support.mail import message
 from tests.support.report import TUNING, retune_results
 

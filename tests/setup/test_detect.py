@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from spamtune.config.load import parse_config
-from spamtune.setup.contents import config_text
-from spamtune.setup.detect import detect
-from spamtune.setup.tree import Tree
+from spamtune.config_file import parse_config
+from spamtune.setup.detect import Tree, detect
+from spamtune.setup.init import config_text
 
 SPAMD = {"etc/default/spamd": 'OPTIONS="--create-prefs --max-children 5 --helper-home-dir"\n'}
 AMAVIS = """

@@ -6,12 +6,10 @@ import shutil
 
 import pytest
 
-from spamtune.config.bayes import Bayes
-from spamtune.config.schema import Config
+from spamtune.config import Bayes, Config
 from spamtune.files import shipped_directory
-from spamtune.setup.detect import detect
-from spamtune.setup.site_checks import wrong_account
-from spamtune.setup.tree import Tree
+from spamtune.setup.detect import Tree, detect
+from spamtune.setup.doctor import wrong_account
 from tests.support.small_site import mail
 from tests.support.spamd import running_spamd
 

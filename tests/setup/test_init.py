@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from spamtune.config.load import load_config
+from spamtune.config_file import load_config
 from spamtune.store.database import open_database
 from tests.support.small_site import mail
 from tests.support.spamd import running_spamd

@@ -13,7 +13,7 @@ import pytest
 from distributed import LocalCluster
 
 from spamtune.optimise.algorithms import NAMES
-from spamtune.study.rivals import spambayes
+from spamtune.study.rivals import spambayes_tokens
 from tests.support import study
 from tests.support.mail import message
 
@@ -141,6 +141,6 @@ def test_what_cannot_be_run_is_refused(site, option, complaint):
 
 def test_spambayes_makes_its_kinds_of_token():
     body = "<b>Cheap</b> to me bob@example.org http://a.example/x Pneumonoultramicroscopic\n"
-    tokens = spambayes.tokens(message(subject="Hi!!", body=body))
+    tokens = spambayes_tokens(message(subject="Hi!!", body=body))
     assert tokens >= {"cheap", "email name:bob", "url:example", "skip:p 20", "subject:!!"}
     assert not tokens & {"to", "<b>cheap</b>"}

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spamtune.config.schema import Config
+from spamtune.config import Config
 from spamtune.errors import UsageError
-from spamtune.study.plan import Corpus, Plan
-from spamtune.study.round import Round
-from spamtune.study.schemes import owners, splits_by_run
+from spamtune.study.contenders import Arena
+from spamtune.study.plan import Corpus, Request, owners, splits_by_run
 from tests.support import study
 
 
@@ -18,7 +17,7 @@ def corpus_of(matrix=None, **outside):
 
 
 def splits(scheme, corpus):
-    return splits_by_run(scheme, Plan((), (scheme,), runs=2, folds=4), corpus)
+    return splits_by_run(scheme, Request((), (scheme,), runs=2, folds=4), corpus)
 
 
 @pytest.mark.parametrize("scheme", ["folds", "time", "pooled"])
@@ -77,8 +76,8 @@ def test_bayes_is_trained_inside_the_fold():
     flipped = corpus.matrix.is_spam.copy()
     flipped[split.test] ^= True
     one, other = (
-        Round(corpus, split),
-        Round(corpus_of(replace(corpus.matrix, is_spam=flipped)), split),
+        Arena(corpus, split),
+        Arena(corpus_of(replace(corpus.matrix, is_spam=flipped)), split),
     )
     assert np.isfinite(one.test.bayes).sum() > 20
     np.testing.assert_array_equal(one.test.bayes, other.test.bayes)

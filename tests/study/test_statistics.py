@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from spamtune.study.attainment import attainment, staircases
-from spamtune.study.result import Result
-from spamtune.study.schemes import Split
-from spamtune.study.significance import holm, paired_p_values
-from spamtune.study.standings import combine
-from spamtune.verdict.metrics import Weights
+from spamtune.scoring.metrics import Weights
+from spamtune.study.plan import Performance, Split
+from spamtune.study.plots import attainment, staircases
+from spamtune.study.standings import combine, holm, paired_p_values
 from tests.support import study
 
 
@@ -44,6 +42,8 @@ def test_a_held_out_front_is_chosen_by_training_errors_alone():
     test = np.array([[1, 6], [6, 3], [0, 0]], dtype=float)
     halves = np.arange(60), np.arange(60, 120)
     splits = [Split(*halves), Split(*halves[::-1])]
-    run = combine(splits, [Result(np.ones(60), training, test)] * 2, study.matrix(), Weights(9))
+    run = combine(
+        splits, [Performance(np.ones(60), training, test)] * 2, study.matrix(), Weights(9)
+    )
     assert run.front.tolist() == [[2, 12], [12, 6]]
     assert run.measures["hypervolume"] == pytest.approx((58 * 48 + 48 * 6) / 3600)

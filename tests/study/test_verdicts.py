@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spamtune.errors import UsageError
-from spamtune.study.rivals.verdicts import read_verdicts
+from spamtune.study.outside import read_verdicts
 
 NAMES = [
     ("/mail/ham/1", "<one@example.org>"),

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from spamtune.model.evidence import HitMatrix
-from spamtune.model.rules import Rule, RuleSet
-from spamtune.model.tuning import SiteRules
-from spamtune.verdict.bayes import with_bayes
+from spamtune.model import Rule, RuleSet, SiteRules
+from spamtune.scoring.bayes import with_bayes
+from spamtune.scoring.matrix import HitMatrix
 
 # name: (score, chance in ham, chance in spam)
 RULES = {

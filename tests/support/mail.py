@@ -5,13 +5,12 @@ from dataclasses import replace
 from email.utils import formatdate
 from string import ascii_lowercase
 
-from spamtune.config.folders import Folders
-from spamtune.config.schema import Config
-from spamtune.evidence.intake import take_in
+from spamtune.config import Config, Folders
 from spamtune.mail.clean import clean
-from spamtune.model.inputs import Inputs
+from spamtune.mail.intake import take_in
+from spamtune.mail.messages import read_bytes
+from spamtune.model import Inputs
 from spamtune.store.database import open_database
-from spamtune.store.messages import read_bytes
 
 DELIVERED = 1_700_000_000
 FLAGGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.0 required=5.0 tests=A,\n\tB\n"

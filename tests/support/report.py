@@ -4,12 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from spamtune.model.held_out import HeldOut
-from spamtune.model.outcome import Guard, OperatingPoint, Outcome, Trial
-from spamtune.model.tuning import Conjunction, Proposal, SiteRules, Tally, Tuning
-from spamtune.report.headings import heading_of
-from spamtune.verdict.metrics import count_errors
-from spamtune.verdict.scoring import totals
+from spamtune.analyse.messages import heading_of
+from spamtune.model import (
+    Conjunction,
+    Guard,
+    OperatingPoint,
+    Outcome,
+    Proposal,
+    SiteRules,
+    Tally,
+    Trial,
+    Tuning,
+)
+from spamtune.scoring.matrix import HeldOut
+from spamtune.scoring.metrics import count_errors
+from spamtune.scoring.totals import totals
 from tests.support import study
 from tests.support.mail import message
 

@@ -10,13 +10,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from spamtune.config.folders import Folders
-from spamtune.config.live import Live
-from spamtune.config.scan import Scan
-from spamtune.config.schema import Config
-from spamtune.deploy.spamd import read_process
+from spamtune.config import Config, Folders, Live, Scan
 from spamtune.evidence.gather import gather
-from spamtune.model.inputs import Inputs
+from spamtune.model import Inputs
+from spamtune.spamassassin.hosts import read_process
 from spamtune.store.database import open_database
 from tests.support.mail import message
 
@@ -86,7 +83,7 @@ class ScanSite:
 
     def add_probe(self, *names):
         """Rules that always hit, and that `runs` lists."""
-        shutil.copy(Path(__file__).parents[1] / "scanning/Probe.pm", self.site)
+        shutil.copy(Path(__file__).with_name("Probe.pm"), self.site)
         self.add_lines("loadplugin Probe Probe.pm", *(f"header {n} eval:probe()" for n in names))
 
     def runs(self):

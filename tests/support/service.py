@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from email.utils import formatdate
 from pathlib import Path
 
-from spamtune.config.load import load_config
+from spamtune.config_file import load_config
 from spamtune.files import shipped_directory
 from tests.support.dns import listed
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from spamtune.config.load import load_config
-from spamtune.deploy.site import read_site
-from spamtune.model.tuning import Proposal, Tuning
+from spamtune.config_file import load_config
+from spamtune.model import Proposal, Tuning
+from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import save_proposal
 
 NOBODY = 65534

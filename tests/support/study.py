@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
-from spamtune.model.evidence import BayesCounts, HitMatrix
-from spamtune.model.rules import Rule, RuleSet
+from spamtune.model import Rule, RuleSet
+from spamtune.scoring.matrix import BayesCounts, HitMatrix
 from tests.support.mail import DELIVERED, message, put
 
 # Each rule hits its own word: (score, chance in ham, chance in spam).

@@ -10,7 +10,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.characters import from_utf8, narrow
 from spamtune.engine.message.tokens import bayes_tokens, token_hashes
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 from tests.support.differential import configured
 
 DUMPER = Path(__file__).with_name("view_dump.pl")

@@ -11,7 +11,7 @@ from pymoo.operators.mutation.pm import PM
 from pymoo.optimize import minimize
 from pymoo.problems import get_problem
 
-from spamtune.optimise.evolution.search import Search
+from spamtune.optimise.evolution import Search
 
 _PYMOO = {"nsga2": NSGA2, "spea2": SPEA2, "smsemoa": SMSEMOA}
 

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from spamtune.engine import release
 from spamtune.engine.config.definitions import Definitions, Record
 from spamtune.engine.config.reader import Reader
-from spamtune.model.rules import RuleSet
+from spamtune.model import RuleSet
 from spamtune.spamassassin.resolved import Description, Resolved
 
 _NO_EDITS: Mapping[Path, bytes] = MappingProxyType({})

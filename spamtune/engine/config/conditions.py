@@ -8,8 +8,8 @@ from functools import reduce
 from typing import Any
 
 from spamtune.engine import release
-from spamtune.engine.expressions import Expression, Operation, parse
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
+from spamtune.scoring.expressions import Expression, Operation, parse
 
 _QUESTION = re.compile(r"\b(plugin|can|has)\s*\(\s*([\w:]+)\s*\)", re.ASCII)
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

@@ -7,9 +7,10 @@ from fnmatch import filter as matching
 from spamtune.engine import release
 from spamtune.engine.config.reader import Line
 from spamtune.engine.replace import Replacer
-from spamtune.engine.rules import PATTERN_KINDS, RULES_MATCHING
+from spamtune.engine.rules import PATTERN_KINDS
 from spamtune.engine.settings import Settings, is_number
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
+from spamtune.model import RULES_MATCHING
 
 Record = tuple[str, str, str, str]
 

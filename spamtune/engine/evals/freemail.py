@@ -13,7 +13,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.patterns import compile_bare
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _MOST_LINKED = 20
 _MOST_READ = 40

@@ -10,7 +10,7 @@ from spamtune.engine.message.characters import Text, from_utf8
 from spamtune.engine.message.html import MEASURES, Document
 from spamtune.engine.patterns import compile_bare
 from spamtune.engine.registry import Check, EvalRule, eval_function
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _COMPARISON = re.compile(rb" *(<=?|>=?|[!=]=) *([-+]?(?:0|[1-9]\d*)) *")
 _OPERATORS = {

@@ -12,7 +12,7 @@ from spamtune.engine.message.html import Document
 from spamtune.engine.message.uris import UriDetail
 from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.registry import Check, EvalRule, eval_function
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _SITE = re.compile(rb"https?:(?P<slashes>/{0,2})(?P<host>[^/:?]+)", re.I)
 _LINKED_HOST = re.compile(rb"https?://([^/:?#]+)", re.I)

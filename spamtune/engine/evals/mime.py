@@ -10,7 +10,7 @@ from spamtune.engine.evals.locales import declared_charset, foreign_test, has_ot
 from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message, Part
 from spamtune.engine.registry import Check, EvalRule, eval_function
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 
 class _Labels:

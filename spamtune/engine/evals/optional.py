@@ -9,7 +9,7 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 
 def _misses_unless(has_work: Callable[[Message], bool], plugin: str, functions: str) -> None:

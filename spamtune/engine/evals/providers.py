@@ -12,7 +12,7 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.headers.ips import IP_LIKE, first_ip, is_ip
 from spamtune.engine.headers.words import Clause, between, clauses, digit_counts
 from spamtune.engine.message import Message
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 
 def _route(message: Message) -> bytes:

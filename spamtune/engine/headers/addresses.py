@@ -9,7 +9,7 @@ import re
 from typing import NamedTuple
 
 from spamtune.engine.headers.hosts import is_host_name
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 
 class Mailbox(NamedTuple):

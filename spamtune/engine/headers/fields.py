@@ -13,7 +13,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.fields import decode_value
 from spamtune.engine.message.idn import to_ascii
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_SECTION_BYTES = 65536  # of ALL, once decoded
 

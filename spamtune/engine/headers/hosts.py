@@ -4,7 +4,7 @@ import re
 
 from spamtune.engine.message.domains import Domains, is_well_formed
 from spamtune.engine.message.idn import to_ascii
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _LAST_LABEL = re.compile(rb"\.([-a-zA-Z\d\x80-\xff]++)(?![._])")
 _MAX_PREFIX = 251  # bytes before the dot of the top-level domain

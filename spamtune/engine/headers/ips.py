@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _OCTET = rb"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 IPV4 = rb"(?:%s\.){3}%s" % (_OCTET, _OCTET)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from spamtune.engine.headers.ips import IP_LIKE, is_ip
 from spamtune.engine.headers.trace import Client, Trace
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Reader = Callable[[Trace, re.Match[bytes]], Client | None]
 

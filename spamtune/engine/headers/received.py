@@ -10,7 +10,7 @@ from spamtune.engine.headers.origins import fit, read_origin, shape
 from spamtune.engine.headers.servers import exim_greeting, read_by_software
 from spamtune.engine.headers.trace import Client, NoRelay, Trace
 from spamtune.engine.headers.words import between, digit_counts
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ import re
 from spamtune.engine.headers.ips import first_ip, is_ip
 from spamtune.engine.headers.origins import fit, shape, unbracketed, with_settings
 from spamtune.engine.headers.trace import Client, NoRelay, Trace
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _POSTFIX = shape(rb"\((?P<rdns>[^ ]+?) ?\[IP\]\)")
 _SMTPSVC = shape(rb"\(\[IP\][^)]{0,40}\)")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_BYTES = 8192
 

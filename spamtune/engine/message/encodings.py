@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _NONCHARACTERS = re.compile(rb"\xef\xb7[\x90-\xaf]|\xbf[\xbe\xbf]")
 _UTF8_SEQUENCE = re.compile(

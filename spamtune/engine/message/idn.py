@@ -5,7 +5,7 @@ import stringprep
 import unicodedata
 from functools import lru_cache
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_LABEL_BYTES = 63
 MAX_NAME_BYTES = 255

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Value = TypeVar("Value")
 

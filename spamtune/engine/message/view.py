@@ -14,7 +14,7 @@ from spamtune.engine.message.text import body_lines, rawbody_chunks, split_lines
 from spamtune.engine.message.tree import Tree, walk
 from spamtune.engine.message.uris import UriDetail, collect_details
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Derived = TypeVar("Derived")
 

@@ -7,14 +7,16 @@ from contextlib import suppress
 from spamtune.engine.message import Message
 
 # Importing these registers their functions.
-from spamtune.engine.network import relay_lists, sender_policy, signers, uri_lists  # noqa: F401
+from spamtune.engine.network import (
+    uri_lists,  # noqa: F401
+)
 from spamtune.engine.network.client import DnsClient
 from spamtune.engine.network.inquiry import FUNCTIONS, Check, Inquiry, Site
 from spamtune.engine.network.templates import bind_template
 from spamtune.engine.rules import eval_call
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import BAYES_BIT, NETWORK_BIT, Rule, RuleSet
+from spamtune.errors import Unknown
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Rule, RuleSet
 
 log = logging.getLogger(__name__)
 

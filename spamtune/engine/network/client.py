@@ -14,7 +14,7 @@ import dns.rdata
 import dns.resolver
 
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_IN_FLIGHT = 64
 MAX_CACHED = 50_000

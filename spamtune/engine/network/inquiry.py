@@ -8,8 +8,8 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.network.client import DnsClient
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 Derived = TypeVar("Derived")
 Binder = TypeVar("Binder", bound=Callable[..., "Check"])

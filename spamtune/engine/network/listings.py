@@ -6,8 +6,8 @@ from ipaddress import IPv4Address
 
 from spamtune.engine.headers.ips import is_ipv4
 from spamtune.engine.network.inquiry import Inquiry, Site
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 Test = Callable[[bytes], bool]
 

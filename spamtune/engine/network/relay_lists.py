@@ -22,8 +22,8 @@ from spamtune.engine.network.listings import (
 )
 from spamtune.engine.patterns import compile_bare
 from spamtune.engine.rules import eval_call
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 MAX_ADDRESSES = 9  # looked up for one rule
 

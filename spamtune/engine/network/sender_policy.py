@@ -11,8 +11,8 @@ from spamtune.engine.evals.lists import configured
 from spamtune.engine.headers.ips import is_ip
 from spamtune.engine.network.client import DnsClient
 from spamtune.engine.network.inquiry import Check, Inquiry, Site, network_function
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 MAX_DNS_TERMS = 20  # SpamAssassin allows twice what the standard does
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import dkim
 
 from spamtune.engine.network.inquiry import Inquiry
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_SIGNATURES = 10
 

@@ -10,7 +10,7 @@ from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.network.inquiry import Check, Inquiry, Site, any_known, network_function
 from spamtune.engine.network.signatures import signatures
 from spamtune.engine.settings import Settings
-from spamtune.model.rules import Rule
+from spamtune.model import Rule
 
 # Author Domain Signing Practices (RFC 5617), by the letters that rules use.
 _PRACTICES = {

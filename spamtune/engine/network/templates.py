@@ -14,8 +14,8 @@ from spamtune.engine.network.signatures import signatures
 from spamtune.engine.network.uri_lists import linked_hosts
 from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.rules import definition_of
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 MAX_NAMES = 100  # from one template for one message
 

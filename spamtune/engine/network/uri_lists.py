@@ -15,8 +15,8 @@ from spamtune.engine.network.inquiry import (
 )
 from spamtune.engine.network.listings import anything, is_code, listings, note_refusal, numeric_test
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.rules import Rule
+from spamtune.errors import Unknown
+from spamtune.model import Rule
 
 MAX_SERVERS = 13  # name servers or addresses taken from one answer
 

@@ -13,7 +13,7 @@ from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter.branches import branches
 from spamtune.engine.prefilter.literals import least_occurrences, required_literals
 from spamtune.engine.prefilter.outline import compile_outline
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _EACH_TIME = hyperscan.HS_FLAG_CASELESS
 _ONCE = _EACH_TIME | hyperscan.HS_FLAG_SINGLEMATCH

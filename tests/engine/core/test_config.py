@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from spamtune.config.scan import Scan
-from spamtune.config.schema import Config
+from spamtune.config import Config, Scan
 from spamtune.engine import config
 from spamtune.engine.doubts import doubts
 from spamtune.errors import SpamtuneError

@@ -8,19 +8,17 @@ from dataclasses import replace
 
 import pytest
 
-from spamtune.config.scan import Scan
-from spamtune.config.schema import Config
+from spamtune.config import Config, Scan
 from spamtune.engine import cache
 from spamtune.engine import config as native_config
 from spamtune.engine.program import Program
 from spamtune.engine.release import FOLLOWED_VERSION
 from spamtune.engine.settings import Settings
-from spamtune.evidence import native
-from spamtune.evidence.job import Job
-from spamtune.evidence.native import demotions, sample
-from spamtune.evidence.native.record import TrackRecord
-from spamtune.model.rules import Rule, RuleSet
-from spamtune.model.scans import Failed
+from spamtune.model import Failed, Rule, RuleSet
+from spamtune.scan import crosscheck, native
+from spamtune.scan.crosscheck import TrackRecord
+from spamtune.scan.native import FILE_NAME, TOKENS, demote, demoted
+from spamtune.scan.plan import Job
 from spamtune.spamassassin import site
 from tests.support.differential import configured
 
@@ -116,7 +114,7 @@ def test_every_engine_gives_the_same_log(here):
     expected = here.scan("spamassassin")
     assert expected[10] == {"OFFER", "__WORD(2)", "NUMBERED", "BOTH"}
     assert here.scan("auto") == here.scan("native") == expected
-    assert not (here.root / "state" / demotions.FILE_NAME).exists()
+    assert not (here.root / "state" / FILE_NAME).exists()
 
 
 def test_rules_alone_are_enough_without_spamassassin(here):
@@ -135,8 +133,8 @@ def test_a_rule_that_is_not_native_is_handed_over(here):
     hits = here.scan("auto")
     assert hits == here.scan("spamassassin") and "ODD_OFFER" in hits[7]
     config = here.config("auto")
-    coverage = native.coverage(config, site.resolve(config))
-    assert coverage == native.Coverage(5, {"__ODD": "the engine has no is_odd()"}, [])
+    coverage = native.native_share(config, site.resolve(config))
+    assert coverage == native.NativeShare(5, {"__ODD": "the engine has no is_odd()"}, [])
 
 
 @needs_spamassassin
@@ -147,7 +145,7 @@ def test_only_the_messages_with_an_unknown_are_handed_over(here):
     hits = here.scan("auto")
     assert [number for number in hits if "SLOW" in hits[number]] == [40]
     scanned = set(re.findall(r"letter (\d+)", (here.root / "scans").read_text()))
-    assert "40" in scanned and len(scanned - {"40"}) <= sample.SMALLEST_SAMPLE
+    assert "40" in scanned and len(scanned - {"40"}) <= crosscheck.SMALLEST_SAMPLE
 
 
 @needs_spamassassin
@@ -193,14 +191,14 @@ def test_a_rule_that_disagrees_is_demoted_for_good_and_for_cached_mail(here):
     hits = here.scan("auto")
     assert "disagreed" in here.result.stderr and len(hits) == 59
     assert not any({"QUIET", "ABOVE"} & one for one in hits.values())
-    assert json.loads((here.root / "state" / demotions.FILE_NAME).read_text()).keys() == {"QUIET"}
+    assert json.loads((here.root / "state" / FILE_NAME).read_text()).keys() == {"QUIET"}
 
     here.deliver(range(130, 150))
     assert here.scan("auto") == here.scan("spamassassin")
     config = here.config("auto")
-    assert native.coverage(config, site.resolve(config)).not_native.keys() == {"QUIET"}
+    assert native.native_share(config, site.resolve(config)).not_native.keys() == {"QUIET"}
     here.add("header QUIET Subject =~ /^x/")
-    assert native.coverage(config, site.resolve(config)).not_native == {}
+    assert native.native_share(config, site.resolve(config)).not_native == {}
 
 
 @needs_spamassassin
@@ -219,9 +217,9 @@ def test_bayes_tokens_are_spamassassins(here):
     resolved = site.resolve(here.config())
     results = run_job(here.config("auto"), resolved, letters, tokens=True)
     assert all(result.tokens.hashes for result in results.values())
-    assert not demotions.demoted(here.root / "state", resolved)
+    assert not demoted(here.root / "state", resolved)
 
-    demotions.demote(here.root / "state", resolved, [demotions.TOKENS])
+    demote(here.root / "state", resolved, [TOKENS])
     handed_over = run_job(here.config("auto"), resolved, letters, tokens=True)
     sizes = [{k: len(one.tokens.hashes) for k, one in r.items()} for r in (results, handed_over)]
     assert sizes[0] == sizes[1]
@@ -235,7 +233,7 @@ def test_tokens_are_of_the_message_as_it_was_before_freemail_blanked_its_address
         config = Config(site_dir=place, state_dir=tmp_path, scan=Scan(rules_dir=stock))
         resolved = site.resolve(config)
         assert all(one.tokens for one in run_job(config, resolved, quoting, tokens=True).values())
-        assert not demotions.demoted(tmp_path, resolved)
+        assert not demoted(tmp_path, resolved)
 
 
 def test_a_message_that_hangs_the_engine_costs_only_itself(here):
@@ -270,7 +268,9 @@ def test_mislabelled_text_is_left_to_a_spamassassin_that_would_guess_at_it(here)
 def test_coverage_says_why_each_rule_is_not_native(here):
     here.add("loadplugin Mail::SpamAssassin::Plugin::TextCat\nheader LANGUAGE X-Languages =~ /de/")
     here.add("body ODD /\\Qx/\nmeta CIRCLE CIRCLE\nbody OFF eval:nothing()\nscore OFF 0")
-    coverage = native.coverage(here.config(), native_config.resolve(here.site_dir, here.rules_dir))
+    coverage = native.native_share(
+        here.config(), native_config.resolve(here.site_dir, here.rules_dir)
+    )
     assert coverage.native == 4 and coverage.not_native == {
         "CIRCLE": "it depends on itself",
         "LANGUAGE": "x-languages comes from the TextCat plug-in",
@@ -281,11 +281,11 @@ def test_coverage_says_why_each_rule_is_not_native(here):
 def test_a_demoted_meta_is_unknown_and_so_are_those_above_it(here):
     here.add("meta ABOVE !BOTH")
     resolved = native_config.resolve(here.site_dir, here.rules_dir)
-    demotions.demote(here.root / "state", resolved, ["BOTH"])
+    demote(here.root / "state", resolved, ["BOTH"])
     (result,) = run_job(here.config(), resolved, {"a": letter(10)}).values()
     assert result.unknown == {"BOTH", "ABOVE"} and "BOTH" not in result.hits
     later = replace(resolved, signatures={**resolved.signatures, "BOTH": "changed"})
-    assert not demotions.demoted(here.root / "state", later)
+    assert not demoted(here.root / "state", later)
 
 
 def analysed(monkeypatch, state_dir, sources, messages=1000):

@@ -11,7 +11,7 @@ from spamtune.engine.prefilter import Filters, find_literals, reported
 from spamtune.engine.prefilter.branches import branches
 from spamtune.engine.prefilter.literals import required_literals
 from spamtune.engine.prefilter.outline import compile_outline, load_outline
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 from tests.support.differential import assert_same_hits, native_hits, spamassassin_hits
 
 TEXT = b"Subject: x\n\n1\xe9 a\xa0b c\x85d 2ss 3\xdf xy \ttab x{y} a/b #hash abab\n"

@@ -9,7 +9,7 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.headers.addresses import mailboxes
 from spamtune.engine.message import Message
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 from tests.support.differential import ask, assert_same_hits, native_hits
 from tests.support.eval_cases import mail, relay
 

@@ -9,7 +9,7 @@ import pytest
 from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 from tests.support.differential import ask, native_hits
 from tests.support.eval_cases import mail, relay
 

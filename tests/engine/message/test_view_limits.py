@@ -7,7 +7,7 @@ import pytest
 from spamtune.engine.message import Message
 from spamtune.engine.message.tokens import bayes_tokens
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 SETTINGS = Settings([("util_rb_tld", b"com"), ("bayes_stopword_en", b"the")])
 SIZE = 300_000

@@ -5,14 +5,14 @@ from email.utils import formatdate
 
 import pytest
 
-from spamtune.evidence import lookups
+from spamtune.delivery import lookups
+from spamtune.delivery.lookups import all_results
 from spamtune.evidence.gather import gather
-from spamtune.evidence.intake import take_in
-from spamtune.model.evidence import Origin
-from spamtune.model.inputs import Inputs
-from spamtune.store import messages
+from spamtune.mail import messages
+from spamtune.mail.intake import take_in
+from spamtune.model import Inputs
+from spamtune.scoring.matrix import Origin
 from spamtune.store.database import open_database
-from spamtune.store.lookups import all_results
 from tests.support.dns import dns_server, listed
 from tests.support.eval_cases import relay
 from tests.support.small_site import mail, small_site

@@ -6,7 +6,7 @@ The cuts matter as well as the text: rules count the words that markup breaks up
 import re
 from collections.abc import Iterator
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 Token = tuple[bytes, bytes]  # text, then the markup after it; either may be empty
 

@@ -11,7 +11,7 @@ from spamtune.engine.message.html.colours import (
     background_colour,
     style_colour,
 )
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 DEFAULT_SIZE = 3
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spamtune.engine.message.html.entities import decode_attribute
 from spamtune.engine.message.html.lexer import ATTRIBUTE
 from spamtune.engine.message.html.styles import STYLED, Change, read_change
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 # HTML 4, and three more. Later elements, such as `section`, count as bad tags.
 _ELEMENTS = frozenset(

@@ -2,7 +2,7 @@
 
 import re
 
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_BASE_BYTES = 512  # it is copied into every link
 

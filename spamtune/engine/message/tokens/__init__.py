@@ -9,8 +9,8 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.tokens.header import header_texts
 from spamtune.engine.message.tokens.words import Region, Vocabulary
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.scans import BayesTokens, token_hash
+from spamtune.errors import Unknown
+from spamtune.model import BayesTokens, token_hash
 
 _ODD_BREAK = re.compile(rb"[\xa1-\xff](?:--|\.\.\.)|(?:--|\.\.\.)[\xa1-\xff]|[\x80-\xff][\x85\xa0]")
 _USUAL_SOURCES = frozenset({b"header", b"visible", b"invisible", b"uri"})

@@ -13,7 +13,7 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.tokens.dates import without_dates
 from spamtune.engine.message.tokens.words import address_tokens
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 _SKIPPED_NAMES = frozenset(
     b"""subject date delivered-to delivery-date lines content-length content-class replied forwarded

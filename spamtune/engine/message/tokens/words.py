@@ -8,8 +8,8 @@ from itertools import chain
 from spamtune.engine.message.characters import widen
 from spamtune.engine.patterns import Pattern, compile_bare
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
-from spamtune.model.scans import token_hash
+from spamtune.errors import Unknown
+from spamtune.model import token_hash
 
 CACHE_BYTES = 40_000_000
 SHORTEST_TOKEN = 3

@@ -10,7 +10,7 @@ from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.message.uris.escapes import normalise_escapes
 from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.settings import Settings
-from spamtune.engine.unknown import Unknown
+from spamtune.errors import Unknown
 
 MAX_REDIRECTS = 50
 MAX_BRACKETS = 50

@@ -1,0 +1,210 @@
+"""`spamtune review`: the messages most worth a person's look."""
+
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import hstack
+from scipy.special import expit
+
+from spamtune.analyse.messages import stored_headings
+from spamtune.analyse.scores import ScoreBook, hit_counts, labelled_mail
+from spamtune.config import Config
+from spamtune.delivery.records import take_in_scans
+from spamtune.delivery.traffic import recent_traffic
+from spamtune.errors import NoProposalError
+from spamtune.evidence.gather import Evidence
+from spamtune.mail import messages
+from spamtune.mail.intake import resolve_inputs
+from spamtune.model import SCORE_LIMIT, Inputs, Label, Proposal, RuleSet, SiteRules
+from spamtune.optimise import convex
+from spamtune.optimise.problem import Problem
+from spamtune.scoring.bayes import bands as stock_bands
+from spamtune.scoring.bayes import probabilities, with_bayes
+from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
+from spamtune.scoring.metrics import grouped_folds
+from spamtune.scoring.totals import column_scores, generated_hits, totals
+from spamtune.store.proposal import load_proposal
+from spamtune.tune.generated import finer_bands
+
+# --- How far each label goes against what the rest of the mail teaches.
+
+_FOLDS = 5
+_PULL = 1.0  # towards the stock scores
+_BAND_PULL = 0.03
+_SURE = 0.9  # a label doubted this much is not learned from in the second round
+
+
+def held_out_totals(matrix: HitMatrix, baseline: RuleSet, confirmed: Mask) -> Floats:
+    """Each message's total under scores, and a Bayes, that saw neither it nor a near-duplicate.
+
+    Wrong labels blur what is learned, so a second round leaves out those that the first doubts.
+    """
+    first = _round(matrix, baseline, np.ones(len(matrix), dtype=bool))
+    is_trusted = confirmed | (doubt(first, matrix.is_spam, baseline.required_score) < _SURE)
+    return first if is_trusted.all() else _round(matrix, baseline, is_trusted)
+
+
+def doubt(totals: Floats, is_spam: Mask, threshold: float) -> Floats:
+    """The fit's chance of the other label."""
+    odds = (totals - threshold) * convex.slope(threshold)
+    return np.asarray(expit(np.where(is_spam, -odds, odds)))
+
+
+def cross_fitted(problem: Problem, prior: convex.Prior, groups: Ints, is_spam: Mask) -> Floats:
+    """Each row's total under scores that were fitted without its group."""
+    folds = grouped_folds(groups, is_spam, _FOLDS, np.random.default_rng(0))
+    totals = problem.offsets.copy()
+    for fold in np.unique(folds):
+        train = folds != fold
+        part = replace(problem, ham=problem.ham * train, spam=problem.spam * train)
+        totals += ~train * (problem.hits @ convex.fit(part, prior))
+    return totals
+
+
+def _round(matrix: HitMatrix, baseline: RuleSet, is_trusted: Mask) -> Floats:
+    if counts := matrix.bayes_counts:
+        everything = replace(counts, learned=np.ones(len(matrix), dtype=bool))
+        chances = probabilities(everything, matrix.is_spam, is_trusted, groups=matrix.duplicates)
+        matrix = with_bayes(matrix, baseline, chances)
+    problem, prior = _problem(matrix, baseline)
+    problem = replace(problem, ham=problem.ham * is_trusted, spam=problem.spam * is_trusted)
+    return cross_fitted(problem, prior, matrix.duplicates, matrix.is_spam)
+
+
+def _problem(matrix: HitMatrix, baseline: RuleSet) -> tuple[Problem, convex.Prior]:
+    """These scores never go live, so no policy binds them and sub-rules get their own."""
+    bands = finer_bands(matrix, baseline)
+    stock = np.append(column_scores(matrix, baseline), np.zeros(len(bands)))
+    ladder = stock_bands(baseline, matrix.score_set)
+    is_band = np.array([name in ladder for name in matrix.names] + [True] * len(bands))
+    limit = np.full(len(stock), SCORE_LIMIT)
+    problem = Problem(
+        names=(*matrix.names, *(band.name for band in bands)),
+        hits=hstack([matrix.hits > 0, generated_hits(matrix, bands)], format="csr", dtype=float),
+        offsets=matrix.offsets,
+        ham=(~matrix.is_spam).astype(float),
+        spam=matrix.is_spam.astype(float),
+        lower=np.minimum(stock, -limit),
+        upper=np.maximum(stock, limit),
+        stock=stock,
+        threshold=baseline.required_score,
+        ham_cost=1,
+        starts=np.zeros((0, len(stock))),
+    )
+    return problem, convex.Prior(stock, np.where(is_band, _BAND_PULL, _PULL))
+
+
+# --- The labels most worth a second look, and the live mail most worth labelling.
+
+_RULES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Suspect:
+    key: str
+    path: str
+    label: Label
+    doubt: float  # the held-out fit's chance of the other label
+    held_out_score: float
+    received: int | None
+    sender: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class NewlyFlagged:
+    """The plug-in records no sender or subject; the time finds the message in the mail log."""
+
+    scanned: int
+    live: float
+    proposed: float
+    raised_by: list[str]
+
+
+@dataclass(frozen=True)
+class Review:
+    labelled: int
+    decided: int  # set or confirmed before, and so not listed
+    doubtful: int  # more likely wrong than right
+    suspects: list[Suspect]
+    can_decide: bool  # not for logs
+    newly_flagged_count: int
+    newly_flagged: list[NewlyFlagged]  # the latest
+
+
+def review(database: sqlite3.Connection, config: Config, inputs: Inputs, limit: int) -> Review:
+    gathered = _most_telling(database, config, inputs)
+    baseline, matrix = gathered.site.baseline, next(iter(gathered.matrices.values()))
+    decisions = messages.decisions(database)
+    is_decided = np.array([key in decisions for key in matrix.keys], dtype=bool)
+    scores = held_out_totals(matrix, baseline, is_decided)
+    doubts = doubt(scores, matrix.is_spam, baseline.required_score)
+    # By score rather than by doubt, which rounds to one.
+    order = np.argsort((scores - baseline.required_score) * np.where(matrix.is_spam, 1, -1))
+    headings = stored_headings(database)
+    suspects = [
+        Suspect(
+            matrix.keys[row],
+            gathered.mail[row].path if gathered.mail else matrix.keys[row],
+            Label.SPAM if matrix.is_spam[row] else Label.HAM,
+            round(float(doubts[row]), 4),
+            round(float(scores[row]), 3),
+            int(matrix.received[row]) or None,
+            *headings(matrix.keys[row]),
+        )
+        for row in order[~is_decided[order]][:limit]
+    ]
+    proposal = load_proposal(config.state_dir)
+    take_in_scans(database, config.live)
+    flagged = _newly_flagged(database, gathered.site, proposal) if proposal else []
+    return Review(
+        labelled=len(matrix),
+        decided=int(is_decided.sum()),
+        doubtful=int((doubts[~is_decided] > 0.5).sum()),
+        suspects=suspects,
+        can_decide=bool(gathered.mail),
+        newly_flagged_count=len(flagged),
+        newly_flagged=flagged[:limit],
+    )
+
+
+def _most_telling(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
+    """A local score set covers all the mail, and Bayes finds the most wrong labels."""
+    if resolve_inputs(database, config, inputs).has_logs:
+        return labelled_mail(database, config, inputs)
+    modelled = replace(config, score_set=2, bayes=replace(config.bayes, teach=True))
+    with suppress(NoProposalError):
+        return labelled_mail(database, modelled, inputs)
+    return labelled_mail(database, replace(config, score_set=0), inputs)
+
+
+def _newly_flagged(
+    database: sqlite3.Connection, site: SiteRules, proposal: Proposal
+) -> list[NewlyFlagged]:
+    found = []
+    for score_set in proposal.score_sets:
+        if matrix := recent_traffic(database, site.baseline, score_set):
+            found += _flagged_in(matrix, site, proposal)
+    return sorted(found, key=lambda message: -message.scanned)
+
+
+def _flagged_in(matrix: HitMatrix, site: SiteRules, proposal: Proposal) -> list[NewlyFlagged]:
+    tuning = proposal.tuning
+    live, proposed = (totals(matrix, site.baseline, each) for each in (site.live, tuning))
+    is_new = (live < site.live.required_score) & (proposed >= tuning.required_score)
+    rows = np.flatnonzero(is_new & (matrix.keys == ""))
+    book = ScoreBook(site, tuning, matrix.score_set)
+    names = sorted(book.tuned)
+    changes = np.array([book.scores(name).change for name in names])
+    rises = hit_counts(matrix.take(rows), book, names).toarray() * changes
+    return [
+        NewlyFlagged(
+            int(matrix.received[row]),
+            float(live[row]),
+            float(proposed[row]),
+            [names[at] for at in np.argsort(-rise)[:_RULES_NAMED] if rise[at] > 0],
+        )
+        for row, rise in zip(rows, rises, strict=True)
+    ]

@@ -1,0 +1,98 @@
+"""Recent live traffic, labelled or not, and what other scores would have done to it."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from spamtune.delivery.records import Record, parse_record, parse_rule_list
+from spamtune.delivery.scans import attached, latest_scans, rule_list
+from spamtune.model import Proposal, RuleSet, Shadow, SiteRules
+from spamtune.scoring.matrix import HitMatrix, Origin
+from spamtune.scoring.totals import totals
+
+MOST_TRAFFIC = 20_000  # the latest scans
+
+
+def rules_in_force(database: sqlite3.Connection) -> Callable[[str, int], frozenset[str]]:
+    """The rules that ran, by a record's rule list and score set; none if the list is lost."""
+
+    @cache
+    def in_force(list_name: str, score_set: int) -> frozenset[str]:
+        sets = parse_rule_list(rule_list(database, list_name) or b"", list_name) or {}
+        return frozenset(name for name, bits in sets.items() if bits >> score_set & 1)
+
+    return in_force
+
+
+def recent_traffic(
+    database: sqlite3.Connection, baseline: RuleSet, score_set: int
+) -> HitMatrix | None:
+    """The latest complete scans in a score set, oldest first.
+
+    `is_spam` is the verdict at delivery, not a label. A key is empty unless the mail is labelled.
+    """
+    in_force = rules_in_force(database)
+    scans = {
+        line: record
+        for line in reversed(list(latest_scans(database, score_set, MOST_TRAFFIC)))
+        if (record := parse_record(line)) and record.complete and in_force(record.rules, score_set)
+    }
+    if not scans:
+        return None
+    records = list(scans.values())
+    key_of = {line: key for key, line in attached(database).items()}
+    always_ran = frozenset.intersection(*{in_force(r.rules, score_set) for r in records})
+    same_text = np.unique([record.content for record in records], return_inverse=True)[1]
+    names = tuple(sorted(baseline.rules))
+    return HitMatrix(
+        score_set=score_set,
+        names=names,
+        hits=_hit_counts(records, names),
+        is_spam=np.array([record.flagged for record in records]),
+        received=np.array([record.time for record in records], dtype=np.int64),
+        keys=np.array([key_of.get(line, "") for line in scans], dtype=object),
+        mailboxes=np.full(len(records), "", dtype=object),
+        origins=np.full(len(records), Origin.PLUGIN, dtype=np.int8),
+        duplicates=same_text,
+        senders=same_text,
+        offsets=np.array([record.offset for record in records], dtype=np.float64),
+        bayes=np.array([record.bayes for record in records], dtype=np.float64),
+        unknown=frozenset(n for n in names if baseline.rules[n].scores[score_set]) - always_ran,
+    )
+
+
+def shadow(
+    database: sqlite3.Connection, site: SiteRules, proposal: Proposal, latest_scan: int
+) -> Shadow:
+    """Score the traffic of the proposal's score sets as it is scored now, and as proposed."""
+    now, proposed = [np.zeros(0, dtype=bool)], [np.zeros(0, dtype=bool)]
+    for score_set in proposal.score_sets:
+        if matrix := recent_traffic(database, site.baseline, score_set):
+            for verdicts, tuning in ((now, site.live), (proposed, proposal.tuning)):
+                verdicts.append(totals(matrix, site.baseline, tuning) >= tuning.required_score)
+    is_flagged, would_be = np.concatenate(now), np.concatenate(proposed)
+    return Shadow(
+        proposal_created=proposal.created,
+        latest_scan=latest_scan,
+        scans=len(is_flagged),
+        flagged=int(is_flagged.sum()),
+        newly_flagged=int((would_be & ~is_flagged).sum()),
+        newly_delivered=int((is_flagged & ~would_be).sum()),
+    )
+
+
+def _hit_counts(records: Sequence[Record], names: Sequence[str]) -> csr_array:
+    column_of = {name: column for column, name in enumerate(names)}
+    rows = np.repeat(np.arange(len(records)), [len(record.hits) for record in records])
+    columns = np.array(
+        [column_of.get(name, -1) for r in records for name in r.hits], dtype=np.int64
+    )
+    counts = np.fromiter(chain.from_iterable(r.hits.values() for r in records), dtype=np.int32)
+    known = columns >= 0  # generated rules, and those removed since, have no column
+    return csr_array(
+        (counts[known], (rows[known], columns[known])), shape=(len(records), len(names))
+    )

@@ -1,0 +1,177 @@
+"""Bayes as a source of hits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array, csr_array
+
+from spamtune.config import Config
+from spamtune.errors import NoProposalError
+from spamtune.model import TOKEN_BYTES, BayesTokens, Label, RuleSet
+from spamtune.scoring.bayes import least_messages, probabilities, with_bayes_and_metas
+from spamtune.scoring.matrix import BayesCounts, HitMatrix, Ints, Mask
+from spamtune.spamassassin import learning
+from spamtune.spamassassin.helper import is_installed
+from spamtune.spamassassin.learning import Backup
+
+# --- Token counts from which to say what production's Bayes makes of mail that it has not seen.
+
+_ROW_BITS = 64 - 8 * TOKEN_BYTES
+
+Hashes = NDArray[np.uint64]
+
+
+def bayes_counts(
+    messages: Sequence[BayesTokens], is_spam: Mask, recorded: Mask, production: Backup, teach: bool
+) -> BayesCounts:
+    """`production` is empty for a stand-in. With `teach`, it is yet to learn this mail."""
+    vocabulary, tokens = _token_matrix([b"" if m.ignored else m.hashes for m in messages])
+    is_first = _first_of_each_id(messages, is_spam)
+    filed_as = [
+        production.seen.get(message.learned_as) or production.seen.get(message.message_id)
+        for message in messages
+    ]
+    as_ham, as_spam = (
+        is_first & np.array([label is wanted for label in filed_as], bool)
+        for wanted in (Label.HAM, Label.SPAM)
+    )
+    ham, spam = _token_counts(production, vocabulary)
+    known = np.where(is_spam, as_spam, as_ham)
+    learned = is_first if teach else known
+    # Expiry may have dropped tokens that a learned message had, so counts stop at zero.
+    return BayesCounts(
+        tokens=tokens,
+        other_ham=(ham - _sum_of_rows(tokens, as_ham)).clip(0),
+        other_spam=(spam - _sum_of_rows(tokens, as_spam)).clip(0),
+        other_ham_messages=max(0, production.ham_messages - int(as_ham.sum())),
+        other_spam_messages=max(0, production.spam_messages - int(as_spam.sum())),
+        learned=learned,
+        known=known,
+        recorded=recorded,
+        needs_teaching=bool((learned & ~known).any()),
+    )
+
+
+def learned_messages(counts: BayesCounts, is_spam: Mask) -> dict[Label, int]:
+    """How much of each kind the database holds once a proposal is live."""
+    return {
+        Label.HAM: counts.other_ham_messages + int((counts.learned & ~is_spam).sum()),
+        Label.SPAM: counts.other_spam_messages + int((counts.learned & is_spam).sum()),
+    }
+
+
+def _token_matrix(hashes: Sequence[bytes]) -> tuple[Hashes, csr_array]:
+    """The sorted vocabulary, and who has which token. One sort of (token, row) gives both."""
+    cells = _numbers(b"".join(hashes))
+    cells <<= _ROW_BITS
+    sizes = np.array([len(some) // TOKEN_BYTES for some in hashes], np.int64)
+    cells |= np.repeat(np.arange(len(hashes), dtype=np.uint32), sizes)
+    cells.sort()
+    rows = cells.astype(np.int32)
+    rows &= (1 << _ROW_BITS) - 1
+    cells >>= _ROW_BITS
+    is_new = np.ones(len(cells), bool)
+    is_new[1:] = cells[1:] != cells[:-1]
+    starts = np.flatnonzero(is_new)
+    vocabulary = cells[starts]
+    del cells
+    by_token = (np.ones(len(rows), np.int8), rows, np.append(starts, len(rows)).astype(np.int32))
+    return vocabulary, csc_array(by_token, shape=(len(hashes), len(vocabulary))).tocsr()
+
+
+def _numbers(hashes: bytes) -> Hashes:
+    padded = np.zeros((len(hashes) // TOKEN_BYTES, 8), np.uint8)
+    padded[:, :TOKEN_BYTES] = np.frombuffer(hashes, np.uint8).reshape(-1, TOKEN_BYTES)
+    return padded.view("<u8").ravel()
+
+
+def _first_of_each_id(messages: Sequence[BayesTokens], is_spam: Mask) -> Mask:
+    """The messages that get learned: one for each id, and spam if it is taught as both."""
+    chosen: dict[bytes, int] = {}
+    for row in np.argsort(~is_spam, kind="stable").tolist():
+        if not messages[row].ignored:
+            chosen.setdefault(messages[row].learned_as, row)
+    is_first = np.zeros(len(messages), bool)
+    is_first[list(chosen.values())] = True
+    return is_first
+
+
+def _token_counts(production: Backup, vocabulary: Hashes) -> tuple[Ints, Ints]:
+    ham, spam = np.zeros((2, len(vocabulary)), np.int64)
+    hashes = _numbers(production.hashes)
+    if len(hashes):
+        _, ours, theirs = np.intersect1d(vocabulary, hashes, return_indices=True)
+        ham[ours] = np.asarray(production.ham_counts)[theirs]
+        spam[ours] = np.asarray(production.spam_counts)[theirs]
+    return ham, spam
+
+
+def _sum_of_rows(tokens: csr_array, rows: Mask) -> Ints:
+    return np.bincount(tokens[np.flatnonzero(rows)].indices, minlength=tokens.shape[1])
+
+
+# --- Give a matrix the Bayes hits that production would give mail that it has not learned.
+# The best source is the probability recorded at delivery, then production's own counts less each
+# message's tokens, then a stand-in made of the labelled mail, which production must learn.
+
+
+class NoBayesError(NoProposalError):
+    """There is no honest way to say what Bayes makes of this mail."""
+
+
+def with_modelled_bayes(
+    matrix: HitMatrix,
+    baseline: RuleSet,
+    config: Config,
+    tokens: Mapping[str, BayesTokens],
+    notes: list[str],
+    *,
+    may_assume_database: bool,
+) -> HitMatrix:
+    """Rows whose `bayes` is already a number were recorded, and keep it.
+
+    `may_assume_database` allows a stand-in even where nothing says which database would be taught.
+    """
+    is_known = is_installed() and learning.is_known(config)
+    production = learning.read_backup(config) if is_known else None
+    teach = config.bayes.teach and (is_known or may_assume_database)
+    if production is None and not teach:
+        raise NoBayesError(_neither_read_nor_taught(config))
+    recorded = ~np.isnan(matrix.bayes)
+    messages = [tokens[key] for key in matrix.keys]
+    counts = bayes_counts(
+        messages, matrix.is_spam, recorded, production or learning.Backup(), teach
+    )
+    _require_enough(counts, matrix, baseline)
+    if production is None and is_known:
+        notes.append(
+            "Production's Bayes database is empty or cannot be read by this account, so Bayes is "
+            "modelled on the labelled mail alone."
+        )
+    probability = np.where(recorded, matrix.bayes, probabilities(counts, matrix.is_spam))
+    matrix = with_bayes_and_metas(matrix, baseline, probability)
+    return replace(matrix, bayes_counts=counts)
+
+
+def _require_enough(counts: BayesCounts, matrix: HitMatrix, baseline: RuleSet) -> None:
+    short = []
+    for label, have in learned_messages(counts, matrix.is_spam).items():
+        least = least_messages(baseline, label)
+        if have < least:
+            short.append(f"{least - have:,} more {label} (it needs {least:,})")
+    if short:
+        raise NoBayesError(f"Bayes stays off until it has learned {' and '.join(short)}")
+
+
+def _neither_read_nor_taught(config: Config) -> str:
+    if not config.bayes.teach:
+        return (
+            "production's Bayes database cannot be read, and bayes.teach forbids teaching it; "
+            "install the plug-in to record Bayes at delivery, or set bayes.user"
+        )
+    return (
+        "nothing says which Bayes database production uses; set bayes.user to the account that "
+        "scans mail"
+    )

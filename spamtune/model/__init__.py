@@ -1,1 +1,0 @@
-"""The frozen data that passes between the parts."""

@@ -1,1 +1,0 @@
-"""The default tuner: convex fits, blended by an evolutionary search on later mail."""

@@ -1,1 +1,0 @@
-"""Evolutionary search over any vectorised objective: one loop, and the parts that it is given."""

@@ -1,1 +1,0 @@
-"""Choosing which features, or rules, to keep."""

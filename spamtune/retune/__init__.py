@@ -1,1 +1,0 @@
-"""From evidence to a proposal. `pipeline` reads top to bottom; the rest does no I/O."""

@@ -1,0 +1,113 @@
+"""What a retune leaves for later commands: its fronts and its held-out totals."""
+
+import hashlib
+import io
+import json
+import logging
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spamtune.config import Config
+from spamtune.model import SiteRules
+from spamtune.optimise.problem import Front
+from spamtune.scoring.matrix import HeldOut, HitMatrix
+from spamtune.store.proposal import generated_rule_from_json
+from spamtune.store.state import read_state_file, write_state_file
+from spamtune.tune.replay import rounds
+from spamtune.tune.search import Fronts, search
+
+log = logging.getLogger(__name__)
+
+
+# --- Arrays and plain facts in one file of the state directory. Nothing in it is ever unpickled.
+
+_LARGEST_FILE = 1 << 30
+_FACTS = "facts"
+
+
+def save_arrays(path: Path, values: Mapping[str, Any]) -> None:
+    """Whatever is not an array must be JSON."""
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    facts = json.dumps({name: value for name, value in values.items() if name not in arrays})
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **arrays, **{_FACTS: np.frombuffer(facts.encode(), "u1")})
+    write_state_file(path, packed.getvalue())
+
+
+def load_arrays(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged: the next retune makes it anew."""
+    data = read_state_file(path, limit=_LARGEST_FILE)
+    try:
+        with np.load(io.BytesIO(data or b""), allow_pickle=False) as packed:
+            values = dict(packed)
+        return {**json.loads(values.pop(_FACTS).tobytes()), **values}
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+# --- The held-out totals of the last retune, for the site's own score set.
+
+HELD_OUT_NAME = "held-out.npz"
+
+
+def save_held_out(state_dir: Path, held_out: HeldOut | None) -> None:
+    if held_out is None:
+        (state_dir / HELD_OUT_NAME).unlink(missing_ok=True)
+    else:
+        save_arrays(state_dir / HELD_OUT_NAME, vars(held_out))
+
+
+def load_held_out(state_dir: Path) -> HeldOut | None:
+    saved = load_arrays(state_dir / HELD_OUT_NAME)
+    is_whole = saved is not None and saved.keys() == {field.name for field in fields(HeldOut)}
+    return HeldOut(**saved) if saved and is_whole else None
+
+
+# --- Keep `auto`'s fronts, so that another point can be picked without a new search.
+
+_ARRAYS = ("scores", "losses", "lost_share")
+
+
+def search_unless_saved(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
+    """The other algorithms search with `ham_cost` and the live scores in view, so run anew."""
+    if config.algorithm != "auto":
+        return search(matrix, site, config)
+    path = config.state_dir / f"fronts-{matrix.score_set}.npz"
+    digest = _digest(matrix, site, config)
+    saved = load_arrays(path)
+    if saved and saved.get("digest") == digest:
+        log.info("Picking from the last search of score set %d.", matrix.score_set)
+        history = rounds(matrix, site.baseline)
+        return Fronts(history, [_front(saved, number) for number in range(len(history))])
+    searched = search(matrix, site, config)
+    values: dict[str, Any] = {"digest": digest}
+    for number, front in enumerate(searched.fronts):
+        values |= {f"{name}{number}": getattr(front, name) for name in ("rules", *_ARRAYS)}
+        values[f"generated{number}"] = [asdict(rule) for rule in front.generated]
+    save_arrays(path, values)
+    return searched
+
+
+def _front(saved: dict[str, Any], number: int) -> Front:
+    generated = tuple(map(generated_rule_from_json, saved[f"generated{number}"]))
+    arrays = (saved[f"{name}{number}"] for name in _ARRAYS)
+    return Front(tuple(saved[f"rules{number}"]), generated, *arrays)
+
+
+def _digest(matrix: HitMatrix, site: SiteRules, config: Config) -> str:
+    """Of all that the search reads."""
+    baseline = site.baseline
+    settings = (config.seed, config.pinned, config.generated_rules, version("spamtune"))
+    rules = (baseline.fingerprint, sorted(baseline.held), sorted(baseline.settings.items()))
+    digest = hashlib.sha256(repr((settings, rules, matrix.names, sorted(matrix.unknown))).encode())
+    hits = matrix.hits
+    for array in (hits.indptr, hits.indices, hits.data, *vars(matrix).values()):
+        if isinstance(array, np.ndarray) and array.dtype != object:
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,182 @@
+"""What SpamAssassin's Bayes would say about mail that it has not learned.
+
+The constants and the chi-square combination are those of its Bayes plug-in.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.special import gammaincc
+
+from spamtune.model import BayesBand, RuleSet
+from spamtune.scoring.matrix import BayesCounts, Floats, HitMatrix, Ints, Mask
+from spamtune.scoring.metas import with_metas_redone
+
+_MOST_TOKENS = 150
+_ROWS_AT_ONCE = 512  # keeps the arrays of a step in the processor's cache
+_SPAM_SHIFT = 32  # ham and spam counts share one integer, so one look-up finds both
+_CHECK_BAYES = re.compile(r"""eval:check_bayes\(\s*['"]?([\d.]+)['"]?\s*,\s*['"]?([\d.]+|undef)""")
+
+
+@dataclass(frozen=True)
+class BayesMethod:
+    """The constants in which filters after Robinson's method differ."""
+
+    prior: float
+    prior_strength: float
+    weakest_token: float
+    from_class_shares: bool  # whether the combination starts from the share of spam
+
+
+SPAMASSASSIN = BayesMethod(0.538, 0.03, 0.346, from_class_shares=True)
+
+
+def probabilities(
+    counts: BayesCounts,
+    is_spam: Mask,
+    train: Mask | None = None,
+    *,
+    groups: Ints | None = None,
+    rows: Ints | None = None,
+    method: BayesMethod = SPAMASSASSIN,
+) -> Floats:
+    """The spam probability of each of `rows` (default: all); NaN where Bayes stays silent.
+
+    The database holds the learned messages among `train`, less the message itself, or less its
+    whole group if `groups` are given.
+    """
+    learned = counts.learned if train is None else counts.learned & train
+    weights = np.where(is_spam, 1 << _SPAM_SHIFT, 1) * learned
+    token_counts = weights @ counts.tokens + counts.other_ham + (counts.other_spam << _SPAM_SHIFT)
+    messages = (
+        weights.sum() + counts.other_ham_messages + (counts.other_spam_messages << _SPAM_SHIFT)
+    )
+    own = _OwnCounts(counts.tokens, weights, groups)
+    rows = np.arange(len(is_spam)) if rows is None else rows
+    result = np.empty(len(rows))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        tokens = counts.tokens[some]
+        seen = token_counts[tokens.indices] - own.tokens(some, tokens)
+        result[start : start + len(some)] = _combine(
+            tokens, seen, messages - own.messages[some], method
+        )
+    return result
+
+
+class _OwnCounts:
+    """What a message, or its group, has put into the database."""
+
+    def __init__(self, tokens: csr_array, weights: Ints, groups: Ints | None) -> None:
+        self.weights = self.messages = weights
+        self.in_company = np.zeros(len(weights), dtype=bool)
+        if groups is None:
+            return
+        _, self.groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        self.in_company = sizes[self.groups] > 1
+        members = csr_array((weights, (self.groups, np.arange(len(weights)))))
+        self.messages = members.sum(axis=1)[self.groups]
+        self.in_company &= self.messages > 0
+        members.data *= self.in_company[members.indices]
+        members.eliminate_zeros()
+        self.by_group = members @ tokens
+        self.by_group.sum_duplicates()  # sorted, so that look-ups bisect
+
+    def tokens(self, rows: Ints, tokens: csr_array) -> Ints:
+        row_of_entry = np.repeat(rows, np.diff(tokens.indptr))
+        own: Ints = self.weights[row_of_entry]
+        shared = np.flatnonzero(self.in_company[row_of_entry])
+        if len(shared):
+            own[shared] = self.by_group[self.groups[row_of_entry[shared]], tokens.indices[shared]]
+        return own
+
+
+def _unpack(packed: Ints) -> tuple[Floats, Floats]:
+    return (packed & (1 << _SPAM_SHIFT) - 1).astype(float), (packed >> _SPAM_SHIFT).astype(float)
+
+
+def _combine(tokens: csr_array, seen: Ints, messages: Ints, method: BayesMethod) -> Floats:
+    size = len(messages)
+    all_ham, all_spam = _unpack(messages)
+    row = np.repeat(np.arange(size), np.diff(tokens.indptr))[seen > 0]
+    ham, spam = _unpack(seen[seen > 0])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spam_weight = spam * all_ham[row]
+        raw = spam_weight / (ham * all_spam[row] + spam_weight)
+        strength = method.prior_strength
+        token_p = (strength * method.prior + (ham + spam) * raw) / (strength + ham + spam)
+        strong = np.flatnonzero(np.abs(token_p - 0.5) >= method.weakest_token)
+        row, token_p = _strongest(row[strong], token_p[strong], size)
+        used = np.bincount(row, minlength=size)
+        not_spam = np.bincount(row, np.log1p(-token_p), size)
+        not_ham = np.bincount(row, np.log(token_p), size)
+        if method.from_class_shares:
+            share = all_spam / (all_ham + all_spam)
+            not_spam, not_ham = not_spam + np.log(share), not_ham + np.log1p(-share)
+        # In this order, so that conflicting evidence rounds to exactly 0.5 as it does there.
+        spammy, hammy = 1 - gammaincc(used, -not_spam), 1 - gammaincc(used, -not_ham)
+        combined = (spammy - hammy + 1) / 2
+    return np.where(used > 0, combined, np.nan)
+
+
+def _strongest(row: Ints, token_p: Floats, size: int) -> tuple[Ints, Floats]:
+    """Keep each row's strongest tokens. Row, strength and side are packed for one plain sort."""
+    scale = float(1 << 52)
+    weakness = (np.minimum(token_p, 1 - token_p) * scale).astype(np.int64)
+    packed = row << 53 | weakness << 1 | (token_p > 0.5)
+    packed.sort()
+    starts = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=size))])
+    kept = np.arange(len(row)) - starts[row] < _MOST_TOKENS
+    packed = packed[kept]
+    distance = (packed >> 1 & (1 << 52) - 1) / scale
+    return row[kept], np.where(packed & 1, 1 - distance, distance)
+
+
+def least_messages(baseline: RuleSet, label: str) -> int:
+    """How much ham, or spam, Bayes must have learned before SpamAssassin uses it."""
+    return int(float(baseline.settings.get(f"bayes_min_{label}_num", 200)))
+
+
+def bands(baseline: RuleSet, score_set: int) -> dict[str, BayesBand]:
+    """The Bayes rules that are switched on in a score set."""
+    found = {}
+    for name, rule in baseline.rules.items():
+        if (edges := _CHECK_BAYES.match(rule.definition)) and rule.scores[score_set]:
+            found[name] = BayesBand(
+                float(edges[1]), 1.0 if edges[2] == "undef" else float(edges[2])
+            )
+    return found
+
+
+def in_band(band: BayesBand, probability: Floats) -> Mask:
+    return ((probability > band.low) | (band.low == 0)) & (probability <= band.high)
+
+
+def with_bayes(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
+    """`matrix` with its Bayes hits made from `probability`. Hits recorded at delivery stand."""
+    rules = bands(baseline, matrix.score_set)
+    counts = matrix.bayes_counts
+    recorded = counts.recorded if counts else np.zeros(len(matrix), dtype=bool)
+    columns = np.zeros((len(matrix), len(rules)), dtype=matrix.hits.dtype)
+    for column, (name, band) in enumerate(rules.items()):
+        columns[~recorded, column] = in_band(band, probability[~recorded])
+        if name in matrix.columns and recorded.any():
+            columns[recorded, column] = matrix.hits[:, [matrix.columns[name]]].toarray()[
+                recorded, 0
+            ]
+    others = [column for column, name in enumerate(matrix.names) if name not in rules]
+    return replace(
+        matrix,
+        names=(*(matrix.names[column] for column in others), *rules),
+        hits=hstack([matrix.hits[:, others], csr_array(columns)], format="csr"),
+        bayes=np.where(recorded, matrix.bayes, probability),
+        unknown=matrix.unknown - set(rules),
+    )
+
+
+def with_bayes_and_metas(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
+    """`with_bayes`, and then the metas that rest on a Bayes rule."""
+    matrix = with_bayes(matrix, baseline, probability)
+    return with_metas_redone(matrix, baseline, set(bands(baseline, matrix.score_set)))

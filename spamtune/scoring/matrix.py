@@ -1,0 +1,109 @@
+"""Rule hits and totals as arrays, with a row for each message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+# --- Rule hits of labelled mail, as arrays with a row for each message.
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Origin(IntEnum):
+    """Where a message's hits came from."""
+
+    RESCAN = 0
+    LOG = 1
+    PLUGIN = 2
+    HEADER = 3
+    LOOKUP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class BayesCounts:
+    """What it takes to say what Bayes would make of a message that it has not learned."""
+
+    tokens: csr_array  # messages x vocabulary, 1 where the message has the token
+    # Production's database with the labelled messages taken out; all zero for a stand-in.
+    other_ham: Ints  # for each token
+    other_spam: Ints
+    other_ham_messages: int
+    other_spam_messages: int
+    learned: Mask  # the labelled messages that production knows once a proposal is live
+    recorded: Mask  # messages whose Bayes hits were recorded at delivery, and so stand
+    needs_teaching: bool  # `learned` is true only after `apply` has taught production
+    known: Mask | None = None  # those of `learned` that production knows already; None is none
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            tokens=self.tokens[rows],
+            learned=self.learned[rows],
+            recorded=self.recorded[rows],
+            known=None if self.known is None else self.known[rows],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class HitMatrix:
+    """The hits that the baseline configuration gives in one score set, sub-rules included."""
+
+    score_set: int
+    names: tuple[str, ...]  # the columns
+    hits: csr_array  # counts
+    is_spam: Mask
+    received: Ints  # seconds since 1970; 0 where unknown
+    keys: NDArray[np.object_]  # Mail.key, or a log line's id
+    mailboxes: NDArray[np.object_]
+    origins: NDArray[np.int8]
+    duplicates: Ints  # equal for near-duplicates
+    senders: Ints  # equal for one list, sender or campaign; never splits near-duplicates
+    offsets: Floats  # points from DYNAMIC_RULES
+    bayes: Floats  # the probability behind the BAYES hits; NaN where unknown or silent
+    bayes_counts: BayesCounts | None = None
+    unknown: frozenset[str] = frozenset()  # rules that were not evaluated on all of this mail
+
+    def __len__(self) -> int:
+        return len(self.is_spam)
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
+
+    def take(self, rows: Ints | Sequence[int]) -> Self:
+        """The same evidence for some of the messages."""
+        rows = np.asarray(rows, dtype=np.int64)
+        taken: dict[str, Any] = {
+            field.name: value[rows]
+            for field in fields(self)
+            if isinstance(value := getattr(self, field.name), np.ndarray | csr_array)
+        }
+        counts = self.bayes_counts and self.bayes_counts.take(rows)
+        return replace(self, **taken, bayes_counts=counts)
+
+
+# --- The mail that a proposal was judged on.
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Each message's total under scores, and a Bayes, that had seen only earlier mail."""
+
+    keys: list[str]
+    mailboxes: list[str]
+    is_spam: Mask
+    received: Ints
+    stock: Floats
+    live: Floats
+    proposed: Floats
+    stock_threshold: float
+    live_threshold: float
+    proposed_threshold: float

@@ -1,0 +1,191 @@
+"""spamtune's marked block: writing it, finding it and reading it back."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from spamtune.errors import SpamtuneError
+from spamtune.model import (
+    GENERATED_PREFIX,
+    SCORE_DECIMALS,
+    BayesBand,
+    Conjunction,
+    GeneratedRule,
+    RuleSet,
+    Scores,
+    Tally,
+    Tuning,
+)
+from spamtune.store.proposal import RULE_NAME
+
+# --- Write a Tuning as SpamAssassin configuration. The text is built from names and numbers alone.
+
+BEGIN = "# BEGIN spamtune"
+END = "# END spamtune"
+BAYES_GUARD = "ifplugin Mail::SpamAssassin::Plugin::Bayes"
+
+_PREAMBLE = (
+    "# `spamtune apply` rewrites this block. To overrule a score, set it below the block.",
+    "# The four values are for: local tests, with network, with Bayes, with both.",
+)
+_ASSUMES_LEARNED = "# These scores assume that Bayes has learned the labelled mail."
+_MOST_DECIMALS = 12
+
+
+def render(tuning: Tuning, baseline: RuleSet, *, assumes_learned: bool = False) -> str:
+    """The marked block, which is also a complete .cf file. Equal tunings give equal text."""
+    generated = sorted(tuning.generated, key=lambda rule: rule.name)
+    bands = [rule for rule in generated if isinstance(rule, BayesBand)]
+    metas = [rule for rule in generated if not isinstance(rule, BayesBand)]
+    lines = [BEGIN, *_PREAMBLE]
+    if assumes_learned:
+        lines.append(_ASSUMES_LEARNED)
+    lines.append(f"required_score {number(tuning.required_score)}")
+    for name in sorted(tuning.scores.keys() - {rule.name for rule in generated}):
+        # Only changes are written, so that upstream's corrections to the rest still arrive.
+        if name not in baseline.rules or tuning.scores[name] != baseline.rules[name].scores:
+            lines.append(score_line(name, tuning.scores[name]))
+    for rule in metas:
+        lines += _generated_lines(rule, tuning.scores[rule.name])
+    if bands:
+        lines.append(BAYES_GUARD)
+        for band in bands:
+            lines += _generated_lines(band, tuning.scores[band.name])
+        lines.append("endif")
+    return "\n".join([*lines, END, ""])
+
+
+def number(value: float) -> str:
+    """Fixed notation, the only one SpamAssassin reads. A finer stock score keeps its digits."""
+    whole, decimals = f"{value + 0.0:.{_MOST_DECIMALS}f}".split(".")
+    return f"{whole}.{decimals.rstrip('0').ljust(SCORE_DECIMALS, '0')}"
+
+
+def describe(rule: GeneratedRule) -> str:
+    if isinstance(rule, BayesBand):
+        return f"Bayes spam probability is {rule.low * 100:g} to {rule.high * 100:g}%"
+    if isinstance(rule, Tally):
+        return f"Signs of good mail add up to {rule.least}"
+    return f"Hit {' and '.join(rule.terms)}"
+
+
+def score_line(name: str, scores: Scores) -> str:
+    return f"score {name} {' '.join(map(number, scores))}"
+
+
+def _expression(rule: Conjunction | Tally) -> str:
+    if isinstance(rule, Conjunction):
+        return " && ".join(rule.terms)
+    pairs = zip(rule.terms, rule.weights, strict=True)
+    return f"({' + '.join(f'{weight} * ({term} > 0)' for term, weight in pairs)}) >= {rule.least}"
+
+
+def _generated_lines(rule: GeneratedRule, scores: Scores) -> Iterator[str]:
+    if isinstance(rule, BayesBand):
+        yield f"body {rule.name} eval:check_bayes('{rule.low:.6f}', '{rule.high:.6f}')"
+        flag = "learn"
+    else:
+        yield f"meta {rule.name} {_expression(rule)}"
+        flag = "noautolearn"
+    yield f"describe {rule.name} {describe(rule)}"
+    yield f"tflags {rule.name} {flag}{' nice' if min(scores) < 0 else ''}"
+    yield score_line(rule.name, scores)
+
+
+# --- Find, read and replace spamtune's block in a file whose other bytes are the admin's.
+
+_MARKER = re.compile(
+    rb"(?:^|(?<=\A%s))[ \t]*(%s|%s)[ \t\r]*(?:\n|\Z)"
+    % (codecs.BOM_UTF8, BEGIN.encode(), END.encode()),
+    re.MULTILINE,
+)
+_NUMBER = r"-?[0-9]{1,6}(?:\.[0-9]{1,20})?"
+_OURS = rf"{GENERATED_PREFIX}[A-Z0-9_]+"
+_THRESHOLD = re.compile(rf"required_score ({_NUMBER})")
+_SCORE = re.compile(rf"score ({RULE_NAME})((?: {_NUMBER}){{4}}| {_NUMBER})")
+_BAND = re.compile(rf"body ({_OURS}) eval:check_bayes\('({_NUMBER})', '({_NUMBER})'\)")
+_META = re.compile(rf"meta ({_OURS}) ({RULE_NAME}(?: && {RULE_NAME})*)")
+_SIGN = rf"([0-9]{{1,6}}) \* \(({RULE_NAME}) > 0\)"
+_TALLY = re.compile(rf"meta ({_OURS}) \({_SIGN}(?: \+ {_SIGN})*\) >= (?P<least>[0-9]{{1,6}})")
+_DERIVED = re.compile(rf"|{BAYES_GUARD}|endif|(?:describe|tflags) {_OURS} .*")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A file, cut around the block. Without a block, all of it is `before`."""
+
+    before: bytes
+    block: bytes = b""
+    after: bytes = b""
+
+    def with_block(self, block: bytes) -> bytes:
+        """The file with `block`, in the file's own line ends, in place of the present one."""
+        first_line = (self.before + self.block).partition(b"\n")[0]
+        newline = b"\r\n" if first_line.endswith(b"\r") else b"\n"
+        is_open = self.before.removeprefix(codecs.BOM_UTF8)[-1:] not in (b"", b"\n")
+        lines = block.splitlines()
+        gap = newline if lines and is_open else b""
+        return self.before + gap + b"".join(line + newline for line in lines) + self.after
+
+
+def split(data: bytes, path: Path) -> Parts:
+    markers = list(_MARKER.finditer(data))
+    if not markers:
+        return Parts(data)
+    kinds = [marker[1].decode() for marker in markers]
+    if kinds == [BEGIN, END]:
+        start, end = markers[0].start(), markers[1].end()
+        return Parts(data[:start], data[start:end], data[end:])
+    lines = [data.count(b"\n", 0, marker.start()) + 1 for marker in markers[:4]]
+    if kinds[:4] == [BEGIN, END] * 2:
+        raise SpamtuneError(
+            f"{path} holds more than one spamtune block (lines {lines[0]}-{lines[1]} and "
+            f"{lines[2]}-{lines[3]}); delete all but one"
+        )
+    found = ", ".join(f"`{kind}` on line {line}" for kind, line in zip(kinds, lines, strict=False))
+    raise SpamtuneError(
+        f"spamtune's block in {path} is damaged (found {found}); leave one `{BEGIN}` above its "
+        f"lines and one `{END}` below them, or delete them all"
+    )
+
+
+def parse(parts: Parts, path: Path, required_score: float) -> Tuning:
+    """What the block says. A line that the next `apply` would silently drop is refused."""
+    scores: dict[str, Scores] = {}
+    generated: dict[str, GeneratedRule] = {}
+    for number, raw in enumerate(parts.block.split(b"\n"), parts.before.count(b"\n") + 1):
+        line = b" ".join(raw.partition(b"#")[0].split()).decode("latin-1")
+        if match := _THRESHOLD.fullmatch(line):
+            required_score = float(match[1])
+        elif match := _SCORE.fullmatch(line):
+            first, second, third, fourth = map(float, (match[2].split() * 4)[:4])
+            scores[match[1]] = (first, second, third, fourth)
+        elif rule := _generated_rule(line):
+            generated[rule.name] = rule
+        elif not _DERIVED.fullmatch(line):
+            raise SpamtuneError(
+                f"{path}:{number}: this line is inside spamtune's block but is not spamtune's; "
+                f"move it below `{END}`"
+            )
+    if unscored := generated.keys() - scores.keys():
+        raise SpamtuneError(
+            f"spamtune's block in {path} is damaged: {min(unscored)} has no score; "
+            "delete that rule's other lines too"
+        )
+    return Tuning(required_score, scores, tuple(generated.values()))
+
+
+def _generated_rule(line: str) -> GeneratedRule | None:
+    rule: GeneratedRule
+    if match := _BAND.fullmatch(line):
+        rule = BayesBand(float(match[2]), float(match[3]))
+    elif match := _META.fullmatch(line):
+        rule = Conjunction(tuple(match[2].split(" && ")))
+    elif match := _TALLY.fullmatch(line):
+        weights, terms = zip(*re.findall(_SIGN, line), strict=True)
+        rule = Tally(terms, tuple(map(int, weights)), int(match["least"]))
+    else:
+        return None
+    return rule if rule.name == match[1] else None

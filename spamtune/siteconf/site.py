@@ -1,0 +1,184 @@
+"""The site's configuration, with and without spamtune's block."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spamtune.config import Config
+from spamtune.errors import SpamtuneError, UsageError
+from spamtune.files import replacing, sync_directory
+from spamtune.model import RuleSet, SiteRules, Tuning
+from spamtune.siteconf import block
+from spamtune.siteconf.policy import THRESHOLD
+from spamtune.spamassassin.helper import is_installed
+from spamtune.spamassassin.site import read_rules
+
+# --- The site's config files as text: their order, their includes, and who has the last word.
+
+_INCLUDE = re.compile(rb"^[ \t]*include[ \t]+([^#\n\0]+)", re.MULTILINE | re.IGNORECASE)
+_SETS_A_SCORE = re.compile(
+    rb"^[ \t]*(?:score[ \t]+(\w+)|required[-_](?:score|hits))[ \t]", re.MULTILINE | re.IGNORECASE
+)
+
+
+def config_files(directory: Path, suffix: str = ".cf") -> list[Path]:
+    """The files that SpamAssassin loads from a directory, in its order."""
+    found = (path for path in directory.iterdir() if path.name.lower().endswith(suffix))
+    return sorted((path for path in found if os.path.isfile(path)), key=os.fsencode)
+
+
+def texts(paths: Iterable[Path], seen: set[str] | None = None) -> Iterator[tuple[Path, bytes]]:
+    """Each readable file and all that it includes, once. SpamAssassin skips the others too."""
+    seen = set() if seen is None else seen
+    for path in paths:
+        real = os.path.realpath(path)
+        if real not in seen and os.path.isfile(real):
+            seen.add(real)
+            with suppress(OSError):
+                text = path.read_bytes()
+                yield path, text
+                yield from texts(_included(path, text), seen)
+
+
+def set_later(path: Path, rest: bytes) -> dict[str, Path]:
+    """The scores, and THRESHOLD, that are set in `rest` of `path` or in a file loaded after it.
+
+    Conditions are not evaluated: a line that may come into force counts.
+    """
+    later = [file for file in config_files(path.parent) if os.fsencode(file) > os.fsencode(path)]
+    return {
+        match[1].decode() if match[1] else THRESHOLD: file
+        for file, text in [(path, rest), *texts([*_included(path, rest), *later])]
+        for match in _SETS_A_SCORE.finditer(text)
+    }
+
+
+def _included(path: Path, text: bytes) -> list[Path]:
+    return [path.parent / os.fsdecode(match[1].strip()) for match in _INCLUDE.finditer(text)]
+
+
+# --- The admin's file that holds the block.
+
+LARGEST_FILE = 16 << 20
+_NEW_FILE_MODE = 0o644  # the scanning user must be able to read it
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path
+    data: bytes | None  # None where there is no such file
+
+    @property
+    def parts(self) -> block.Parts:
+        return block.split(self.data or b"", self.path)
+
+
+def target_path(config: Config) -> Path:
+    name = config.apply.file
+    if "/" in name or not name.endswith(".cf"):
+        raise UsageError(
+            f"apply.file is {name!r} but must name a .cf file in site_dir, such as zz_spamtune.cf"
+        )
+    if not config.site_dir.is_dir():
+        raise SpamtuneError(
+            f"there is no SpamAssassin site directory at {config.site_dir}; "
+            "install SpamAssassin, or name the directory with --site-dir"
+        )
+    return config.site_dir / name
+
+
+def read_target(path: Path) -> Target:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise SpamtuneError(f"{path} is not a plain file; name another one in apply.file")
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+    except FileNotFoundError:
+        return Target(path, None)
+    except OSError as error:
+        raise SpamtuneError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > LARGEST_FILE:
+        raise SpamtuneError(
+            f"{path} is over {LARGEST_FILE >> 20} MB; give spamtune its own file in apply.file"
+        )
+    return Target(path, data)
+
+
+def install(path: Path, data: bytes | None) -> None:
+    """Replace or remove the file in one step, keeping its symlink, owner, mode and labels."""
+    real = Path(os.path.realpath(path))
+    if data is None:
+        real.unlink(missing_ok=True)
+        sync_directory(real.parent)
+    elif not real.exists():
+        with replacing(real, mode=_NEW_FILE_MODE) as file:
+            file.write(data)
+    else:
+        old = real.stat()
+        owner = (old.st_uid, old.st_gid)
+        with replacing(real, mode=stat.S_IMODE(old.st_mode), owner=owner) as file:
+            file.write(data)
+            _copy_attributes(real, file.fileno())
+
+
+def _copy_attributes(source: Path, descriptor: int) -> None:
+    """SELinux labels and ACLs, on systems and file systems that have them."""
+    with suppress(OSError, AttributeError):
+        for name in os.listxattr(source):
+            with suppress(OSError):
+                os.setxattr(descriptor, name, os.getxattr(source, name))
+
+
+# --- Tell the admin's configuration from what spamtune's block adds to it.
+
+
+def read_site(config: Config) -> SiteRules:
+    """The rules without the block, and the part of the block that is in force."""
+    if _has_rules_alone(config) and not config.site_dir.exists():
+        return SiteRules.untuned(_rules(config, {}, fresh=False))
+    return resolve(config, read_target(target_path(config)), fresh=False)
+
+
+def resolve(config: Config, target: Target, *, fresh: bool) -> SiteRules:
+    parts = target.parts
+    held = frozenset(set_later(target.path, parts.after))
+    edited = {target.path: parts.with_block(b"")} if parts.block else {}
+    baseline = replace(_rules(config, edited, fresh), held=held)
+    written = block.parse(parts, target.path, baseline.required_score)
+    if parts.block:
+        written = _as_resolved(written, _rules(config, {}, fresh))
+    return SiteRules(baseline, changes_only(written, baseline))
+
+
+def changes_only(tuning: Tuning, baseline: RuleSet) -> Tuning:
+    """Leave out the scores that change nothing, such as those of rules that have since gone."""
+    generated = {rule.name for rule in tuning.generated}
+    scores = {
+        name: scores
+        for name, scores in tuning.scores.items()
+        if name in generated or (name in baseline.rules and baseline.rules[name].scores != scores)
+    }
+    return replace(tuning, scores=scores)
+
+
+def _has_rules_alone(config: Config) -> bool:
+    return config.scan.rules_dir is not None and not is_installed()
+
+
+def _rules(config: Config, edited: Mapping[Path, bytes], fresh: bool) -> RuleSet:
+    if config.scan.rules_dir and _has_rules_alone(config):
+        from spamtune.engine import config as native
+
+        return native.read_rules(config.site_dir, config.scan.rules_dir, edited=edited)
+    return read_rules(config, edited=edited, fresh=fresh)
+
+
+def _as_resolved(written: Tuning, in_force: RuleSet) -> Tuning:
+    """A later line may override the block, and a condition around it may hide it."""
+    generated = tuple(rule for rule in written.generated if rule.name in in_force.rules)
+    scores = {name: in_force.rules[name].scores for name in written.scores.keys() & in_force.rules}
+    return Tuning(in_force.required_score, scores, generated)

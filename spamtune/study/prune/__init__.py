@@ -1,1 +1,0 @@
-"""Which rules a site needs, and what the rest cost it in scan time."""

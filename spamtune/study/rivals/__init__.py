@@ -1,1 +1,0 @@
-"""Filters that do not tune SpamAssassin's scores, to run beside those that do."""

@@ -1,0 +1,204 @@
+"""From a score set's evidence to its fronts, and from a point on one to a block."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from spamtune.config import Config
+from spamtune.model import (
+    BAYES_BIT,
+    SCORE_DECIMALS,
+    SMALLEST_SCORE,
+    BayesBand,
+    GeneratedRule,
+    RuleSet,
+    SiteRules,
+    Tuning,
+)
+from spamtune.optimise import convex, satrain
+from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
+from spamtune.optimise.problem import Front
+from spamtune.optimise.space import build_problem, build_space, pose
+from spamtune.output import track
+from spamtune.scoring.matrix import HitMatrix
+from spamtune.scoring.totals import auto_learns, column_scores, counts_towards_learning, ham_below
+from spamtune.siteconf.policy import allowed_range, is_bayes_band, policy_reason
+from spamtune.siteconf.site import changes_only
+from spamtune.tune import blend as auto
+from spamtune.tune.replay import Round, rounds, sample
+
+# --- Keep tuned scores from teaching Bayes that spam is good mail.
+
+_MARGIN = 0.1  # survives rounding, and the dropping of small changes
+
+
+def safe_to_learn_by(front: Front, matrix: HitMatrix, baseline: RuleSet) -> Front:
+    """Give back as much of the lowered scores as keeps each spam above the ham-learning level.
+
+    Only the sets without Bayes count towards that level.
+    """
+    if matrix.score_set & BAYES_BIT or not auto_learns(baseline):
+        return front
+    counted = [
+        n in baseline.rules and counts_towards_learning(baseline.rules[n]) for n in matrix.names
+    ]
+    stock = column_scores(matrix, baseline)
+    spam = matrix.hits[matrix.is_spam]
+    room = spam @ (stock * counted) - ham_below(baseline)
+    columns = np.array([matrix.columns[name] for name in front.rules], dtype=np.int64)
+    hits = spam[room >= 0][:, columns]
+    room = np.maximum(room[room >= 0] - _MARGIN, 0)
+
+    scores = front.scores.copy()
+    for candidate in scores[:, : len(columns)]:
+        change = (candidate - stock[columns]) * np.array(counted, dtype=bool)[columns]
+        fall = np.maximum(-change, 0)
+        excess = -(hits @ change) - room
+        rows = np.flatnonzero(excess > 0)
+        short = hits[rows].tocoo()
+        given_back = np.zeros(len(columns))
+        np.maximum.at(given_back, short.col, (excess[rows] / (short @ fall))[short.row])
+        candidate += fall * given_back
+    return replace(front, scores=scores)
+
+
+# --- Run one of the papers' optimisers for a proposal: inside the policy, from good starts.
+
+
+def front(
+    algorithm: str, matrix: HitMatrix, site: SiteRules, config: Config, rng: np.random.Generator
+) -> Front:
+    space = build_space(matrix, site.baseline, config.pinned)
+    problem = pose(space, matrix, config.ham_cost)
+    candidates = space.repair(space.stock[None])
+    if space.rules:
+        live = [
+            site.live.scores.get(name, site.baseline.rules[name].scores)[matrix.score_set]
+            for name in space.rules
+        ]
+        fitted = convex.logistic(problem, evaluations=1, rng=rng)
+        problem = replace(problem, starts=space.repair(np.vstack([fitted, live])))
+        search = ALGORITHMS[algorithm]
+        candidates = space.repair(search(problem, evaluations=EVALUATIONS[algorithm], rng=rng))
+    errors = problem.errors(candidates)
+    return Front(space.rules, (), candidates, errors, errors[:, 0] / max(problem.ham.sum(), 1))
+
+
+# --- Search one score set with the configured algorithm, once for each round.
+
+
+@dataclass(frozen=True, eq=False)
+class Fronts:
+    rounds: list[Round]
+    fronts: list[Front]  # one for each round; the last has seen all the mail
+
+
+def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
+    rng = np.random.default_rng([config.seed, matrix.score_set])
+    history = rounds(matrix, site.baseline)
+    if config.algorithm == "auto":
+        replay = (
+            auto.Lesson(
+                r.train, r.later.take(sample(np.arange(len(r.later)))), r.suspected_strangers
+            )
+            for r in history
+        )
+        fronts = auto.fronts(replay, site.baseline, config, rng)
+    else:
+        algorithm = config.algorithm
+        if algorithm == "satrain":
+            algorithm = "svm"
+            if matrix.score_set & BAYES_BIT:
+                history = [_trained_on_errors(each, config, rng) for each in history]
+        fronts = (front(algorithm, each.train, site, config, rng) for each in history)
+    fronts = (
+        safe_to_learn_by(f, r.train, r.baseline) for f, r in zip(fronts, history, strict=True)
+    )
+    description = f"Tuning score set {matrix.score_set}"
+    return Fronts(history, list(track(fronts, description, len(history))))
+
+
+def _trained_on_errors(each: Round, config: Config, rng: np.random.Generator) -> Round:
+    problem_of = partial(build_problem, baseline=each.baseline, config=config)
+    train = each.matrix.take(each.train_rows)
+    return each.teaching(satrain.mail_to_teach(train, each.baseline, problem_of, rng))
+
+
+# --- Turn the points picked for some score sets into the whole block.
+
+# A pinned score hides upstream's later corrections, which a change this small is not worth.
+_SMALLEST_CHANGE = 0.02
+_SETS = range(4)
+
+
+@dataclass(frozen=True)
+class SetScores:
+    """The scores of one score set that differ from the baseline."""
+
+    rules: Mapping[str, float]
+    generated: Mapping[GeneratedRule, float]
+
+
+def choose(
+    front: Front, baseline: RuleSet, score_set: int, ham_cost: float, max_fp_rate: float | None
+) -> SetScores:
+    """The front's best point, rounded as it will be written."""
+    scores = front.pick(ham_cost, max_fp_rate).round(SCORE_DECIMALS).tolist()
+    rules = {
+        name: score or (SMALLEST_SCORE if stock > 0 else -SMALLEST_SCORE)
+        for name, score in zip(front.rules, scores, strict=False)
+        if abs(score - (stock := baseline.rules[name].scores[score_set])) >= _SMALLEST_CHANGE
+        or is_bayes_band(baseline.rules[name])
+    }
+    generated = zip(front.generated, scores[len(front.rules) :], strict=True)
+    return SetScores(
+        rules, {rule: score for rule, score in generated if abs(score) >= _least(rule)}
+    )
+
+
+def _least(rule: GeneratedRule) -> float:
+    """The Bayes ladder is kept to the digit, or a step of it might go down."""
+    return SMALLEST_SCORE if isinstance(rule, BayesBand) else _SMALLEST_CHANGE
+
+
+def assemble(baseline: RuleSet, choices: Mapping[int, SetScores], required_score: float) -> Tuning:
+    """Every score that no choice sets is the baseline's."""
+    scores: dict[str, list[float]] = {}
+    generated: dict[str, GeneratedRule] = {}
+    for score_set, choice in choices.items():
+        for name, score in choice.rules.items():
+            scores.setdefault(name, list(baseline.rules[name].scores))[score_set] = score
+        for rule, score in choice.generated.items():
+            generated[rule.name] = rule
+            scores.setdefault(rule.name, [0.0] * len(_SETS))[score_set] = score
+    fours = {name: (a, b, c, d) for name, (a, b, c, d) in sorted(scores.items())}
+    rules = tuple(generated[name] for name in sorted(generated))
+    return changes_only(Tuning(required_score, fours, rules), baseline)
+
+
+def live_choices(site: SiteRules, pinned: Sequence[str], generate: bool) -> dict[int, SetScores]:
+    """What is live in each set, as far as the rules and the policy of today still allow it."""
+    baseline, live = site.baseline, site.live
+
+    def is_allowed(name: str, score_set: int) -> bool:
+        allowed = allowed_range(baseline, name, score_set, pinned)
+        return allowed is not None and allowed[0] <= live.scores[name][score_set] <= allowed[1]
+
+    usable = [
+        rule
+        for rule in live.generated
+        if generate and not any(policy_reason(baseline, term, pinned) for term in _terms(rule))
+    ]
+    return {
+        each: SetScores(
+            {name: four[each] for name, four in live.scores.items() if is_allowed(name, each)},
+            {rule: score for rule in usable if (score := live.scores[rule.name][each])},
+        )
+        for each in _SETS
+    }
+
+
+def _terms(rule: GeneratedRule) -> tuple[str, ...]:
+    return () if isinstance(rule, BayesBand) else rule.terms

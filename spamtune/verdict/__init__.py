@@ -1,1 +1,0 @@
-"""Scoring, splits, metrics and guards. No I/O."""
