@@ -35,8 +35,8 @@ class Test:
     test: HitMatrix
 
     def errors(self, tuning: Tuning | None = None) -> Errors:
-        tuning = tuning or Tuning(self.site.baseline.required_score)
-        flagged = totals(self.test, self.site.baseline, tuning) >= tuning.required_score
+        tuning = tuning or Tuning(self.site.stock_rules.required_score)
+        flagged = totals(self.test, self.site.stock_rules, tuning) >= tuning.required_score
         return count_errors(self.test.is_spam, flagged)
 
     def tune(self, config: Config) -> Tuning | None:
@@ -67,7 +67,7 @@ class Corpus:
         matrix = replace(matrix, is_spam=told)
         if matrix.bayes_counts:
             bayes = probabilities(matrix.bayes_counts, told, train)
-            matrix = with_bayes_and_metas(matrix, self.site.baseline, bayes)
+            matrix = with_bayes_and_metas(matrix, self.site.stock_rules, bayes)
         unseen = replace(matrix, bayes_counts=None).take(np.flatnonzero(test))
         return Test(self.site, matrix.take(np.flatnonzero(train)), unseen)
 

@@ -32,9 +32,9 @@ from tests.support.zdt import pymoo_front
 def paper_problem(corpus):
     with tempfile.TemporaryDirectory() as state_dir:
         config = Config(state_dir=Path(state_dir))
-        baseline = read_site(config).baseline
-    matrix, _ = read_logs([corpus / "ham.log"], [corpus / "spam.log"], baseline)
-    return within(build_problem(matrix, baseline, config), PAPER_SCORE_LIMIT)
+        stock_rules = read_site(config).stock_rules
+    matrix, _ = read_logs([corpus / "ham.log"], [corpus / "spam.log"], stock_rules)
+    return within(build_problem(matrix, stock_rules, config), PAPER_SCORE_LIMIT)
 
 
 def our_front(name, problem, *, evaluations, seed):

@@ -58,7 +58,7 @@ WITHOUT = {
 def _with_a_flood(test: Test) -> Test:
     """The spam that looks most like good mail arrives a thousand times."""
     train = test.train
-    mildest = np.where(train.is_spam, totals(train, test.site.baseline), np.inf).argmin()
+    mildest = np.where(train.is_spam, totals(train, test.site.stock_rules), np.inf).argmin()
     return replace(test, train=train.take(np.r_[np.arange(len(train)), [mildest] * 1000]))
 
 

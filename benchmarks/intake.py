@@ -65,10 +65,10 @@ def parse_with_email(root: Path) -> int:
     return sum(bool(email.message_from_bytes(path.read_bytes())) for path in root.glob("[01]/*"))
 
 
-def read(root: Path, baseline: RuleSet) -> int:
+def read(root: Path, stock_rules: RuleSet) -> int:
     from spamtune.evidence.masscheck import read_logs
 
-    return len(read_logs([root / "0.log"], [root / "1.log"], baseline)[0])
+    return len(read_logs([root / "0.log"], [root / "1.log"], stock_rules)[0])
 
 
 def split_lines(root: Path) -> int:
@@ -106,8 +106,8 @@ def main() -> None:
         report("intake, nothing new", intake, root)
         report("email package", parse_with_email, root)
         if options.logs:
-            baseline = write_logs(options.logs, root, options.lines)
-            report("logs into a matrix", read, root, baseline)
+            stock_rules = write_logs(options.logs, root, options.lines)
+            report("logs into a matrix", read, root, stock_rules)
             report("split and count", split_lines, root)
 
 

@@ -56,7 +56,7 @@ def main():
             ("Folds at random", ungrouped(matrix)),
             ("Folds at random, with repeats", with_repeats(matrix)),
         ):
-            corpus = Corpus(config, gathered.site.baseline, evidence)
+            corpus = Corpus(config, gathered.site.stock_rules, evidence)
             (standing,) = play(database, plan, corpus)["folds"]
             errors = (f"{standing.mean(m):.1f}" for m in ("false_positives", "false_negatives"))
             rows.append([title, f"{len(evidence):,}", *errors, f"{standing.mean('error'):.2%}"])

@@ -46,9 +46,9 @@ def mislabelled(share: float | None, corpus: Corpus, score_set: int, rng) -> Tes
 def blocked_list(corpus: Corpus, score_set: int, rng) -> Test:
     """A list answers yes to every query while the mail is collected, and is mended afterwards."""
     test = corpus.split("time", score_set)
-    baseline = test.site.baseline
+    stock_rules = test.site.stock_rules
     rule = Rule("RCVD_IN_A_LIST", "header", "", (2.0, 2.0, 2.0, 2.0))
-    site = SiteRules.untuned(replace(baseline, rules={**baseline.rules, rule.name: rule}))
+    site = SiteRules.untuned(replace(stock_rules, rules={**stock_rules.rules, rule.name: rule}))
     everything = csr_array(np.ones((len(test.train), 1), dtype=test.train.hits.dtype))
     hits = hstack([test.train.hits, everything], format="csr")
     return Test(

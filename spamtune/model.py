@@ -239,7 +239,7 @@ GeneratedRule = BayesBand | Conjunction | Tally
 
 @dataclass(frozen=True)
 class Tuning:
-    """The difference from the baseline. `scores` also holds each generated rule's, by name."""
+    """The difference from the stock scores. `scores` also holds each generated rule's, by name."""
 
     required_score: float
     scores: Mapping[str, Scores] = field(default_factory=dict)
@@ -248,18 +248,18 @@ class Tuning:
 
 @dataclass(frozen=True)
 class SiteRules:
-    baseline: RuleSet  # everything but spamtune's block: the "stock" scores
+    stock_rules: RuleSet  # everything but spamtune's block: the "stock" scores
     live: Tuning  # what the block adds, as it is in force
 
     @classmethod
-    def untuned(cls, baseline: RuleSet) -> "SiteRules":
-        return cls(baseline, Tuning(baseline.required_score))
+    def untuned(cls, stock_rules: RuleSet) -> "SiteRules":
+        return cls(stock_rules, Tuning(stock_rules.required_score))
 
 
 @dataclass(frozen=True)
 class Proposal:
     tuning: Tuning  # the whole new block
-    fingerprint: str  # of the baseline that it was fitted to
+    fingerprint: str  # of the stock rules that it was fitted to
     score_sets: tuple[int, ...]  # the sets that it was proven on
     created: int
     # Messages that production's Bayes must have learned for the scores to hold.
@@ -368,7 +368,7 @@ class DaemonState:
     retune_failure: str | None = None
     survey_failure: str | None = None
     notes: tuple[str, ...] = ()
-    fingerprint: str = ""  # of the baseline at the last survey
+    fingerprint: str = ""  # of the stock rules at the last survey
 
     @property
     def activity(self) -> str:

@@ -145,3 +145,7 @@ def day(seconds: int) -> str:
     """In UTC, like the weeks; empty where the time is unknown."""
     is_known = 0 < seconds < 2**37
     return time.strftime("%Y-%m-%d", time.gmtime(seconds)) if is_known else ""
+
+
+def figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

@@ -52,7 +52,7 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
             drift.update(config, site, matrix, gathered.mail)
 
         retuned = conclude(site, matrix, config, _propose(database, config, gathered))
-        if read_site(config).baseline.fingerprint != site.baseline.fingerprint:
+        if read_site(config).stock_rules.fingerprint != site.stock_rules.fingerprint:
             raise SpamtuneError("the rules changed during the retune; run it again")
         if retuned.proposal:
             record_fit(database, retuned.tuning, matrix.keys)
@@ -62,7 +62,7 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
 
 def _propose(database: sqlite3.Connection, config: Config, gathered: Evidence) -> Decision:
     site, matrices = gathered.site, gathered.matrices
-    traffic = {each: recent_traffic(database, site.baseline, each) for each in matrices}
+    traffic = {each: recent_traffic(database, site.stock_rules, each) for each in matrices}
     result = propose(
         site,
         matrices,
@@ -87,10 +87,10 @@ def conclude(site: SiteRules, matrix: HitMatrix, config: Config, result: Decisio
         spam=spam,
         trials=result.trials,
         reason=result.reason,
-        advice=tuple(advice(matrix, site.baseline)) if result.trials else (),
+        advice=tuple(advice(matrix, site.stock_rules)) if result.trials else (),
     )
     proven = tuple(trial.score_set for trial in result.trials if trial.passed)
-    proposal = Proposal(result.tuning, site.baseline.fingerprint, proven, now, result.teach)
+    proposal = Proposal(result.tuning, site.stock_rules.fingerprint, proven, now, result.teach)
     accepted = None if result.reason else proposal
     return Retune(site, matrix, outcome, result.held_out, result.tuning, accepted)
 

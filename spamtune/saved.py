@@ -83,7 +83,7 @@ def search_unless_saved(matrix: HitMatrix, site: SiteRules, config: Config) -> F
     saved = load_arrays(path)
     if saved and saved.get("digest") == digest:
         log.info("Picking from the last search of score set %d.", matrix.score_set)
-        history = rounds(matrix, site.baseline)
+        history = rounds(matrix, site.stock_rules)
         return Fronts(history, [_front(saved, number) for number in range(len(history))])
     searched = search(matrix, site, config)
     values: dict[str, Any] = {"digest": digest}
@@ -102,9 +102,13 @@ def _front(saved: dict[str, Any], number: int) -> Front:
 
 def _digest(matrix: HitMatrix, site: SiteRules, config: Config) -> str:
     """Of all that the search reads."""
-    baseline = site.baseline
+    stock_rules = site.stock_rules
     settings = (config.seed, config.pinned, config.generated_rules, version("spamtune"))
-    rules = (baseline.fingerprint, sorted(baseline.held), sorted(baseline.settings.items()))
+    rules = (
+        stock_rules.fingerprint,
+        sorted(stock_rules.held),
+        sorted(stock_rules.settings.items()),
+    )
     digest = hashlib.sha256(repr((settings, rules, matrix.names, sorted(matrix.unknown))).encode())
     hits = matrix.hits
     for array in (hits.indptr, hits.indices, hits.data, *vars(matrix).values()):

@@ -53,7 +53,7 @@ def test_predicted_totals_are_spamassassins_with_the_written_file(site):
     with open_database(site.state) as database:
         gathered = pipeline.gather(database, site.config, inputs(site))
     predicted = totals(
-        gathered.matrices[0], gathered.site.baseline, load_proposal(site.state).tuning
+        gathered.matrices[0], gathered.site.stock_rules, load_proposal(site.state).tuning
     )
 
     output.rename(site.site / "zz.cf")

@@ -24,11 +24,11 @@ def main(ham: str, spam: str, *options: str) -> None:
         scan = [sys.executable, "-m", "spamtune", "scan", "--state-dir", scratch, "--ham", ham]
         scan += ["--spam", spam, "--ham-log", logs[0], "--spam-log", logs[1], *options]
         subprocess.run(scan, check=True)
-        baseline = read_site(Config(state_dir=Path(scratch))).baseline
-        matrix, _ = read_logs([logs[0]], [logs[1]], baseline, 0)
+        stock_rules = read_site(Config(state_dir=Path(scratch))).stock_rules
+        matrix, _ = read_logs([logs[0]], [logs[1]], stock_rules, 0)
 
     # Without the rules' text the demo cannot tell which are policy or accidents, so do that here.
-    usable = set(usable_subrules(matrix, baseline, ()))
+    usable = set(usable_subrules(matrix, stock_rules, ()))
     names = [name for name in matrix.names if name in usable or not name.startswith("__")]
     hits = matrix.hits[:, [matrix.columns[name] for name in names]]
     hits.data = np.where(np.isin(np.array(names)[hits.indices], list(usable)), 1, hits.data)
@@ -36,14 +36,16 @@ def main(ham: str, spam: str, *options: str) -> None:
     for label, members in (("ham", ~matrix.is_spam), ("spam", matrix.is_spam)):
         rows = np.flatnonzero(members)
         numbers = [f"{label}/{number}" for number in range(len(rows))]
-        write_log(DATA / f"{label}.log.gz", matrix.take(rows), baseline, numbers)
+        write_log(DATA / f"{label}.log.gz", matrix.take(rows), stock_rules, numbers)
         (DATA / f"{label}.log.gz").chmod(0o644)
     stock = {
-        "required_score": baseline.required_score,
+        "required_score": stock_rules.required_score,
         "fixed": [
-            n for n in names if n in unproven(matrix, baseline) or policy_reason(baseline, n, ())
+            n
+            for n in names
+            if n in unproven(matrix, stock_rules) or policy_reason(stock_rules, n, ())
         ],
-        "scores": {name: baseline.rules[name].scores[0] for name in names},
+        "scores": {name: stock_rules.rules[name].scores[0] for name in names},
     }
     (DATA / "scores.json").write_text(json.dumps(stock, indent=0) + "\n")
 

@@ -53,7 +53,7 @@ def try_draft(
     headings: Headings,
 ) -> Draft:
     """`drafted` is the configuration with the draft in place of spamtune's block."""
-    names = _changed_rules(site.baseline, drafted)
+    names = _changed_rules(site.stock_rules, drafted)
     both = _on_top(site, drafted)
     stats = rule_stats(both, drafted_matrix, None, ham_cost, also=names)
     rules = [rule for rule in stats if rule.name in names]
@@ -61,12 +61,12 @@ def try_draft(
     counts = hit_counts(drafted_matrix, book, [rule.name for rule in rules])
     written = np.array([rule.live or 0.0 for rule in rules])
     with_draft, threshold = (
-        totals(drafted_matrix, both.baseline, both.live),
+        totals(drafted_matrix, both.stock_rules, both.live),
         both.live.required_score,
     )
     problem = _problem(drafted_matrix, counts, written, with_draft, threshold, ham_cost)
     earned, held_out = _earned(problem, drafted_matrix)
-    live = totals(matrix, site.baseline, site.live)
+    live = totals(matrix, site.stock_rules, site.live)
     without = count_errors(matrix.is_spam, live >= site.live.required_score)
     as_earned = count_errors(drafted_matrix.is_spam, held_out >= threshold)
     return Draft(
@@ -85,20 +85,20 @@ def try_draft(
     )
 
 
-def _changed_rules(baseline: RuleSet, drafted: SiteRules) -> set[str]:
+def _changed_rules(stock_rules: RuleSet, drafted: SiteRules) -> set[str]:
     def effect(rules: RuleSet, name: str) -> object:
         rule = rules.rules.get(name)
         return rule and (rule.kind, rule.definition, rule.scores, rule.tflags)
 
-    rules = drafted.baseline
-    return {n for n in rules.rules if effect(rules, n) != effect(baseline, n)} | {
+    rules = drafted.stock_rules
+    return {n for n in rules.rules if effect(rules, n) != effect(stock_rules, n)} | {
         *drafted.live.scores
     }
 
 
 def _on_top(site: SiteRules, drafted: SiteRules) -> SiteRules:
     """The live tuning, with whatever the draft sets in its place."""
-    old, new = site.baseline, drafted.baseline
+    old, new = site.stock_rules, drafted.stock_rules
     kept = {
         name: scores
         for name, scores in site.live.scores.items()

@@ -36,10 +36,6 @@ def evidence_notes(gathered: Evidence) -> list[str]:
     return [*gathered.notes, *missing]
 
 
-def figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
-
-
 # --- The totals that mail would get if a .cf file were loaded last, in place of spamtune's block.
 
 _LOADED_LAST = "~evaluate.cf"
@@ -50,7 +46,7 @@ class Scoring:
     """All that `totals` needs."""
 
     matrix: HitMatrix
-    baseline: RuleSet
+    stock_rules: RuleSet
     tuning: Tuning
 
 
@@ -75,33 +71,33 @@ def under_file(
     path: Path,
     data: bytes,
 ) -> Scoring:
-    baseline, matrix = gathered.site.baseline, next(iter(gathered.matrices.values()))
-    if tuning := _as_tuning(data, path, baseline, matrix.score_set):
-        return Scoring(matrix, baseline, tuning)
+    stock_rules, matrix = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
+    if tuning := _as_tuning(data, path, stock_rules, matrix.score_set):
+        return Scoring(matrix, stock_rules, tuning)
     with _site_with(config, data) as site_dir:
         staged = replace(config, site_dir=site_dir)
         _check_lint(config, site_dir, path)
         if gathered.mail:
             again = gather(database, staged, inputs)
-            rules, matrix = again.site.baseline, next(iter(again.matrices.values()))
+            rules, matrix = again.site.stock_rules, next(iter(again.matrices.values()))
         else:
-            rules = read_site(staged).baseline
-            matrix = _logs_under(matrix, baseline, rules, path)
+            rules = read_site(staged).stock_rules
+            matrix = _logs_under(matrix, stock_rules, rules, path)
     return Scoring(matrix, rules, Tuning(rules.required_score))
 
 
-def _as_tuning(data: bytes, path: Path, baseline: RuleSet, score_set: int) -> Tuning | None:
+def _as_tuning(data: bytes, path: Path, stock_rules: RuleSet, score_set: int) -> Tuning | None:
     """A file such as spamtune writes changes no hits, and so needs no SpamAssassin."""
     try:
         tuning = changes_only(
-            block.parse(block.Parts(b"", data), path, baseline.required_score), baseline
+            block.parse(block.Parts(b"", data), path, stock_rules.required_score), stock_rules
         )
     except SpamtuneError:
         return None
     switches_a_rule = any(
-        bool(scores[score_set]) != bool(baseline.rules[name].scores[score_set])
+        bool(scores[score_set]) != bool(stock_rules.rules[name].scores[score_set])
         for name, scores in tuning.scores.items()
-        if name in baseline.rules
+        if name in stock_rules.rules
     )
     return None if switches_a_rule else tuning
 
@@ -200,22 +196,22 @@ def evaluate(
     files = {name: read_score_file(Path(name)) for name in names if name not in _WORDS}
     proposal = _proposal(config, names)
     gathered = gather(database, config, inputs)
-    baseline, matrix = gathered.site.baseline, next(iter(gathered.matrices.values()))
+    stock_rules, matrix = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
     if not len(matrix):
         raise UsageError("there is no labelled mail to evaluate on; give --ham and --spam, or logs")
     notes = evidence_notes(gathered)
-    tunings = {"live": gathered.site.live, "stock": Tuning(baseline.required_score)}
+    tunings = {"live": gathered.site.live, "stock": Tuning(stock_rules.required_score)}
     if proposal:
         tunings["proposal"] = proposal.tuning
-        if proposal.fingerprint != baseline.fingerprint:
+        if proposal.fingerprint != stock_rules.fingerprint:
             notes.append("The rules have changed since the proposal was made; run `spamtune tune`.")
     results = []
     for name in dict.fromkeys(names or [word for word in tunings if word != "stock"]):
         if name in files:
             scored = under_file(database, config, inputs, gathered, Path(name), files[name])
         else:
-            scored = Scoring(matrix, baseline, tunings[name])
-        is_stock = scored.baseline is baseline and not scored.tuning.scores
+            scored = Scoring(matrix, stock_rules, tunings[name])
+        is_stock = scored.stock_rules is stock_rules and not scored.tuning.scores
         fitted = 0 if is_stock else count_fitted(database, scored.tuning, matrix.keys)
         results.append(_measure(name, scored, fitted, weights))
         if fitted != 0:
@@ -234,7 +230,7 @@ def _proposal(config: Config, names: Sequence[str]) -> Proposal | None:
 
 def _measure(name: str, scored: Scoring, fitted: int | None, weights: Weights) -> Measurement:
     matrix, threshold = scored.matrix, scored.tuning.required_score
-    margins = totals(matrix, scored.baseline, scored.tuning) - threshold
+    margins = totals(matrix, scored.stock_rules, scored.tuning) - threshold
 
     def each(parts: dict[str, Ints]) -> dict[str, Measures]:
         return {

@@ -75,11 +75,11 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
         if config.score_set != "auto" and config.score_set & ~now.matrix.score_set & BAYES_BIT:
             now = single.evidence({each.key: each.label for each in labelled.values()})
         later = single.evidence(proposal.teach) if proposal and proposal.teach else now
-    sides = {"stock": (now, Tuning(site.baseline.required_score)), "live": (now, site.live)}
+    sides = {"stock": (now, Tuning(site.stock_rules.required_score)), "live": (now, site.live)}
     if proposal:
         sides["proposed"] = (later, proposal.tuning)
     notes = _sources(site, single, now, later)
-    if proposal and proposal.fingerprint != site.baseline.fingerprint:
+    if proposal and proposal.fingerprint != site.stock_rules.fingerprint:
         notes.append("The rules have changed since the proposal was made; run `spamtune tune`.")
     return Explanation(
         key,
@@ -93,7 +93,7 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
 
 
 def _total(site: SiteRules, evidence: Evidence, tuning: Tuning) -> Total:
-    points = float(totals(evidence.matrix, site.baseline, tuning)[0])
+    points = float(totals(evidence.matrix, site.stock_rules, tuning)[0])
     threshold = tuning.required_score
     return Total(points, threshold, points >= threshold, evidence.matrix.score_set)
 
@@ -107,7 +107,7 @@ def _hits(site: SiteRules, sides: dict[str, tuple[Evidence, Tuning]]) -> list[Hi
 
     for side, (evidence, tuning) in sides.items():
         matrix = evidence.matrix
-        book = ScoreBook(SiteRules(site.baseline, tuning), None, matrix.score_set)
+        book = ScoreBook(SiteRules(site.stock_rules, tuning), None, matrix.score_set)
         names = [n for n in (*matrix.names, *book.generated) if book.knows(n)]
         row = hit_counts(matrix, book, names).tocoo()
         for column, count in zip(row.col, row.data.astype(int).tolist(), strict=True):
@@ -123,13 +123,13 @@ def _hits(site: SiteRules, sides: dict[str, tuple[Evidence, Tuning]]) -> list[Hi
 
 
 def _source(site: SiteRules, evidence: Evidence, name: str) -> str:
-    rule = site.baseline.rules.get(name)
+    rule = site.stock_rules.rules.get(name)
     if rule is None:
         return "generated"
     if "learn" in rule.tflags:
         return "bayes"
     is_delivered = evidence.matrix.origins[0] != Origin.RESCAN
-    return "delivery" if is_delivered and name in site.baseline.network_rules else "scan"
+    return "delivery" if is_delivered and name in site.stock_rules.network_rules else "scan"
 
 
 def _sources(site: SiteRules, single: Single, now: Evidence, later: Evidence) -> list[str]:
@@ -145,7 +145,7 @@ def _sources(site: SiteRules, single: Single, now: Evidence, later: Evidence) ->
         lines.append(f"Bayes {now.bayes_source}.")
     if later.bayes_source != now.bayes_source:
         lines.append(f"Under the proposal, Bayes {later.bayes_source}.")
-    unknown = now.matrix.unknown - site.baseline.network_rules
+    unknown = now.matrix.unknown - site.stock_rules.network_rules
     if scored := sorted(name for name in unknown if not name.startswith("__")):
         lines.append(f"Could not run {counted(len(scored), 'rule')}, such as {scored[0]}.")
     return [*lines, *single.notes]

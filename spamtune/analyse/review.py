@@ -36,14 +36,14 @@ _BAND_PULL = 0.03
 _SURE = 0.9  # a label doubted this much is not learned from in the second round
 
 
-def held_out_totals(matrix: HitMatrix, baseline: RuleSet, confirmed: Mask) -> Floats:
+def held_out_totals(matrix: HitMatrix, stock_rules: RuleSet, confirmed: Mask) -> Floats:
     """Each message's total under scores, and a Bayes, that saw neither it nor a near-duplicate.
 
     Wrong labels blur what is learned, so a second round leaves out those that the first doubts.
     """
-    first = _round(matrix, baseline, np.ones(len(matrix), dtype=bool))
-    is_trusted = confirmed | (doubt(first, matrix.is_spam, baseline.required_score) < _SURE)
-    return first if is_trusted.all() else _round(matrix, baseline, is_trusted)
+    first = _round(matrix, stock_rules, np.ones(len(matrix), dtype=bool))
+    is_trusted = confirmed | (doubt(first, matrix.is_spam, stock_rules.required_score) < _SURE)
+    return first if is_trusted.all() else _round(matrix, stock_rules, is_trusted)
 
 
 def doubt(totals: Floats, is_spam: Mask, threshold: float) -> Floats:
@@ -63,21 +63,21 @@ def cross_fitted(problem: Problem, prior: convex.Prior, groups: Ints, is_spam: M
     return totals
 
 
-def _round(matrix: HitMatrix, baseline: RuleSet, is_trusted: Mask) -> Floats:
+def _round(matrix: HitMatrix, stock_rules: RuleSet, is_trusted: Mask) -> Floats:
     if counts := matrix.bayes_counts:
         everything = replace(counts, learned=np.ones(len(matrix), dtype=bool))
         chances = probabilities(everything, matrix.is_spam, is_trusted, groups=matrix.duplicates)
-        matrix = with_bayes(matrix, baseline, chances)
-    problem, prior = _problem(matrix, baseline)
+        matrix = with_bayes(matrix, stock_rules, chances)
+    problem, prior = _problem(matrix, stock_rules)
     problem = replace(problem, ham=problem.ham * is_trusted, spam=problem.spam * is_trusted)
     return cross_fitted(problem, prior, matrix.duplicates, matrix.is_spam)
 
 
-def _problem(matrix: HitMatrix, baseline: RuleSet) -> tuple[Problem, convex.Prior]:
+def _problem(matrix: HitMatrix, stock_rules: RuleSet) -> tuple[Problem, convex.Prior]:
     """These scores never go live, so no policy binds them and sub-rules get their own."""
-    bands = finer_bands(matrix, baseline)
-    stock = np.append(column_scores(matrix, baseline), np.zeros(len(bands)))
-    ladder = stock_bands(baseline, matrix.score_set)
+    bands = finer_bands(matrix, stock_rules)
+    stock = np.append(column_scores(matrix, stock_rules), np.zeros(len(bands)))
+    ladder = stock_bands(stock_rules, matrix.score_set)
     is_band = np.array([name in ladder for name in matrix.names] + [True] * len(bands))
     limit = np.full(len(stock), SCORE_LIMIT)
     problem = Problem(
@@ -89,7 +89,7 @@ def _problem(matrix: HitMatrix, baseline: RuleSet) -> tuple[Problem, convex.Prio
         lower=np.minimum(stock, -limit),
         upper=np.maximum(stock, limit),
         stock=stock,
-        threshold=baseline.required_score,
+        threshold=stock_rules.required_score,
         ham_cost=1,
         starts=np.zeros((0, len(stock))),
     )
@@ -136,13 +136,13 @@ class Review:
 
 def review(database: sqlite3.Connection, config: Config, inputs: Inputs, limit: int) -> Review:
     gathered = _most_telling(database, config, inputs)
-    baseline, matrix = gathered.site.baseline, next(iter(gathered.matrices.values()))
+    stock_rules, matrix = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
     decisions = messages.decisions(database)
     is_decided = np.array([key in decisions for key in matrix.keys], dtype=bool)
-    scores = held_out_totals(matrix, baseline, is_decided)
-    doubts = doubt(scores, matrix.is_spam, baseline.required_score)
+    scores = held_out_totals(matrix, stock_rules, is_decided)
+    doubts = doubt(scores, matrix.is_spam, stock_rules.required_score)
     # By score rather than by doubt, which rounds to one.
-    order = np.argsort((scores - baseline.required_score) * np.where(matrix.is_spam, 1, -1))
+    order = np.argsort((scores - stock_rules.required_score) * np.where(matrix.is_spam, 1, -1))
     headings = stored_headings(database)
     suspects = [
         Suspect(
@@ -185,14 +185,14 @@ def _newly_flagged(
 ) -> list[NewlyFlagged]:
     found = []
     for score_set in proposal.score_sets:
-        if matrix := recent_traffic(database, site.baseline, score_set):
+        if matrix := recent_traffic(database, site.stock_rules, score_set):
             found += _flagged_in(matrix, site, proposal)
     return sorted(found, key=lambda message: -message.scanned)
 
 
 def _flagged_in(matrix: HitMatrix, site: SiteRules, proposal: Proposal) -> list[NewlyFlagged]:
     tuning = proposal.tuning
-    live, proposed = (totals(matrix, site.baseline, each) for each in (site.live, tuning))
+    live, proposed = (totals(matrix, site.stock_rules, each) for each in (site.live, tuning))
     is_new = (live < site.live.required_score) & (proposed >= tuning.required_score)
     rows = np.flatnonzero(is_new & (matrix.keys == ""))
     book = ScoreBook(site, tuning, matrix.score_set)

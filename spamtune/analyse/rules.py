@@ -76,7 +76,7 @@ def rule_stats(
     nearest, shared = _nearest(hits, rules)
     lost, missed = _errors_owed(site, matrix, counts, rules)
     # Bayes bands and generated rules nest on purpose.
-    ladder = {*bands(site.baseline, matrix.score_set), *book.generated}
+    ladder = {*bands(site.stock_rules, matrix.score_set), *book.generated}
     stats = []
     for at, rule in enumerate(rules):
         size, other = ham[at] + spam[at], nearest[at]
@@ -121,7 +121,7 @@ def _errors_owed(
 ) -> tuple[Floats, Floats]:
     """The good mail lost and the spam missed that each rule's live points add."""
     cells = counts.tocoo()
-    total = totals(matrix, site.baseline, site.live)[cells.row]
+    total = totals(matrix, site.stock_rules, site.live)[cells.row]
     points = cells.data * np.array([rule.live or 0.0 for rule in rules])[cells.col]
     threshold = site.live.required_score
     flags = 1.0 * (total >= threshold) - (np.round(total - points, SCORE_DECIMALS) >= threshold)
@@ -200,7 +200,7 @@ def list_rules(
     proposal = load_proposal(config.state_dir)
     proposed = proposal.tuning if proposal else None
     generated = (*site.live.generated, *(proposed.generated if proposed else ()))
-    known = {*site.baseline.rules, *(rule.name for rule in generated)}
+    known = {*site.stock_rules.rules, *(rule.name for rule in generated)}
     named = {name for pattern in patterns for name in _matching(pattern, known)}
     block_file = str(target_path(config))
     rules = [

@@ -101,10 +101,10 @@ class ScoreBook:
         }
 
     def knows(self, name: str) -> bool:
-        return name in self._site.baseline.rules or name in self.generated
+        return name in self._site.stock_rules.rules or name in self.generated
 
     def scores(self, name: str) -> RuleScores:
-        rule, live = self._site.baseline.rules.get(name), self._site.live
+        rule, live = self._site.stock_rules.rules.get(name), self._site.live
         file = (rule.scored_in or rule.defined_in) if rule else ""
         return RuleScores(
             name,
@@ -118,7 +118,7 @@ class ScoreBook:
     def _score(self, name: str, tuning: Tuning | None = None) -> float | None:
         if tuning and name in tuning.scores:
             return tuning.scores[name][self._score_set]
-        rule = self._site.baseline.rules.get(name)
+        rule = self._site.stock_rules.rules.get(name)
         return rule.scores[self._score_set] if rule and not rule.is_subrule else None
 
 
@@ -131,7 +131,7 @@ def hit_counts(matrix: HitMatrix, book: ScoreBook, names: Sequence[str]) -> csr_
 
 
 def is_live(site: SiteRules, tuning: Tuning) -> bool:
-    tuning = changes_only(tuning, site.baseline)
+    tuning = changes_only(tuning, site.stock_rules)
     return (tuning.required_score, tuning.scores) == (site.live.required_score, site.live.scores)
 
 
@@ -173,10 +173,10 @@ def judged_by(site: SiteRules, matrix: HitMatrix, proposed: Tuning) -> HeldOut:
         mailboxes=matrix.mailboxes.tolist(),
         is_spam=matrix.is_spam,
         received=matrix.received,
-        stock=totals(matrix, site.baseline),
-        live=totals(matrix, site.baseline, site.live),
-        proposed=totals(matrix, site.baseline, proposed),
-        stock_threshold=site.baseline.required_score,
+        stock=totals(matrix, site.stock_rules),
+        live=totals(matrix, site.stock_rules, site.live),
+        proposed=totals(matrix, site.stock_rules, proposed),
+        stock_threshold=site.stock_rules.required_score,
         live_threshold=site.live.required_score,
         proposed_threshold=proposed.required_score,
     )

@@ -59,13 +59,13 @@ def plan_to_json(plan: "ApplyPlan") -> dict[str, Any]:
         "changes_the_file": plan.changes_the_file,
         "score_sets": list(plan.proposal.score_sets),
         "required_score": {
-            "stock": plan.site.baseline.required_score,
+            "stock": plan.site.stock_rules.required_score,
             "live": plan.site.live.required_score,
             "proposed": plan.proposal.tuning.required_score,
         },
         "changes": [asdict(change) for change in plan.changes],
         "messages_to_teach": len(plan.proposal.teach),
-        "set_after_the_block": sorted(plan.site.baseline.held),
+        "set_after_the_block": sorted(plan.site.stock_rules.held),
     }
 
 
@@ -84,7 +84,7 @@ def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
         say(f"These are the {most} largest changes; `spamtune diff` lists them all.")
     old, new = plan.site.live.required_score, plan.proposal.tuning.required_score
     say(f"required_score {f'stays at {old:g}' if old == new else f'goes from {old:g} to {new:g}'}.")
-    if held := sorted(plan.site.baseline.held):
+    if held := sorted(plan.site.stock_rules.held):
         names = ", ".join(held[:5]) + (f" and {len(held) - 5:,} more" if held[5:] else "")
         say(f"Left as you set them after spamtune's block: {names}.")
     if plan.proposal.teach:

@@ -155,7 +155,7 @@ def _prune(
             log.warning("%s", note)
         # Without Bayes, whose hits on each fold would come from the other folds' labels.
         plain = gathered.matrices[min(gathered.matrices)]
-        features = rule_features(plain, gathered.site.baseline, config.seed)
+        features = rule_features(plain, gathered.site.stock_rules, config.seed)
         selection = study_selection(features, folds, config.seed) if folds else None
         if selection and not as_json:
             show_selection(selection, "scored rule")

@@ -117,7 +117,7 @@ def _try(
     draft = try_draft(
         gathered.site,
         matrix,
-        SiteRules(scored.baseline, scored.tuning),
+        SiteRules(scored.stock_rules, scored.tuning),
         scored.matrix,
         config.ham_cost,
         stored_headings(database),

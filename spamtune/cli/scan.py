@@ -99,7 +99,7 @@ def _write_logs(gathered: "Evidence", score_set: int, logs: dict[Label, Path]) -
     for label, path in logs.items():
         rows = [row for row, message in enumerate(gathered.mail) if message.label is label]
         paths = [gathered.mail[row].path for row in rows]
-        write_log(path, gathered.matrices[score_set].take(rows), gathered.site.baseline, paths)
+        write_log(path, gathered.matrices[score_set].take(rows), gathered.site.stock_rules, paths)
 
 
 def _report(gathered: "Evidence", logs: dict[Label, Path], as_json: bool) -> None:

@@ -93,7 +93,7 @@ def _write_scores(path: Path, retuned: "Retune") -> None:
     from spamtune.siteconf.block import render
 
     assumes_learned = bool(retuned.proposal and retuned.proposal.teach)
-    text = render(retuned.tuning, retuned.site.baseline, assumes_learned=assumes_learned)
+    text = render(retuned.tuning, retuned.site.stock_rules, assumes_learned=assumes_learned)
     write_atomically(path.resolve(), text.encode(), mode=0o644)
 
 

@@ -26,7 +26,7 @@ TREE = "**"  # in place of a glob: everything, at any depth
 
 @dataclass(frozen=True)
 class Findings:
-    fingerprint: str  # of the baseline; empty where the rules cannot be read
+    fingerprint: str  # of the stock rules; empty where the rules cannot be read
     setup: str  # a digest of the rules and the config
     labels: str  # a digest of the labelled mail
     ham: int

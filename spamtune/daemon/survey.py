@@ -52,7 +52,7 @@ def survey(config: Config) -> Findings:
         except SpamtuneError as error:
             notes.append(str(error))
         recorded = f"{scans.summary(database).matched}-{lookups.count_lookups(database)}"
-    fingerprint = site.baseline.fingerprint if site else ""
+    fingerprint = site.stock_rules.fingerprint if site else ""
     setup = (fingerprint, replace(config, daemon=Daemon()), version("spamtune"))
     spam = sum(message.label is Label.SPAM for message in intake.mail)
     return Findings(
@@ -86,7 +86,7 @@ def _is_stale(shadow: Shadow, latest_scan: int) -> bool:
 
 def _directories(config: Config, site: SiteRules | None) -> dict[str, list[str]]:
     """What to watch, most important first."""
-    files = {rule.defined_in for rule in site.baseline.rules.values()} if site else set()
+    files = {rule.defined_in for rule in site.stock_rules.rules.values()} if site else set()
     rule_dirs = (config.site_dir, config.scan.rules_dir, *sorted(map(os.path.dirname, files)))
     directories = {str(config.state_dir): [DATABASE_NAME]}
     for directory, name in (

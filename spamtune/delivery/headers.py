@@ -138,12 +138,12 @@ def from_trusted_hosts(
 
 
 def with_network_tests(
-    verdicts: Mapping[str, VerdictHeader], baseline: RuleSet, notes: list[str]
+    verdicts: Mapping[str, VerdictHeader], stock_rules: RuleSet, notes: list[str]
 ) -> dict[str, VerdictHeader]:
     """A header names no score set, but a host that never shows a network hit runs none."""
     network = {
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if "net" in rule.tflags and rule.kind != "meta"
     }
     hosts = {v.host for v in verdicts.values() if not network.isdisjoint(v.hits)}
@@ -155,7 +155,7 @@ def with_network_tests(
 def agreeing_with_rescan(
     verdicts: Mapping[str, VerdictHeader],
     rescanned: Mapping[str, Collection[str]],
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     existed: Callable[[str], Collection[str]],
     notes: list[str],
 ) -> dict[str, VerdictHeader]:
@@ -163,7 +163,7 @@ def agreeing_with_rescan(
 
     `existed` gives the rules that were there when the message with a key was delivered.
     """
-    comparable = _comparable_rules(baseline)
+    comparable = _comparable_rules(stock_rules)
     same, different = {}, {}
     for key in verdicts.keys() & rescanned.keys():
         stated = comparable.intersection(verdicts[key].hits)
@@ -190,16 +190,16 @@ def _verdicts(database: sqlite3.Connection, mail: Mail) -> list[VerdictHeader] |
     return read_verdicts([*headers, *(("Received", line.decode("latin-1")) for line in lines)])
 
 
-def _comparable_rules(baseline: RuleSet) -> set[str]:
+def _comparable_rules(stock_rules: RuleSet) -> set[str]:
     """The rules that give the same answer at delivery and in a local rescan."""
-    varying = baseline.with_dependents(
+    varying = stock_rules.with_dependents(
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if name in DYNAMIC_RULES or rule.tflags & {"net", "learn"} or not all(rule.scores)
     )
     return {
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if name not in varying and not rule.is_subrule and "userconf" not in rule.tflags
     }
 

@@ -146,21 +146,21 @@ def _known(results: Results) -> frozenset[str]:
 
 
 def looked_up(
-    database: sqlite3.Connection, baseline: RuleSet, keys: Collection[str], notes: list[str]
+    database: sqlite3.Connection, stock_rules: RuleSet, keys: Collection[str], notes: list[str]
 ) -> dict[str, NetworkHits]:
     """The stored results for these messages, by key. They count even once look-ups are off."""
     found, failed = {}, {}
     shared: dict[frozenset[str], frozenset[str]] = {}
     for key, stored in all_results(database):
         if key in keys:
-            results = {name: hit for name, hit in stored.items() if name in baseline.rules}
+            results = {name: hit for name, hit in stored.items() if name in stock_rules.rules}
             known = _known(results)
             hits = {name: 1 for name, hit in results.items() if hit}
             found[key] = NetworkHits(hits, shared.setdefault(known, known))
             failed[key] = results.keys() - known
     failures = Counter(name for names in failed.values() for name in names)
     common = {name for name, count in failures.items() if count > _RARE_FAILURE * len(found)}
-    if scored := sorted(name for name in common if not baseline.rules[name].is_subrule):
+    if scored := sorted(name for name in common if not stock_rules.rules[name].is_subrule):
         notes.append(
             f"Look-ups often failed or were refused for {counted(len(scored), 'rule')}, such as "
             f"{scored[0]}, which keep their scores. Many lists refuse shared resolvers: "

@@ -21,9 +21,9 @@ def runs_network_tests(database: sqlite3.Connection, config: Config) -> bool:
     return 2 * sum(answers) >= len(answers)
 
 
-def uses_bayes(baseline: RuleSet) -> bool:
+def uses_bayes(stock_rules: RuleSet) -> bool:
     switches = ("use_bayes", "use_bayes_rules", "use_learner")
-    return all(baseline.settings.get(switch, "1") != "0" for switch in switches)
+    return all(stock_rules.settings.get(switch, "1") != "0" for switch in switches)
 
 
 def _running_spamds(config: Config) -> list[hosts.Options]:

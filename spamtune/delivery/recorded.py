@@ -79,7 +79,7 @@ class Delivery:
     """What a complete live scan, with network tests, found in one message."""
 
     origin: Origin
-    hits: Mapping[str, int]  # counts, for rules of the baseline only
+    hits: Mapping[str, int]  # counts, for rules of the stock rules only
     evaluated: frozenset[str]  # a rule that is not in here is unknown, not a miss
     offset: float  # points from DYNAMIC_RULES
     bayes: float | None  # the probability; None where Bayes was off or silent
@@ -94,13 +94,13 @@ class Deliveries:
 def recorded_hits(
     database: sqlite3.Connection,
     config: Config,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     mail: Sequence[Mail],
     rescanned: Mapping[str, Collection[str]],
 ) -> Deliveries:
     """`rescanned` names the rules that a local rescan hit, by Mail.key, to check headers by."""
     notes = take_in_scans(database, config.live)
-    logged = _from_plugin(database, baseline, mail)
+    logged = _from_plugin(database, stock_rules, mail)
     if logged and not (covered := record_share(mail, logged, rescanned)).is_even:
         notes.append(
             f"Ignored the plug-in's records, which cover {covered}. Check that it runs on every "
@@ -108,22 +108,24 @@ def recorded_hits(
         )
         logged = {}
     header_notes: list[str] = []
-    marked = _from_headers(database, config, baseline, mail, rescanned, header_notes)
+    marked = _from_headers(database, config, stock_rules, mail, rescanned, header_notes)
     if len(logged) < len(mail):
         notes += header_notes
     found = marked | logged
     rest = [message for message in mail if message.key not in found]
-    return Deliveries(found | _from_lookups(database, baseline, rest, rescanned, notes), notes)
+    return Deliveries(found | _from_lookups(database, stock_rules, rest, rescanned, notes), notes)
 
 
 def _from_plugin(
-    database: sqlite3.Connection, baseline: RuleSet, mail: Sequence[Mail]
+    database: sqlite3.Connection, stock_rules: RuleSet, mail: Sequence[Mail]
 ) -> dict[str, Delivery]:
     match_scans(database, mail)
     lines = scans.attached(database)
     in_force = rules_in_force(database)
     return {
-        m.key: Delivery(Origin.PLUGIN, record.hits_in(baseline), rules, record.offset, record.bayes)
+        m.key: Delivery(
+            Origin.PLUGIN, record.hits_in(stock_rules), rules, record.offset, record.bayes
+        )
         for m in mail
         if (record := parse_record(lines.get(m.key, b"")))
         and record.complete
@@ -135,14 +137,14 @@ def _from_plugin(
 def _from_headers(
     database: sqlite3.Connection,
     config: Config,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     mail: Sequence[Mail],
     rescanned: Mapping[str, Collection[str]],
     notes: list[str],
 ) -> dict[str, Delivery]:
-    existed = _rules_at_delivery(database, baseline, mail)
+    existed = _rules_at_delivery(database, stock_rules, mail)
     verdicts = headers.from_trusted_hosts(database, mail, config.live.trusted_hosts, notes)
-    verdicts = headers.agreeing_with_rescan(verdicts, rescanned, baseline, existed, notes)
+    verdicts = headers.agreeing_with_rescan(verdicts, rescanned, stock_rules, existed, notes)
     if not verdicts:
         return {}
     covered = record_share(mail, verdicts, rescanned)
@@ -153,21 +155,21 @@ def _from_headers(
             "all mail marked (for amavis, set $sa_tag_level_deflt = -999)."
         )
         return {}
-    bayes_rules = bands(baseline, NETWORK_BIT | BAYES_BIT)
+    bayes_rules = bands(stock_rules, NETWORK_BIT | BAYES_BIT)
     return {
-        key: _as_delivery(verdict, baseline, existed(key), bayes_rules)
-        for key, verdict in headers.with_network_tests(verdicts, baseline, notes).items()
+        key: _as_delivery(verdict, stock_rules, existed(key), bayes_rules)
+        for key, verdict in headers.with_network_tests(verdicts, stock_rules, notes).items()
     }
 
 
 def _from_lookups(
     database: sqlite3.Connection,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     mail: Sequence[Mail],
     rescanned: Mapping[str, Collection[str]],
     notes: list[str],
 ) -> dict[str, Delivery]:
-    found = looked_up(database, baseline, {message.key for message in mail}, notes)
+    found = looked_up(database, stock_rules, {message.key for message in mail}, notes)
     if found and not (covered := record_share(mail, found, rescanned)).is_even:
         notes.append(
             f"Ignored spamtune's own look-ups, which cover {covered}. Label both kinds of mail "
@@ -178,13 +180,13 @@ def _from_lookups(
 
 
 def _rules_at_delivery(
-    database: sqlite3.Connection, baseline: RuleSet, mail: Sequence[Mail]
+    database: sqlite3.Connection, stock_rules: RuleSet, mail: Sequence[Mail]
 ) -> Callable[[str], frozenset[str]]:
     """By key, the rules that a header could have shown: no sub-rule, and none that came later."""
-    ages = scans.rule_ages(database, baseline.rules, time.time())
+    ages = scans.rule_ages(database, stock_rules.rules, time.time())
     shown = [
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if not rule.is_subrule
         and (rule.scores[NETWORK_BIT] or rule.scores[NETWORK_BIT | BAYES_BIT])
     ]
@@ -200,11 +202,11 @@ def _rules_at_delivery(
 
 def _as_delivery(
     verdict: VerdictHeader,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     evaluated: frozenset[str],
     bayes_rules: Mapping[str, BayesBand],
 ) -> Delivery:
-    hits = {name: count for name, count in verdict.hits.items() if name in baseline.rules}
+    hits = {name: count for name, count in verdict.hits.items() if name in stock_rules.rules}
     if not evaluated.issuperset(hits):
         evaluated = evaluated.union(hits)
     return Delivery(Origin.HEADER, hits, evaluated, verdict.offset, _middle(bayes_rules, hits))

@@ -54,9 +54,9 @@ class Record:
     offset: float  # points from DYNAMIC_RULES
     hits: Mapping[str, int]
 
-    def hits_in(self, baseline: RuleSet) -> dict[str, int]:
+    def hits_in(self, stock_rules: RuleSet) -> dict[str, int]:
         """Leaves out generated rules, and rules that have since been removed."""
-        return {name: count for name, count in self.hits.items() if name in baseline.rules}
+        return {name: count for name, count in self.hits.items() if name in stock_rules.rules}
 
 
 def parse_record(line: bytes) -> Record | None:

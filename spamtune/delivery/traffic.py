@@ -29,7 +29,7 @@ def rules_in_force(database: sqlite3.Connection) -> Callable[[str, int], frozens
 
 
 def recent_traffic(
-    database: sqlite3.Connection, baseline: RuleSet, score_set: int
+    database: sqlite3.Connection, stock_rules: RuleSet, score_set: int
 ) -> HitMatrix | None:
     """The latest complete scans in a score set, oldest first.
 
@@ -47,7 +47,7 @@ def recent_traffic(
     key_of = {line: key for key, line in attached(database).items()}
     always_ran = frozenset.intersection(*{in_force(r.rules, score_set) for r in records})
     same_text = np.unique([record.content for record in records], return_inverse=True)[1]
-    names = tuple(sorted(baseline.rules))
+    names = tuple(sorted(stock_rules.rules))
     return HitMatrix(
         score_set=score_set,
         names=names,
@@ -61,7 +61,7 @@ def recent_traffic(
         senders=same_text,
         offsets=np.array([record.offset for record in records], dtype=np.float64),
         bayes=np.array([record.bayes for record in records], dtype=np.float64),
-        unknown=frozenset(n for n in names if baseline.rules[n].scores[score_set]) - always_ran,
+        unknown=frozenset(n for n in names if stock_rules.rules[n].scores[score_set]) - always_ran,
     )
 
 
@@ -71,9 +71,9 @@ def shadow(
     """Score the traffic of the proposal's score sets as it is scored now, and as proposed."""
     now, proposed = [np.zeros(0, dtype=bool)], [np.zeros(0, dtype=bool)]
     for score_set in proposal.score_sets:
-        if matrix := recent_traffic(database, site.baseline, score_set):
+        if matrix := recent_traffic(database, site.stock_rules, score_set):
             for verdicts, tuning in ((now, site.live), (proposed, proposal.tuning)):
-                verdicts.append(totals(matrix, site.baseline, tuning) >= tuning.required_score)
+                verdicts.append(totals(matrix, site.stock_rules, tuning) >= tuning.required_score)
     is_flagged, would_be = np.concatenate(now), np.concatenate(proposed)
     return Shadow(
         proposal_created=proposal.created,

@@ -17,7 +17,7 @@ CREDIT = "the SpamAssassin public corpus (2002), labelled by the Apache SpamAssa
 def run_demo(config: Config) -> Retune:
     stock = json.loads((DATA / "scores.json").read_bytes())
     rules = {name: Rule(name, "", "", (s, s, s, s)) for name, s in stock["scores"].items()}
-    baseline = RuleSet(rules, stock["required_score"], "demo", settings={"use_bayes": "0"})
-    matrix, _ = read_logs([DATA / "ham.log.gz"], [DATA / "spam.log.gz"], baseline, 0)
-    site, config = SiteRules.untuned(baseline), replace(config, pinned=tuple(stock["fixed"]))
+    stock_rules = RuleSet(rules, stock["required_score"], "demo", settings={"use_bayes": "0"})
+    matrix, _ = read_logs([DATA / "ham.log.gz"], [DATA / "spam.log.gz"], stock_rules, 0)
+    site, config = SiteRules.untuned(stock_rules), replace(config, pinned=tuple(stock["fixed"]))
     return conclude(site, matrix, config, propose(site, {0: matrix}, config))

@@ -52,13 +52,13 @@ def require_clean_lint(config: Config, plan: ApplyPlan) -> None:
 
 def require_in_force(config: Config, plan: ApplyPlan) -> None:
     """Every score that SpamAssassin now resolves must be the one that was measured."""
-    in_force, baseline = read_rules(config, fresh=True), plan.site.baseline
+    in_force, stock_rules = read_rules(config, fresh=True), plan.site.stock_rules
     tuning = plan.proposal.tuning
-    if _definitions(in_force, but=[r.name for r in tuning.generated]) != _definitions(baseline):
+    if _definitions(in_force, but=[r.name for r in tuning.generated]) != _definitions(stock_rules):
         raise SpamtuneError("the rules changed during the apply, so run `spamtune tune` again")
     if not _agree([in_force.required_score], [tuning.required_score]):
         raise SpamtuneError(f"something else sets required_score {in_force.required_score:g}")
-    expected = {name: rule.scores for name, rule in baseline.rules.items()} | {**tuning.scores}
+    expected = {name: rule.scores for name, rule in stock_rules.rules.items()} | {**tuning.scores}
     for name, scores in expected.items():
         if name not in in_force.rules:
             raise SpamtuneError(f"SpamAssassin does not load {name} from {plan.target.path}")

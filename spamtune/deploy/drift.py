@@ -19,14 +19,14 @@ def update(config: Config, site: SiteRules, matrix: HitMatrix, mail: Sequence[Ma
     if applied:
         newer = {message.key for message in mail if message.labelled > applied.time}
         rows = [row for row, key in enumerate(matrix.keys) if key in newer]
-        previous = applied.before or Tuning(site.baseline.required_score)
+        previous = applied.before or Tuning(site.stock_rules.required_score)
         drift = measure(applied.number, matrix.take(rows), site, previous)
     save_drift(config.state_dir, drift)
 
 
 def measure(entry: int, matrix: HitMatrix, site: SiteRules, previous: Tuning) -> Drift:
-    wrong_now = _is_wrong(matrix, site.baseline, site.live)
-    wrong_before = _is_wrong(matrix, site.baseline, previous)
+    wrong_now = _is_wrong(matrix, site.stock_rules, site.live)
+    wrong_before = _is_wrong(matrix, site.stock_rules, previous)
     each_message = np.arange(len(matrix))
 
     def errors(wrong: Mask, groups: np.ndarray) -> Errors:
@@ -42,6 +42,6 @@ def measure(entry: int, matrix: HitMatrix, site: SiteRules, previous: Tuning) ->
     )
 
 
-def _is_wrong(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning) -> Mask:
-    wrong: Mask = (totals(matrix, baseline, tuning) >= tuning.required_score) != matrix.is_spam
+def _is_wrong(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning) -> Mask:
+    wrong: Mask = (totals(matrix, stock_rules, tuning) >= tuning.required_score) != matrix.is_spam
     return wrong

@@ -34,18 +34,18 @@ from spamtune.store.proposal import load_proposal
 _EDGE_DECIMALS = 6
 
 
-def vet(tuning: Tuning, baseline: RuleSet, config: Config) -> None:
-    if objection := next(_objections(tuning, baseline, config), None):
+def vet(tuning: Tuning, stock_rules: RuleSet, config: Config) -> None:
+    if objection := next(_objections(tuning, stock_rules, config), None):
         raise SpamtuneError(
             f"the proposal is refused: {objection}; run `spamtune tune` with this config "
             "for a new one"
         )
 
 
-def _objections(tuning: Tuning, baseline: RuleSet, config: Config) -> Iterator[str]:
-    low, high = policy.threshold_range(baseline, config.required_score_range)
+def _objections(tuning: Tuning, stock_rules: RuleSet, config: Config) -> Iterator[str]:
+    low, high = policy.threshold_range(stock_rules, config.required_score_range)
     threshold = tuning.required_score
-    if threshold != baseline.required_score and not _is_within(threshold, (low, high)):
+    if threshold != stock_rules.required_score and not _is_within(threshold, (low, high)):
         yield f"required_score {threshold:g} is not an allowed value ({low:g} to {high:g})"
     generated = {rule.name for rule in tuning.generated}
     if len(tuning.generated) > policy.MOST_GENERATED_RULES:
@@ -53,34 +53,34 @@ def _objections(tuning: Tuning, baseline: RuleSet, config: Config) -> Iterator[s
     if len(generated) < len(tuning.generated):
         yield "two generated rules share a name"
     for rule in tuning.generated:
-        yield from _objections_to_generated(rule, baseline, config.pinned)
+        yield from _objections_to_generated(rule, stock_rules, config.pinned)
         scores = tuning.scores.get(rule.name)
         allowed = policy.NEGATIVE if isinstance(rule, Tally) else policy.EITHER_SIGN
         if not scores or not all(not score or _is_within(score, allowed) for score in scores):
             yield f"{rule.name} has no score, or one out of range"
     for name in sorted(tuning.scores.keys() - generated):
-        yield from _objections_to_scores(name, tuning.scores[name], baseline, config.pinned)
+        yield from _objections_to_scores(name, tuning.scores[name], stock_rules, config.pinned)
 
 
 def _objections_to_scores(
-    name: str, scores: Sequence[float], baseline: RuleSet, pinned: Sequence[str]
+    name: str, scores: Sequence[float], stock_rules: RuleSet, pinned: Sequence[str]
 ) -> Iterator[str]:
     for score_set, score in enumerate(scores):
-        if name in baseline.rules and score == baseline.rules[name].scores[score_set]:
+        if name in stock_rules.rules and score == stock_rules.rules[name].scores[score_set]:
             continue
-        allowed = policy.allowed_range(baseline, name, score_set, pinned)
+        allowed = policy.allowed_range(stock_rules, name, score_set, pinned)
         if allowed is None:
-            reason = policy.policy_reason(baseline, name, pinned) or "it scores nothing there"
+            reason = policy.policy_reason(stock_rules, name, pinned) or "it scores nothing there"
             yield f"{name} may not change in score set {score_set}, as {reason}"
         elif not score or not _is_within(score, allowed):
             yield f"{name} may not score {score:g} ({allowed[0]:g} to {allowed[1]:g}, never 0)"
 
 
 def _objections_to_generated(
-    rule: GeneratedRule, baseline: RuleSet, pinned: Sequence[str]
+    rule: GeneratedRule, stock_rules: RuleSet, pinned: Sequence[str]
 ) -> Iterator[str]:
-    if rule.name in baseline.rules:
-        yield f"{rule.name} is already defined in {baseline.rules[rule.name].defined_in}"
+    if rule.name in stock_rules.rules:
+        yield f"{rule.name} is already defined in {stock_rules.rules[rule.name].defined_in}"
     if isinstance(rule, BayesBand):
         is_exact = all(round(edge, _EDGE_DECIMALS) == edge for edge in (rule.low, rule.high))
         if not (is_exact and 0 <= rule.low < rule.high <= 1):
@@ -95,7 +95,7 @@ def _objections_to_generated(
         if rule.least < 1:
             yield f"{rule.name} would hit every message"
     for term in rule.terms:
-        if reason := policy.policy_reason(baseline, term, pinned):
+        if reason := policy.policy_reason(stock_rules, term, pinned):
             yield f"{rule.name} may not use {term}, as {reason}"
 
 
@@ -139,7 +139,7 @@ class ApplyPlan:
     @property
     def changes(self) -> list[Change]:
         """The rules whose scores would differ from the live ones, largest change first."""
-        rules, live, new = self.site.baseline.rules, self.site.live, self.proposal.tuning
+        rules, live, new = self.site.stock_rules.rules, self.site.live, self.proposal.tuning
         generated = {rule.name: describe(rule) for rule in (*live.generated, *new.generated)}
         changes = []
         for name in live.scores.keys() | new.scores.keys():
@@ -164,26 +164,26 @@ def make_plan(config: Config, proposal: Proposal) -> ApplyPlan:
     """Reads the rules afresh: nothing cached in the state directory is believed."""
     target = read_target(target_path(config))
     site = resolve(config, target, fresh=True)
-    _refuse_if_overridden(proposal.tuning, site.baseline, target)
-    if proposal.fingerprint != site.baseline.fingerprint:
+    _refuse_if_overridden(proposal.tuning, site.stock_rules, target)
+    if proposal.fingerprint != site.stock_rules.fingerprint:
         raise StaleProposalError(
             f"the rules or scores of {config.site_dir} have changed since the proposal was made; "
             "run `spamtune tune` for a new one"
         )
-    vet(proposal.tuning, site.baseline, config)
+    vet(proposal.tuning, site.stock_rules, config)
     if proposal.teach and not config.bayes.teach:
         raise SpamtuneError(
             "the proposal needs Bayes to learn the labelled mail, but bayes.teach is off; "
             "run `spamtune tune` with this config for a new one"
         )
-    text = render(proposal.tuning, site.baseline, assumes_learned=bool(proposal.teach))
+    text = render(proposal.tuning, site.stock_rules, assumes_learned=bool(proposal.teach))
     return ApplyPlan(proposal, site, target, target.parts.with_block(text.encode()))
 
 
-def _refuse_if_overridden(tuning: Tuning, baseline: RuleSet, target: Target) -> None:
+def _refuse_if_overridden(tuning: Tuning, stock_rules: RuleSet, target: Target) -> None:
     later = set_later(target.path, target.parts.after)
-    changed = set(changes_only(tuning, baseline).scores)
-    if tuning.required_score != baseline.required_score:
+    changed = set(changes_only(tuning, stock_rules).scores)
+    if tuning.required_score != stock_rules.required_score:
         changed.add(THRESHOLD)
     if overridden := sorted(changed & later.keys()):
         raise StaleProposalError(

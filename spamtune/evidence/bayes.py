@@ -123,7 +123,7 @@ class NoBayesError(NoProposalError):
 
 def with_modelled_bayes(
     matrix: HitMatrix,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     config: Config,
     tokens: Mapping[str, BayesTokens],
     notes: list[str],
@@ -144,21 +144,21 @@ def with_modelled_bayes(
     counts = bayes_counts(
         messages, matrix.is_spam, recorded, production or learning.Backup(), teach
     )
-    _require_enough(counts, matrix, baseline)
+    _require_enough(counts, matrix, stock_rules)
     if production is None and is_known:
         notes.append(
             "Production's Bayes database is empty or cannot be read by this account, so Bayes is "
             "modelled on the labelled mail alone."
         )
     probability = np.where(recorded, matrix.bayes, probabilities(counts, matrix.is_spam))
-    matrix = with_bayes_and_metas(matrix, baseline, probability)
+    matrix = with_bayes_and_metas(matrix, stock_rules, probability)
     return replace(matrix, bayes_counts=counts)
 
 
-def _require_enough(counts: BayesCounts, matrix: HitMatrix, baseline: RuleSet) -> None:
+def _require_enough(counts: BayesCounts, matrix: HitMatrix, stock_rules: RuleSet) -> None:
     short = []
     for label, have in learned_messages(counts, matrix.is_spam).items():
-        least = least_messages(baseline, label)
+        least = least_messages(stock_rules, label)
         if have < least:
             short.append(f"{least - have:,} more {label} (it needs {least:,})")
     if short:

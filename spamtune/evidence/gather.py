@@ -48,15 +48,15 @@ class Rows:
 
     def matrix(self, score_set: int) -> HitMatrix:
         """Without Bayes hits, but with the probabilities that were recorded."""
-        baseline = self.scan.site.baseline
+        stock_rules = self.scan.site.stock_rules
         if not self.deliveries:
             matrix = self._described(
-                score_set, score_sets.from_rescan(self._rescanned, baseline, score_set)
+                score_set, score_sets.from_rescan(self._rescanned, stock_rules, score_set)
             )
-            unjudged = baseline.network_rules & score_sets.switched_on(baseline, score_set)
+            unjudged = stock_rules.network_rules & score_sets.switched_on(stock_rules, score_set)
             return replace(matrix, unknown=matrix.unknown | unjudged)
         delivered = [self.deliveries[message.key] for message in self.mail]
-        columns = score_sets.from_deliveries(self._rescanned, delivered, baseline, score_set)
+        columns = score_sets.from_deliveries(self._rescanned, delivered, stock_rules, score_set)
         return replace(
             self._described(score_set, columns),
             origins=np.array([delivery.origin for delivery in delivered], np.int8),
@@ -115,17 +115,17 @@ def gather(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evid
 def _gather_logs(config: Config, inputs: Inputs) -> Evidence:
     site = read_site(config)
     wanted = None if config.score_set == "auto" else config.score_set
-    matrix, notes = read_logs(inputs.ham_logs, inputs.spam_logs, site.baseline, wanted)
+    matrix, notes = read_logs(inputs.ham_logs, inputs.spam_logs, site.stock_rules, wanted)
     matrices = {matrix.score_set: matrix}
     if matrix.score_set & BAYES_BIT:
-        matrices[matrix.score_set & ~BAYES_BIT] = score_sets.without_bayes(matrix, site.baseline)
+        matrices[matrix.score_set & ~BAYES_BIT] = score_sets.without_bayes(matrix, site.stock_rules)
     return Evidence(site, matrices, [], notes)
 
 
 def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
     site = read_site(config)
     lint_site(config)
-    wanted = _wanted_set(database, config, site.baseline)
+    wanted = _wanted_set(database, config, site.stock_rules)
     intake = take_in(database, config, inputs)
     notes = [*intake.notes]
     if wanted & NETWORK_BIT:
@@ -153,11 +153,11 @@ def gather_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) ->
     return Evidence(scan.site, matrices, rows.mail, notes, missing, scan.hits.scanned, scan.failed)
 
 
-def _wanted_set(database: sqlite3.Connection, config: Config, baseline: RuleSet) -> int:
+def _wanted_set(database: sqlite3.Connection, config: Config, stock_rules: RuleSet) -> int:
     if config.score_set == "auto":
         has_network = production.runs_network_tests(database, config)
-        return NETWORK_BIT * has_network | BAYES_BIT * production.uses_bayes(baseline)
-    if config.score_set & BAYES_BIT and not production.uses_bayes(baseline):
+        return NETWORK_BIT * has_network | BAYES_BIT * production.uses_bayes(stock_rules)
+    if config.score_set & BAYES_BIT and not production.uses_bayes(stock_rules):
         raise NoProposalError(
             f"score set {config.score_set} needs Bayes, which is switched off in "
             f"{config.site_dir}; use --score-set {config.score_set & ~BAYES_BIT}"
@@ -179,14 +179,14 @@ def _failure_notes(failed: Mapping[str, str]) -> list[str]:
 def _deliveries(
     database: sqlite3.Connection, config: Config, scan: ScannedMail, notes: list[str]
 ) -> Mapping[str, Delivery]:
-    baseline = scan.site.baseline
+    stock_rules = scan.site.stock_rules
     scored, _ = scan.hits.columns.only(
-        {name for name, rule in baseline.rules.items() if not rule.is_subrule}
+        {name for name, rule in stock_rules.rules.items() if not rule.is_subrule}
     ).settled()
     names = np.array(scored.names, dtype=object)[scored.counts.indices].tolist()
     ends = scored.counts.indptr.tolist()
     rescanned = {m.key: names[ends[row] : ends[row + 1]] for row, m in enumerate(scan.mail)}
-    recorded = recorded_hits(database, config, baseline, scan.mail, rescanned)
+    recorded = recorded_hits(database, config, stock_rules, scan.mail, rescanned)
     notes += recorded.notes
     if recorded.deliveries and (lacking := len(scan.mail) - len(recorded.deliveries)):
         notes.append(f"Left out {counted(lacking, 'message')} with no hits recorded at delivery.")
@@ -197,18 +197,18 @@ def _with_bayes(
     rows: Rows, score_set: int, config: Config, notes: list[str], *, is_trial: bool
 ) -> HitMatrix:
     """`is_trial`: the result only shows what tuning could gain, and will not go live."""
-    baseline, tokens = rows.scan.site.baseline, rows.scan.hits.tokens
+    stock_rules, tokens = rows.scan.site.stock_rules, rows.scan.hits.tokens
     deliveries = [rows.deliveries.get(message.key) for message in rows.mail]
     recorded = [delivery is not None and delivery.bayes is not None for delivery in deliveries]
     if _keep_if_nearly_all(rows, recorded, notes, "delivered with no Bayes result"):
         matrix = rows.matrix(score_set)
-        return with_bayes_and_metas(matrix, baseline, matrix.bayes)
+        return with_bayes_and_metas(matrix, stock_rules, matrix.bayes)
     tokenized = [message.key in tokens for message in rows.mail]
     if not (all(tokenized) or _keep_if_nearly_all(rows, tokenized, notes, "with no Bayes tokens")):
         raise NoBayesError("the native engine cannot make Bayes tokens here; use --engine auto")
     may_assume = is_trial or config.score_set != "auto"
     return with_modelled_bayes(
-        rows.matrix(score_set), baseline, config, tokens, notes, may_assume_database=may_assume
+        rows.matrix(score_set), stock_rules, config, tokens, notes, may_assume_database=may_assume
     )
 
 

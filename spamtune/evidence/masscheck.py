@@ -36,7 +36,7 @@ _MOST_HITS = np.iinfo(np.int16).max
 
 @dataclass(frozen=True)
 class Table:
-    names: tuple[str, ...]  # every rule of the baseline
+    names: tuple[str, ...]  # every rule of the stock rules
     hits: csr_array
     paths: NDArray[np.object_]
     mailboxes: NDArray[np.object_]
@@ -47,11 +47,11 @@ class Table:
 
 
 class TableBuilder:
-    def __init__(self, baseline: RuleSet) -> None:
+    def __init__(self, stock_rules: RuleSet) -> None:
         self.unknown_names: set[str] = set()
         self.cut_short = 0
-        self._baseline = baseline
-        self._columns = {name: column for column, name in enumerate(sorted(baseline.rules))}
+        self._stock_rules = stock_rules
+        self._columns = {name: column for column, name in enumerate(sorted(stock_rules.rules))}
         self._ceilings = np.full(len(self._columns), _MOST_HITS)
         self._indices, self._counts, self._lengths = array("i"), array("h"), array("q", [0])
         self._times, self._sets, self._bayes = array("q"), array("b"), array("d")
@@ -117,7 +117,7 @@ class TableBuilder:
         """The columns and counts that `NAME` or `NAME(3)` stands for."""
         hit = _HIT.fullmatch(word)
         name = (hit[1] if hit else word).decode()
-        names = _names_today(name, self._baseline)
+        names = _names_today(name, self._stock_rules)
         columns = [self._columns[known] for known in names]
         if not (hit and columns):
             self.unknown_names.add(name)
@@ -131,13 +131,13 @@ def _was_cut_short(hits: bytes) -> bool:
     return b"SHORTCIRCUIT" in hits or b"TIME_LIMIT_EXCEEDED" in hits
 
 
-def _names_today(name: str, baseline: RuleSet) -> list[str]:
+def _names_today(name: str, stock_rules: RuleSet) -> list[str]:
     """SpamAssassin 4 renamed its lists, and may keep the old name as a meta over the new."""
     old = new = name
     for before, after in _RENAMED:
         old, new = old.replace(after, before), new.replace(before, after)
-    defined = [each for each in dict.fromkeys((old, new)) if each in baseline.rules]
-    are_unrelated = len(defined) == 2 and baseline.rules[old].depends_on != (new,)
+    defined = [each for each in dict.fromkeys((old, new)) if each in stock_rules.rules]
+    are_unrelated = len(defined) == 2 and stock_rules.rules[old].depends_on != (new,)
     return [name] if are_unrelated and name in defined else defined
 
 
@@ -166,13 +166,13 @@ class _Scans:
 def read_logs(
     ham_logs: Sequence[Path],
     spam_logs: Sequence[Path],
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     score_set: int | None = None,
 ) -> tuple[HitMatrix, list[str]]:
     """The logs' evidence for a score set, by default the one that most of them were made in."""
     notes: list[str] = []
-    table, sizes = _read_table([*ham_logs, *spam_logs], baseline, notes)
-    scans = _how_scanned(table, sizes, len(ham_logs), baseline)
+    table, sizes = _read_table([*ham_logs, *spam_logs], stock_rules, notes)
+    scans = _how_scanned(table, sizes, len(ham_logs), stock_rules)
     score_set = _chosen_set(scans, score_set)
     usable = scans.score_sets & score_set == score_set
     if left_out := int((~usable).sum()):
@@ -183,11 +183,11 @@ def read_logs(
     rows = _without_repeats(table, scans.is_spam, np.flatnonzero(usable), notes)
     if undated := int((table.times[rows] == 0).sum()):
         notes.append(f"The logs give no time for {counted(undated, 'message')}.")
-    return _matrix(table, scans, rows, baseline, score_set), notes
+    return _matrix(table, scans, rows, stock_rules, score_set), notes
 
 
-def _read_table(logs: Sequence[Path], baseline: RuleSet, notes: list[str]) -> tuple[Table, Ints]:
-    builder = TableBuilder(baseline)
+def _read_table(logs: Sequence[Path], stock_rules: RuleSet, notes: list[str]) -> tuple[Table, Ints]:
+    builder = TableBuilder(stock_rules)
     ends = [0]
     for log in logs:
         builder.add(track(read_lines(log, notes), f"Reading {log.name}"))
@@ -208,9 +208,9 @@ def _read_table(logs: Sequence[Path], baseline: RuleSet, notes: list[str]) -> tu
     return builder.table(), np.diff(ends)
 
 
-def _how_scanned(table: Table, sizes: Ints, ham_logs: int, baseline: RuleSet) -> _Scans:
+def _how_scanned(table: Table, sizes: Ints, ham_logs: int, stock_rules: RuleSet) -> _Scans:
     """What a line does not say is judged by what hit anywhere in its log."""
-    rules = [baseline.rules[name] for name in table.names]
+    rules = [stock_rules.rules[name] for name in table.names]
     is_network = np.array(["net" in rule.tflags and not rule.scores[0] for rule in rules], bool)
     is_bayes = np.array([is_bayes_band(rule) for rule in rules], bool)
     is_subrule = np.array([rule.is_subrule for rule in rules], bool)
@@ -275,10 +275,10 @@ def _numbered(*columns: Ints) -> Ints:
 
 
 def _matrix(
-    table: Table, scans: _Scans, rows: Ints, baseline: RuleSet, score_set: int
+    table: Table, scans: _Scans, rows: Ints, stock_rules: RuleSet, score_set: int
 ) -> HitMatrix:
     logged_sets = np.unique(scans.score_sets[rows]).tolist()
-    rules = baseline.rules.values()
+    rules = stock_rules.rules.values()
     active = {rule.name for rule in rules if rule.scores[score_set]}
     # Kept for some lines only, these would tell which log a message is from.
     unrecorded = {
@@ -289,7 +289,7 @@ def _matrix(
     }
     unknown = unrecorded & active
     if any(logged & ~score_set & NETWORK_BIT for logged in logged_sets):
-        unknown |= baseline.network_rules & active
+        unknown |= stock_rules.network_rules & active
     hit = _columns_hit(table, 0, len(table.paths))
     kept = active - unrecorded
     columns = [column for column, name in enumerate(table.names) if hit[column] and name in kept]
@@ -319,22 +319,22 @@ def _duplicates(table: Table, rows: Ints) -> Ints:
     return _numbered(table.digests[rows], table.times[rows] // _CAMPAIGN_SECONDS, alone)
 
 
-def write_log(path: Path, matrix: HitMatrix, baseline: RuleSet, paths: Sequence[str]) -> None:
+def write_log(path: Path, matrix: HitMatrix, stock_rules: RuleSet, paths: Sequence[str]) -> None:
     """Write a line for each row, named by `paths`; gzipped if the name ends in `.gz`."""
     with ExitStack() as stack:
         is_stream = path.exists() and not path.is_file()
         file = stack.enter_context(path.open("wb") if is_stream else replacing(path.resolve()))
-        lines = _lines(matrix, baseline, paths)
+        lines = _lines(matrix, stock_rules, paths)
         if path.suffix == ".gz":
             stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)).writelines(lines)
         else:
             file.writelines(lines)
 
 
-def _lines(matrix: HitMatrix, baseline: RuleSet, paths: Sequence[str]) -> Iterator[bytes]:
+def _lines(matrix: HitMatrix, stock_rules: RuleSet, paths: Sequence[str]) -> Iterator[bytes]:
     names = [name.encode() for name in matrix.names]
     hits = matrix.hits
-    for row, (path, total) in enumerate(zip(paths, totals(matrix, baseline), strict=True)):
+    for row, (path, total) in enumerate(zip(paths, totals(matrix, stock_rules), strict=True)):
         cells = slice(*hits.indptr[row : row + 2])
         counts = zip(hits.indices[cells].tolist(), hits.data[cells].tolist(), strict=True)
         words = sorted(names[c] if n == 1 else b"%b(%d)" % (names[c], n) for c, n in counts if n)
@@ -346,4 +346,4 @@ def _lines(matrix: HitMatrix, baseline: RuleSet, paths: Sequence[str]) -> Iterat
             float(matrix.bayes[row]),
             in_mbox=path.rpartition(".")[0] == matrix.mailboxes[row],
         )
-        yield format_line(line, total, total >= baseline.required_score)
+        yield format_line(line, total, total >= stock_rules.required_score)

@@ -16,18 +16,18 @@ from spamtune.scoring.metas import Columns, redo_metas, with_metas_redone
 from spamtune.siteconf.policy import is_bayes_band
 
 
-def from_rescan(rescanned: Columns, baseline: RuleSet, score_set: int) -> Columns:
+def from_rescan(rescanned: Columns, stock_rules: RuleSet, score_set: int) -> Columns:
     """A local set's hits, Bayes apart."""
-    on = switched_on(baseline, score_set)
-    return redo_metas(rescanned.only(on), baseline, score_set, set(rescanned.names) - on)
+    on = switched_on(stock_rules, score_set)
+    return redo_metas(rescanned.only(on), stock_rules, score_set, set(rescanned.names) - on)
 
 
 def from_deliveries(
-    rescanned: Columns, deliveries: Sequence[Delivery], baseline: RuleSet, score_set: int
+    rescanned: Columns, deliveries: Sequence[Delivery], stock_rules: RuleSet, score_set: int
 ) -> Columns:
     """A network set's hits, Bayes apart: local rules as they are today, the rest as delivered."""
-    on = switched_on(baseline, score_set)
-    rules = [baseline.rules[name] for name in on - DYNAMIC_RULES]
+    on = switched_on(stock_rules, score_set)
+    rules = [stock_rules.rules[name] for name in on - DYNAMIC_RULES]
     delivered = {
         rule.name
         for rule in rules
@@ -35,16 +35,22 @@ def from_deliveries(
         and not is_bayes_band(rule)
     }
     changed = delivered | (set(rescanned.names) - on)
-    recorded = _recorded(deliveries, sorted(baseline.with_dependents(changed) & on - DYNAMIC_RULES))
+    recorded = _recorded(
+        deliveries, sorted(stock_rules.with_dependents(changed) & on - DYNAMIC_RULES)
+    )
     columns = rescanned.only(on).overlaid(recorded.only(delivered))
-    return redo_metas(columns, baseline, score_set, changed, fallback=recorded)
+    return redo_metas(columns, stock_rules, score_set, changed, fallback=recorded)
 
 
-def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
+def without_bayes(matrix: HitMatrix, stock_rules: RuleSet) -> HitMatrix:
     """The twin of a matrix that cannot be scanned again, such as one from logs."""
     twin = matrix.score_set & ~BAYES_BIT
-    before = switched_on(baseline, matrix.score_set)
-    on = {name for name in switched_on(baseline, twin) if not is_bayes_band(baseline.rules[name])}
+    before = switched_on(stock_rules, matrix.score_set)
+    on = {
+        name
+        for name in switched_on(stock_rules, twin)
+        if not is_bayes_band(stock_rules.rules[name])
+    }
     kept = Columns(matrix.names, matrix.hits).only(on)
     matrix = replace(
         matrix,
@@ -55,11 +61,11 @@ def without_bayes(matrix: HitMatrix, baseline: RuleSet) -> HitMatrix:
         bayes_counts=None,
         unknown=(matrix.unknown | (on - before)) & on,
     )
-    return with_metas_redone(matrix, baseline, before ^ on)
+    return with_metas_redone(matrix, stock_rules, before ^ on)
 
 
-def switched_on(baseline: RuleSet, score_set: int) -> set[str]:
-    return {name for name, rule in baseline.rules.items() if rule.scores[score_set]}
+def switched_on(stock_rules: RuleSet, score_set: int) -> set[str]:
+    return {name for name, rule in stock_rules.rules.items() if rule.scores[score_set]}
 
 
 def _needs_network(rule: Rule) -> bool:

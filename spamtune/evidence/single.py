@@ -81,7 +81,7 @@ class Single:
         self._has_database = is_installed() and learning.is_known(config)
         if score_set is None:
             self.wants_network = production.runs_network_tests(database, config)
-            self._wants_bayes = production.uses_bayes(site.baseline)
+            self._wants_bayes = production.uses_bayes(site.stock_rules)
         else:
             self.wants_network = bool(score_set & NETWORK_BIT)
             self._wants_bayes = bool(score_set & BAYES_BIT)
@@ -94,7 +94,7 @@ class Single:
 
     def evidence(self, taught: Mapping[str, Label] | None = None) -> Evidence:
         """As production stands, or once its Bayes has also learned `taught`."""
-        baseline, delivery = self._site.baseline, self.delivery
+        stock_rules, delivery = self._site.stock_rules, self.delivery
         rows = Rows(self._scan, {self._mail.key: delivery} if delivery else {})
         probability: float | None = None
         if self._wants_bayes and delivery and delivery.bayes is not None:
@@ -109,7 +109,7 @@ class Single:
             source = "has learned too little, or cannot be read from here" * self._wants_bayes
             return Evidence(rows.matrix(self._set_without_bayes), source)
         matrix = rows.matrix(self._set_without_bayes | BAYES_BIT)
-        matrix = with_bayes_and_metas(matrix, baseline, np.array([probability]))
+        matrix = with_bayes_and_metas(matrix, stock_rules, np.array([probability]))
         said = "has no opinion" if np.isnan(probability) else f"says {probability:.2%} spam"
         return Evidence(matrix, f"{said}, {source}")
 
@@ -117,7 +117,7 @@ class Single:
         hit, _ = scan.hits.columns.settled()
         rescanned = {self._mail.key: hit.names}
         recorded = recorded_hits(
-            self._database, self._config, self._site.baseline, [self._mail], rescanned
+            self._database, self._config, self._site.stock_rules, [self._mail], rescanned
         )
         self.notes += recorded.notes
         return recorded.deliveries.get(self._mail.key)
@@ -142,7 +142,7 @@ class Single:
             bool(taught),
         )
         learned = learned_messages(counts, is_spam)
-        if any(learned[label] < least_messages(self._site.baseline, label) for label in Label):
+        if any(learned[label] < least_messages(self._site.stock_rules, label) for label in Label):
             return None
         return float(probabilities(counts, is_spam, rows=np.array([0]))[0])
 

@@ -33,15 +33,15 @@ def is_finished(errors: Sequence[int]) -> bool:
 
 
 def mail_to_teach(
-    matrix: HitMatrix, baseline: RuleSet, problem_of: ProblemOf, rng: np.random.Generator
+    matrix: HitMatrix, stock_rules: RuleSet, problem_of: ProblemOf, rng: np.random.Generator
 ) -> Mask:
     """The messages that SA-Train leaves in Bayes, when each is judged with its own left out."""
-    return last_cycle(matrix, baseline, problem_of, rng, as_published=False).taught
+    return last_cycle(matrix, stock_rules, problem_of, rng, as_published=False).taught
 
 
 def last_cycle(
     matrix: HitMatrix,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     problem_of: ProblemOf,
     rng: np.random.Generator,
     *,
@@ -49,15 +49,15 @@ def last_cycle(
 ) -> Cycle:
     """As published, Bayes judges messages that it has learned, which gives their labels away."""
     counts = tokens_for("satrain", matrix)
-    taught = _first_lesson(counts, matrix.is_spam, baseline, rng)
+    taught = _first_lesson(counts, matrix.is_spam, stock_rules, rng)
     errors: list[int] = []
     while True:
         database = replace(counts, learned=taught)
         if as_published:
             database = _never_left_out(database, matrix.is_spam)
-        seen = with_bayes(matrix, baseline, probabilities(database, matrix.is_spam))
+        seen = with_bayes(matrix, stock_rules, probabilities(database, matrix.is_spam))
         tuning = _fitted(problem_of(seen), rng)
-        wrong = (totals(seen, baseline, tuning) >= tuning.required_score) != matrix.is_spam
+        wrong = (totals(seen, stock_rules, tuning) >= tuning.required_score) != matrix.is_spam
         errors.append(int(wrong.sum()))
         lesson = wrong & counts.learned & ~taught
         if is_finished(errors) or not lesson.any():
@@ -75,7 +75,7 @@ def tokens_for(name: str, matrix: HitMatrix) -> BayesCounts:
 
 
 def _first_lesson(
-    counts: BayesCounts, is_spam: Mask, baseline: RuleSet, rng: np.random.Generator
+    counts: BayesCounts, is_spam: Mask, stock_rules: RuleSet, rng: np.random.Generator
 ) -> Mask:
     """What production knows already, and enough more at random to switch Bayes on."""
     if not counts.needs_teaching:
@@ -85,7 +85,9 @@ def _first_lesson(
         ("ham", ~is_spam, counts.other_ham_messages),
         ("spam", is_spam, counts.other_spam_messages),
     ):
-        lacking = max(least_messages(baseline, label) - others - int((taught & members).sum()), 0)
+        lacking = max(
+            least_messages(stock_rules, label) - others - int((taught & members).sum()), 0
+        )
         taught[rng.permutation(np.flatnonzero(members & counts.learned & ~taught))[:lacking]] = True
     return taught
 

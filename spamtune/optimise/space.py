@@ -37,7 +37,7 @@ _MARGIN = 0.01  # survives rounding
 class Space:
     """A candidate is a score for each of `rules` and then for each of `generated`."""
 
-    baseline: RuleSet
+    stock_rules: RuleSet
     rules: tuple[str, ...]
     generated: tuple[GeneratedRule, ...]
     stock: Floats
@@ -71,7 +71,7 @@ class Space:
         generated = generated_hits(matrix, self.generated).tocoo()
         places = (generated.row, generated.col + len(self.rules))
         hits = hits + csr_array((generated.data, places), shape=hits.shape)
-        fixed = column_scores(matrix, self.baseline)
+        fixed = column_scores(matrix, self.stock_rules)
         fixed[columns] = 0
         return hits, matrix.hits @ fixed + matrix.offsets
 
@@ -114,29 +114,31 @@ class Space:
 
     @property
     def _allowance(self) -> float:
-        return _EARNABLE * self.baseline.required_score
+        return _EARNABLE * self.stock_rules.required_score
 
 
 def build_space(
     matrix: HitMatrix,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     pinned: Sequence[str],
     generated: Sequence[tuple[GeneratedRule, int]] = (),
 ) -> Space:
     """Free the rules that hit `matrix`. Each generated rule comes with its sign; 0 is either."""
     score_set = matrix.score_set
-    stock_bands = bands(baseline, score_set)
+    stock_bands = bands(stock_rules, score_set)
     hit = {matrix.names[column] for column in np.flatnonzero(matrix.hits.sum(axis=0))}
     if hit & stock_bands.keys():
         hit |= stock_bands.keys()  # the ladder moves as a whole
     ranges = {
         name: allowed
-        for name in sorted(hit - unproven(matrix, baseline))
-        if (allowed := allowed_range(baseline, name, score_set, pinned))
+        for name in sorted(hit - unproven(matrix, stock_rules))
+        if (allowed := allowed_range(stock_rules, name, score_set, pinned))
     }
     every_band = stock_bands | {r.name: r for r, _ in generated if isinstance(r, BayesBand)}
     names = [*ranges, *(rule.name for rule, _ in generated)]
-    stock = np.array([baseline.rules[n].scores[score_set] for n in ranges] + [0.0] * len(generated))
+    stock = np.array(
+        [stock_rules.rules[n].scores[score_set] for n in ranges] + [0.0] * len(generated)
+    )
     lower, upper = np.array([*ranges.values(), *[EITHER_SIGN] * len(generated)]).reshape(-1, 2).T
     signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
     lower[signs > 0], upper[signs < 0] = 0, 0
@@ -145,7 +147,7 @@ def build_space(
     # Neither leaning on such a rule nor making up for it is safe: it may be mended any day.
     is_idle = np.isin(names, indiscriminate(matrix)) & ~is_band & (np.abs(stock) > 0)
     lower[is_idle] = upper[is_idle] = np.clip(stock[is_idle], -SMALLEST_SCORE, SMALLEST_SCORE)
-    is_local = np.array([name not in baseline.network_rules for name in names], dtype=bool)
+    is_local = np.array([name not in stock_rules.network_rules for name in names], dtype=bool)
 
     edges = sorted({edge for band in every_band.values() for edge in (band.low, band.high)})
     middles = np.array([(low + high) / 2 for low, high in pairwise(edges)])
@@ -154,10 +156,10 @@ def build_space(
         if name in names:
             rungs[:, names.index(name)] = in_band(band, middles)
         else:
-            rung_offsets += baseline.rules[name].scores[score_set] * in_band(band, middles)
-    rung_least, rung_most = _rung_ranges(middles, rungs @ stock + rung_offsets, baseline)
+            rung_offsets += stock_rules.rules[name].scores[score_set] * in_band(band, middles)
+    rung_least, rung_most = _rung_ranges(middles, rungs @ stock + rung_offsets, stock_rules)
     return Space(
-        baseline,
+        stock_rules,
         rules=tuple(ranges),
         generated=tuple(rule for rule, _ in generated),
         stock=stock,
@@ -171,17 +173,17 @@ def build_space(
     )
 
 
-def unproven(matrix: HitMatrix, baseline: RuleSet) -> frozenset[str]:
+def unproven(matrix: HitMatrix, stock_rules: RuleSet) -> frozenset[str]:
     """Without network tests, a meta over one can hit just because the test was not made."""
     has_network = matrix.score_set & NETWORK_BIT
-    return matrix.unknown if has_network else matrix.unknown | baseline.network_rules
+    return matrix.unknown if has_network else matrix.unknown | stock_rules.network_rules
 
 
-def _rung_ranges(middles: Floats, stock: Floats, baseline: RuleSet) -> tuple[Floats, Floats]:
-    undecided = _MOST_FOR_UNDECIDED_BAYES * baseline.required_score
+def _rung_ranges(middles: Floats, stock: Floats, stock_rules: RuleSet) -> tuple[Floats, Floats]:
+    undecided = _MOST_FOR_UNDECIDED_BAYES * stock_rules.required_score
     least = np.minimum(stock, -SCORE_LIMIT)
     most = np.maximum(stock, np.where(middles < _UNDECIDED_BELOW, undecided, SCORE_LIMIT))
-    if auto_learns(baseline):  # a rung that vetoes auto-learning today goes on doing so
+    if auto_learns(stock_rules):  # a rung that vetoes auto-learning today goes on doing so
         least[stock > VETO], most[stock < -VETO] = VETO + _MARGIN, -VETO - _MARGIN
     return least, most
 
@@ -189,9 +191,9 @@ def _rung_ranges(middles: Floats, stock: Floats, baseline: RuleSet) -> tuple[Flo
 # --- Pose the search for one score set as a Problem, within the admin's policy.
 
 
-def build_problem(matrix: HitMatrix, baseline: RuleSet, config: Config) -> Problem:
+def build_problem(matrix: HitMatrix, stock_rules: RuleSet, config: Config) -> Problem:
     """The existing rules alone, every message counting once, with no starting points."""
-    return pose(build_space(matrix, baseline, config.pinned), matrix, config.ham_cost)
+    return pose(build_space(matrix, stock_rules, config.pinned), matrix, config.ham_cost)
 
 
 def pose(
@@ -213,7 +215,7 @@ def pose(
         lower=space.lower,
         upper=space.upper,
         stock=space.stock,
-        threshold=space.baseline.required_score,
+        threshold=space.stock_rules.required_score,
         ham_cost=ham_cost,
         starts=np.zeros((0, len(space.stock))),
     )

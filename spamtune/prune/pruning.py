@@ -68,7 +68,7 @@ def try_out(
     if not len(rows):
         raise SpamtuneError(NONE_FINISHED)
     today, pruned = zip(*((a, b) for a, b in pairs if a and b), strict=True)
-    before, after = (totals(held_out, site.baseline, t) for t in (site.live, candidate.tuning))
+    before, after = (totals(held_out, site.stock_rules, t) for t in (site.live, candidate.tuning))
     # A local rescan has no network or Bayes hits. Those rules all stay, so their points do too.
     change = _scanned_totals(pruned, read_rules(config, edited=candidate.edited), score_set)
     change -= _scanned_totals(today, read_rules(config), score_set)
@@ -84,7 +84,7 @@ def try_out(
         *(_within(tolerance, level, *errors(level), config.ham_cost) for level in levels),
         *(_good_mail_kept(level, *errors(level)) for level in (*levels, *config.reject_levels)),
     ]
-    if score_set & BAYES_BIT and auto_learns(site.baseline):
+    if score_set & BAYES_BIT and auto_learns(site.stock_rules):
         guards.append(_auto_learning(held_out, site, candidate.tuning))
     seconds = [float(np.mean([scan.seconds for scan in scans])) for scans in (today, pruned)]
     return Trial(score_set, len(rows), seconds[0], seconds[1], *errors(levels[0]), guards)
@@ -152,7 +152,9 @@ def _good_mail_kept(level: float, before: Errors, after: Errors) -> Guard:
 
 
 def _auto_learning(held_out: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
-    before, after = (int(mislearned(held_out, site.baseline, t).sum()) for t in (site.live, tuning))
+    before, after = (
+        int(mislearned(held_out, site.stock_rules, t).sum()) for t in (site.live, tuning)
+    )
     detail = f"Bayes would mislearn {counted(after, 'message')}, against {before:,} today."
     if after > before:
         detail += " Try a lower --save, or set bayes_auto_learn 0."
@@ -324,7 +326,7 @@ def _points(
 ) -> list[Point]:
     def point(cut: tradeoff.Cut) -> Point:
         tuning = tradeoff.without(site, cut.removed, [held_out.score_set])
-        flagged = totals(held_out, site.baseline, tuning) >= tuning.required_score
+        flagged = totals(held_out, site.stock_rules, tuning) >= tuning.required_score
         errors = count_errors(held_out.is_spam, flagged)
         saved, cost = cut.seconds / times.seconds, errors.cost(config.ham_cost)
         return Point(rules - len(cut.removed), saved, errors, cost, cut is chosen)

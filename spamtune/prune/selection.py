@@ -30,7 +30,7 @@ def sample(rows: Ints, most: int, seed: int) -> Ints:
     return np.sort(np.random.default_rng(seed).permutation(rows)[:most])
 
 
-def rule_features(matrix: HitMatrix, baseline: RuleSet, seed: int) -> Features:
+def rule_features(matrix: HitMatrix, stock_rules: RuleSet, seed: int) -> Features:
     """Whether each scored rule hit. Those that never did are left out."""
     rows = sample(np.arange(len(matrix)), MOST_ROWS, seed)
     hits = matrix.hits[rows] > 0
@@ -38,7 +38,7 @@ def rule_features(matrix: HitMatrix, baseline: RuleSet, seed: int) -> Features:
     scored = [
         column
         for name, column in sorted(matrix.columns.items())
-        if counts[column] and name in baseline.rules and not baseline.rules[name].is_subrule
+        if counts[column] and name in stock_rules.rules and not stock_rules.rules[name].is_subrule
     ]
     columns = sorted(scored, key=lambda column: -counts[column])[:MOST_FEATURES]
     return Features(

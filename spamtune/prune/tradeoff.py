@@ -33,22 +33,22 @@ _NEGATED = re.compile(r"!\s*(__\w+)")
 
 
 def live_scores(site: SiteRules, name: str) -> Scores:
-    return site.live.scores.get(name, site.baseline.rules[name].scores)
+    return site.live.scores.get(name, site.stock_rules.rules[name].scores)
 
 
-def with_needs(baseline: RuleSet, names: Iterable[str]) -> set[str]:
+def with_needs(stock_rules: RuleSet, names: Iterable[str]) -> set[str]:
     """Through metas that are off too: what they come to decides whether those above them run."""
-    rules = baseline.rules
+    rules = stock_rules.rules
     return reachable(names, lambda n: rules[n].depends_on if n in rules else ()) & rules.keys()
 
 
 def running(site: SiteRules, score_sets: Collection[int]) -> set[str]:
-    return {n for n in site.baseline.rules if any(live_scores(site, n)[s] for s in score_sets)}
+    return {n for n in site.stock_rules.rules if any(live_scores(site, n)[s] for s in score_sets)}
 
 
 def roots(site: SiteRules, score_sets: Collection[int]) -> set[str]:
     """The rules that run for their own sake: scored ones, and sub-rules that no meta names."""
-    rules, on = site.baseline.rules, running(site, score_sets)
+    rules, on = site.stock_rules.rules, running(site, score_sets)
     named = {need for name in on for need in rules[name].depends_on}
     return {name for name in on if not rules[name].is_subrule or name not in named}
 
@@ -61,26 +61,26 @@ def protected_rules(
     directives: Iterable[tuple[str, str]],
 ) -> dict[str, str]:
     """Why each running rule must stay. Only the labels of `older` have a say."""
-    baseline, rules = site.baseline, site.baseline.rules
+    stock_rules, rules = site.stock_rules, site.stock_rules.rules
     on = running(site, matrices)
     bands = [name for name, rule in rules.items() if is_bayes_band(rule) or "learn" in rule.tflags]
     unknown = {name for matrix in matrices.values() for name in matrix.unknown}
     generated = [rule for rule in site.live.generated if not isinstance(rule, BayesBand)]
     is_enough = is_large(matrices[min(matrices)])
     reasons: dict[str, Iterable[str]] = {
-        "policy": [name for name in on if policy_reason(baseline, name, config.pinned)],
-        "network or Bayes": baseline.network_rules | baseline.with_dependents(bands),
+        "policy": [name for name in on if policy_reason(stock_rules, name, config.pinned)],
+        "network or Bayes": stock_rules.network_rules | stock_rules.with_dependents(bands),
         "not evaluated": unknown,
         "speaks for good mail": _speaking_for_good_mail(site, older),
-        "does more than score": _with_side_effects(baseline, directives),
+        "does more than score": _with_side_effects(stock_rules, directives),
         "term of a generated rule": [term for rule in generated for term in rule.terms],
-        "selected by CFS": _selected(older[min(older)], baseline, config.seed),
+        "selected by CFS": _selected(older[min(older)], stock_rules, config.seed),
         "too little mail to judge": () if is_enough else _seldom_seen(site, older),
     }
     found: dict[str, str] = {}
     for reason, names in reasons.items():
         found = dict.fromkeys(on.intersection(names), reason) | found
-    return dict.fromkeys(with_needs(baseline, found) & on, "needed by one of those") | found
+    return dict.fromkeys(with_needs(stock_rules, found) & on, "needed by one of those") | found
 
 
 def is_large(matrix: HitMatrix) -> bool:
@@ -88,31 +88,31 @@ def is_large(matrix: HitMatrix) -> bool:
 
 
 def _speaking_for_good_mail(site: SiteRules, older: Mapping[int, HitMatrix]) -> set[str]:
-    rules = [rule for rule in site.baseline.rules.values() if not rule.is_subrule]
+    rules = [rule for rule in site.stock_rules.rules.values() if not rule.is_subrule]
     negative = {r.name for r in rules if any(live_scores(site, r.name)[s] < 0 for s in older)}
-    return negative | _excuses(site.baseline, older[min(older)])
+    return negative | _excuses(site.stock_rules, older[min(older)])
 
 
-def _excuses(baseline: RuleSet, matrix: HitMatrix) -> set[str]:
+def _excuses(stock_rules: RuleSet, matrix: HitMatrix) -> set[str]:
     """Sub-rules by which metas spare good mail. The next update's metas will count on them too."""
-    metas = " ".join(rule.definition for rule in baseline.rules.values() if rule.kind == "meta")
+    metas = " ".join(rule.definition for rule in stock_rules.rules.values() if rule.kind == "meta")
     in_ham, in_spam = ((matrix.hits[s] > 0).mean(axis=0) for s in (~matrix.is_spam, matrix.is_spam))
     return set(_NEGATED.findall(metas)).difference(compress(matrix.names, in_spam > in_ham))
 
 
-def _with_side_effects(baseline: RuleSet, directives: Iterable[tuple[str, str]]) -> set[str]:
+def _with_side_effects(stock_rules: RuleSet, directives: Iterable[tuple[str, str]]) -> set[str]:
     acting = [value.split() for directive, value in directives if directive in _ACTING_DIRECTIVES]
     return {words[0] for words in acting if words} | {
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if name in _READ_BY_PLUGINS
         or "autolearn_force" in rule.tflags
         or _SETS_A_TAG.search(rule.definition)
     }
 
 
-def _selected(matrix: HitMatrix, baseline: RuleSet, seed: int) -> Iterable[str]:
-    features = rule_features(matrix, baseline, seed)
+def _selected(matrix: HitMatrix, stock_rules: RuleSet, seed: int) -> Iterable[str]:
+    features = rule_features(matrix, stock_rules, seed)
     chosen = select(features.values, features.is_spam, np.random.default_rng(seed))
     return compress(features.names, chosen)
 
@@ -213,7 +213,7 @@ def cuts(
     free = running(site, older).difference(kept)
     names, candidates = sorted(free), sorted(roots(site, older) & free)
     columns = {name: column for column, name in enumerate(names)}
-    needs = _incidence([with_needs(site.baseline, [name]) for name in candidates], columns)
+    needs = _incidence([with_needs(site.stock_rules, [name]) for name in candidates], columns)
     own = np.array([columns[name] for name in candidates], dtype=np.int64)
     times = np.array([seconds.get(name, 0.0) for name in names])
     stakes = [
@@ -254,13 +254,13 @@ def without(site: SiteRules, names: Iterable[str], score_sets: Collection[int]) 
 def _stakes(
     site: SiteRules, matrix: HitMatrix, candidates: Sequence[str], level: float, ham_cost: float
 ) -> Stakes:
-    rules = site.baseline.rules
+    rules = site.stock_rules.rules
     scores = np.array(
         [0 if rules[n].is_subrule else live_scores(site, n)[matrix.score_set] for n in candidates]
     )
     spam = matrix.take(np.flatnonzero(matrix.is_spam))
     picks = _incidence([[name] for name in candidates], matrix.columns)
-    total = totals(matrix, site.baseline, site.live)
+    total = totals(matrix, site.stock_rules, site.live)
     unseen = _unseen_hits(picks @ np.array(distinct_hits(spam)), scores) / max(len(spam), 1)
     return Stakes(
         points=((spam.hits @ picks.T) * scores).tocsc(),

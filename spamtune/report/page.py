@@ -84,7 +84,9 @@ def _standing(site: SiteRules, outcome: Outcome | None, proposal: Proposal | Non
         return Standing.REFUSED if outcome and outcome.reason else Standing.UNTUNED
     if is_live(site, proposal.tuning):
         return Standing.APPLIED
-    return Standing.READY if proposal.fingerprint == site.baseline.fingerprint else Standing.STALE
+    return (
+        Standing.READY if proposal.fingerprint == site.stock_rules.fingerprint else Standing.STALE
+    )
 
 
 # --- The HTML report: one file that needs no server or network.

@@ -9,12 +9,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from spamtune.analyse.drafts import Draft
-from spamtune.analyse.evaluate import Evaluation, figure
-from spamtune.analyse.explain import Explanation
 from spamtune.analyse.messages import SHORT_KEY, shortened
-from spamtune.analyse.review import Review, Suspect
 from spamtune.analyse.rules import Listing, RuleStats
 from spamtune.mail import messages
 from spamtune.mail.parsing import split_message
@@ -23,6 +20,7 @@ from spamtune.output import (
     SET_NAMES,
     counted,
     day,
+    figure,
     percent,
     plain,
     points,
@@ -32,6 +30,12 @@ from spamtune.output import (
     when,
 )
 from spamtune.scoring.metrics import TCR_HAM_COSTS, Measures, Weights
+
+if TYPE_CHECKING:  # each command loads only its own analysis
+    from spamtune.analyse.drafts import Draft
+    from spamtune.analyse.evaluate import Evaluation
+    from spamtune.analyse.explain import Explanation
+    from spamtune.analyse.review import Review, Suspect
 
 # --- Terminal lists whose entries have a line of figures, and words below it.
 
@@ -67,7 +71,7 @@ def print_clipped(text: str, *, indent: int) -> None:
 _MARKS = {"delivery": " (at delivery)"}
 
 
-def show_explanation(explanation: Explanation) -> None:
+def show_explanation(explanation: "Explanation") -> None:
     print_clipped(f"From:     {explanation.sender}", indent=0)
     print_clipped(f"Subject:  {explanation.subject}", indent=0)
     print(f"Labelled: {explanation.label or 'no'}")
@@ -125,7 +129,7 @@ def write_csv(rules: Sequence[RuleStats]) -> None:
         writer.writerow(map(spreadsheet_cell, row.values()))
 
 
-def show_draft(draft: Draft, ham_cost: float) -> None:
+def show_draft(draft: "Draft", ham_cost: float) -> None:
     print_figures("Draft rule", [*_RATES, "Hits", "Written", "Earns"])
     for rule in draft.rules:
         stats = rule.stats
@@ -171,7 +175,7 @@ _MOST_HTML = 100_000
 _MARKUP = re.compile(r"<style[^<]*|<[^<>]*>", re.IGNORECASE)
 
 
-def show_review(review: Review) -> None:
+def show_review(review: "Review") -> None:
     decided = f", leaving out {review.decided:,} that you have decided" if review.decided else ""
     say(f"{review.doubtful:,} of {counted(review.labelled, 'label')} look wrong{decided}.")
     if review.suspects:
@@ -187,7 +191,7 @@ def show_review(review: Review) -> None:
         _show_newly_flagged(review)
 
 
-def ask_about(database: sqlite3.Connection, suspects: Sequence[Suspect]) -> dict[str, Label]:
+def ask_about(database: sqlite3.Connection, suspects: Sequence["Suspect"]) -> dict[str, Label]:
     """Each decision is saved as it is made."""
     decided = {}
     for suspect in suspects:
@@ -213,7 +217,7 @@ def _reply() -> str:
     return reply[0] if reply in ("ham", "spam", "view", "quit") else reply
 
 
-def _show_suspect(suspect: Suspect, has_key: bool) -> None:
+def _show_suspect(suspect: "Suspect", has_key: bool) -> None:
     other = Label.HAM if suspect.label is Label.SPAM else Label.SPAM
     facts = (
         suspect.key[:SHORT_KEY] * has_key,
@@ -227,7 +231,7 @@ def _show_suspect(suspect: Suspect, has_key: bool) -> None:
     say(suspect.path, indent=2)
 
 
-def _show_newly_flagged(review: Review) -> None:
+def _show_newly_flagged(review: "Review") -> None:
     say()
     say(
         f"The proposal would newly flag {counted(review.newly_flagged_count, 'live message')} that "
@@ -275,7 +279,7 @@ _PART_COLUMNS = (
 )
 
 
-def show_evaluation(evaluation: Evaluation, by: Collection[str]) -> None:
+def show_evaluation(evaluation: "Evaluation", by: Collection[str]) -> None:
     scores = evaluation.scores
     ham, spam = (int(scores[0].overall[label] or 0) for label in ("ham", "spam"))
     mail = f"{counted(ham, 'good message')} and {counted(spam, 'spam')}"

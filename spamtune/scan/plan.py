@@ -43,14 +43,14 @@ def uses_a_tag(rule: Rule) -> bool:
 class ScanPlan:
     """One scan serves both local score sets: it runs every rule that is on in either."""
 
-    def __init__(self, baseline: RuleSet) -> None:
-        rules = dict(baseline.rules)
+    def __init__(self, stock_rules: RuleSet) -> None:
+        rules = dict(stock_rules.rules)
         for name, rule in rules.items():
             is_local = not (is_bayes_band(rule) or name in DYNAMIC_RULES)
             score = (rule.scores[0] or rule.scores[BAYES_BIT]) if is_local else 0.0
             if score != rule.scores[0]:
                 rules[name] = replace(rule, scores=(score, *rule.scores[1:]))
-        self.rules = replace(baseline, rules=rules)
+        self.rules = replace(stock_rules, rules=rules)
         self.names = frozenset(name for name, rule in rules.items() if rule.scores[0])
 
     def with_needs(self, names: Iterable[str]) -> frozenset[str]:

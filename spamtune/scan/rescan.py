@@ -50,13 +50,13 @@ class _Stamps:
 def rescan(
     database: sqlite3.Connection,
     config: Config,
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     resolved: Resolved,
     keys: Sequence[str],
     *,
     tokens: bool,
 ) -> Rescan:
-    plan = ScanPlan(baseline)
+    plan = ScanPlan(stock_rules)
     cached = _Cache(
         database, plan, keys, _stamps(plan, resolved.signatures, resolved.token_signature)
     )
@@ -189,7 +189,7 @@ def scan_mail(
     for _ in range(_ATTEMPTS):
         try:
             hits = rescan(
-                database, config, site.baseline, resolved_site(config), keys, tokens=tokens
+                database, config, site.stock_rules, resolved_site(config), keys, tokens=tokens
             )
         except RulesChangedError:
             if (latest := read_site(config)) == site:

@@ -134,15 +134,15 @@ def _strongest(row: Ints, token_p: Floats, size: int) -> tuple[Ints, Floats]:
     return row[kept], np.where(packed & 1, 1 - distance, distance)
 
 
-def least_messages(baseline: RuleSet, label: str) -> int:
+def least_messages(stock_rules: RuleSet, label: str) -> int:
     """How much ham, or spam, Bayes must have learned before SpamAssassin uses it."""
-    return int(float(baseline.settings.get(f"bayes_min_{label}_num", 200)))
+    return int(float(stock_rules.settings.get(f"bayes_min_{label}_num", 200)))
 
 
-def bands(baseline: RuleSet, score_set: int) -> dict[str, BayesBand]:
+def bands(stock_rules: RuleSet, score_set: int) -> dict[str, BayesBand]:
     """The Bayes rules that are switched on in a score set."""
     found = {}
-    for name, rule in baseline.rules.items():
+    for name, rule in stock_rules.rules.items():
         if (edges := _CHECK_BAYES.match(rule.definition)) and rule.scores[score_set]:
             found[name] = BayesBand(
                 float(edges[1]), 1.0 if edges[2] == "undef" else float(edges[2])
@@ -154,9 +154,9 @@ def in_band(band: BayesBand, probability: Floats) -> Mask:
     return ((probability > band.low) | (band.low == 0)) & (probability <= band.high)
 
 
-def with_bayes(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
+def with_bayes(matrix: HitMatrix, stock_rules: RuleSet, probability: Floats) -> HitMatrix:
     """`matrix` with its Bayes hits made from `probability`. Hits recorded at delivery stand."""
-    rules = bands(baseline, matrix.score_set)
+    rules = bands(stock_rules, matrix.score_set)
     counts = matrix.bayes_counts
     recorded = counts.recorded if counts else np.zeros(len(matrix), dtype=bool)
     columns = np.zeros((len(matrix), len(rules)), dtype=matrix.hits.dtype)
@@ -176,7 +176,7 @@ def with_bayes(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> Hit
     )
 
 
-def with_bayes_and_metas(matrix: HitMatrix, baseline: RuleSet, probability: Floats) -> HitMatrix:
+def with_bayes_and_metas(matrix: HitMatrix, stock_rules: RuleSet, probability: Floats) -> HitMatrix:
     """`with_bayes`, and then the metas that rest on a Bayes rule."""
-    matrix = with_bayes(matrix, baseline, probability)
-    return with_metas_redone(matrix, baseline, set(bands(baseline, matrix.score_set)))
+    matrix = with_bayes(matrix, stock_rules, probability)
+    return with_metas_redone(matrix, stock_rules, set(bands(stock_rules, matrix.score_set)))

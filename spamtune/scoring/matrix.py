@@ -54,7 +54,7 @@ class BayesCounts:
 
 @dataclass(frozen=True, eq=False)
 class HitMatrix:
-    """The hits that the baseline configuration gives in one score set, sub-rules included."""
+    """The hits that the stock rules give in one score set, sub-rules included."""
 
     score_set: int
     names: tuple[str, ...]  # the columns

@@ -406,18 +406,18 @@ def reachable(names: Iterable[str], needs: Callable[[str], Iterable[str]]) -> se
     return found
 
 
-def with_metas_redone(matrix: HitMatrix, baseline: RuleSet, changed: set[str]) -> HitMatrix:
+def with_metas_redone(matrix: HitMatrix, stock_rules: RuleSet, changed: set[str]) -> HitMatrix:
     """A meta that also rests on an unknown rule keeps its hits where they cannot be settled."""
     columns = Columns(matrix.names, matrix.hits)
     # Without network tests, a network rule is known not to hit.
     unknown = matrix.unknown - (
-        baseline.network_rules if not matrix.score_set & NETWORK_BIT else set()
+        stock_rules.network_rules if not matrix.score_set & NETWORK_BIT else set()
     )
     redone = redo_metas(
-        columns, baseline, matrix.score_set, changed, unknown=unknown, fallback=columns
+        columns, stock_rules, matrix.score_set, changed, unknown=unknown, fallback=columns
     )
     if redone is columns:
         return matrix
-    doubtful = baseline.with_dependents(changed) & baseline.with_dependents(unknown)
+    doubtful = stock_rules.with_dependents(changed) & stock_rules.with_dependents(unknown)
     hits = redone.counts.astype(matrix.hits.dtype)
     return replace(matrix, names=redone.names, hits=hits, unknown=matrix.unknown | doubtful)

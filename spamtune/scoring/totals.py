@@ -23,12 +23,12 @@ from spamtune.scoring.matrix import Floats, HitMatrix, Mask
 # --- The totals that SpamAssassin gives a hit matrix under a configuration.
 
 
-def column_scores(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = None) -> Floats:
+def column_scores(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
     """The points for one hit in each column. Dynamic scores are in `matrix.offsets` instead."""
     changed = tuning.scores if tuning else {}
     scores = np.zeros(len(matrix.names))
     for column, name in enumerate(matrix.names):
-        rule = baseline.rules.get(name)
+        rule = stock_rules.rules.get(name)
         if rule and not rule.is_subrule and name not in DYNAMIC_RULES:
             scores[column] = changed.get(name, rule.scores)[matrix.score_set]
     return scores
@@ -57,9 +57,9 @@ def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_arr
     return (counts + in_bands).astype(np.float64)
 
 
-def totals(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning | None = None) -> Floats:
+def totals(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
     """Each message's total, rounded as SpamAssassin rounds it. Spam is `total >= threshold`."""
-    points: Floats = matrix.hits @ column_scores(matrix, baseline, tuning) + matrix.offsets
+    points: Floats = matrix.hits @ column_scores(matrix, stock_rules, tuning) + matrix.offsets
     if tuning:
         scores = np.array([tuning.scores[rule.name][matrix.score_set] for rule in tuning.generated])
         points += generated_hits(matrix, tuning.generated) @ scores
@@ -75,27 +75,29 @@ _HEADER_KINDS = frozenset({"header"})
 _BODY_KINDS = frozenset({"body", "rawbody", "uri", "mimeheader"})
 
 
-def auto_learns(baseline: RuleSet) -> bool:
+def auto_learns(stock_rules: RuleSet) -> bool:
     return all(
-        baseline.settings.get(name, "1") != "0" for name in ("use_bayes", "bayes_auto_learn")
+        stock_rules.settings.get(name, "1") != "0" for name in ("use_bayes", "bayes_auto_learn")
     )
 
 
-def ham_below(baseline: RuleSet) -> float:
-    return float(baseline.settings.get("bayes_auto_learn_threshold_nonspam", 0.1))
+def ham_below(stock_rules: RuleSet) -> float:
+    return float(stock_rules.settings.get("bayes_auto_learn_threshold_nonspam", 0.1))
 
 
 def counts_towards_learning(rule: Rule) -> bool:
     return not rule.tflags & (_LEFT_OUT | {"learn"})
 
 
-def mislearned(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning) -> Mask:
+def mislearned(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning) -> Mask:
     """Auto-learning adds up the set without Bayes; the verdict and Bayes can only veto."""
     twin = replace(matrix, score_set=matrix.score_set & ~BAYES_BIT)
-    plain_scores = column_scores(twin, baseline, tuning)
+    plain_scores = column_scores(twin, stock_rules, tuning)
 
     def points(scores: Floats, share: Callable[[Rule], float]) -> Floats:
-        shares = [share(baseline.rules[n]) if n in baseline.rules else 0 for n in matrix.names]
+        shares = [
+            share(stock_rules.rules[n]) if n in stock_rules.rules else 0 for n in matrix.names
+        ]
         return np.asarray(matrix.hits @ (scores * shares))
 
     def plain(share: Callable[[Rule], float]) -> Floats:
@@ -103,15 +105,15 @@ def mislearned(matrix: HitMatrix, baseline: RuleSet, tuning: Tuning) -> Mask:
 
     bands = [rule for rule in tuning.generated if isinstance(rule, BayesBand)]
     band_scores = np.array([tuning.scores[band.name][matrix.score_set] for band in bands])
-    bayes = points(column_scores(matrix, baseline, tuning), _can_veto)
+    bayes = points(column_scores(matrix, stock_rules, tuning), _can_veto)
     bayes += generated_hits(matrix, bands) @ band_scores
     total = plain(lambda rule: 1).round(3)
-    header = plain(lambda rule: _share(rule, baseline, _HEADER_KINDS))
-    body = plain(lambda rule: _share(rule, baseline, _BODY_KINDS))
-    flagged = totals(matrix, baseline, tuning) >= tuning.required_score
+    header = plain(lambda rule: _share(rule, stock_rules, _HEADER_KINDS))
+    body = plain(lambda rule: _share(rule, stock_rules, _BODY_KINDS))
+    flagged = totals(matrix, stock_rules, tuning) >= tuning.required_score
 
-    spam_from = float(baseline.settings.get("bayes_auto_learn_threshold_spam", 12))
-    as_ham = (total < ham_below(baseline)) & ~flagged & (bayes <= VETO)
+    spam_from = float(stock_rules.settings.get("bayes_auto_learn_threshold_spam", 12))
+    as_ham = (total < ham_below(stock_rules)) & ~flagged & (bayes <= VETO)
     is_broad = np.minimum(header, body) >= _LEAST_OF_EACH
     as_spam = (total >= spam_from) & is_broad & flagged & (bayes >= -VETO)
     return np.where(matrix.is_spam, as_ham, as_spam)
@@ -121,10 +123,10 @@ def _can_veto(rule: Rule) -> bool:
     return "learn" in rule.tflags and not rule.tflags & _LEFT_OUT
 
 
-def _share(rule: Rule, baseline: RuleSet, kinds: frozenset[str]) -> float:
+def _share(rule: Rule, stock_rules: RuleSet, kinds: frozenset[str]) -> float:
     """A meta's points are divided by the kinds of the rules that it names."""
     if rule.kind != "meta":
         return rule.kind in kinds
-    named = [baseline.rules[name].kind for name in rule.depends_on if name in baseline.rules]
+    named = [stock_rules.rules[name].kind for name in rule.depends_on if name in stock_rules.rules]
     counted = [kind for kind in named if kind in _HEADER_KINDS | _BODY_KINDS]
     return sum(kind in kinds for kind in counted) / max(len(counted), 1)

@@ -34,7 +34,7 @@ _ASSUMES_LEARNED = "# These scores assume that Bayes has learned the labelled ma
 _MOST_DECIMALS = 12
 
 
-def render(tuning: Tuning, baseline: RuleSet, *, assumes_learned: bool = False) -> str:
+def render(tuning: Tuning, stock_rules: RuleSet, *, assumes_learned: bool = False) -> str:
     """The marked block, which is also a complete .cf file. Equal tunings give equal text."""
     generated = sorted(tuning.generated, key=lambda rule: rule.name)
     bands = [rule for rule in generated if isinstance(rule, BayesBand)]
@@ -45,7 +45,7 @@ def render(tuning: Tuning, baseline: RuleSet, *, assumes_learned: bool = False) 
     lines.append(f"required_score {number(tuning.required_score)}")
     for name in sorted(tuning.scores.keys() - {rule.name for rule in generated}):
         # Only changes are written, so that upstream's corrections to the rest still arrive.
-        if name not in baseline.rules or tuning.scores[name] != baseline.rules[name].scores:
+        if name not in stock_rules.rules or tuning.scores[name] != stock_rules.rules[name].scores:
             lines.append(score_line(name, tuning.scores[name]))
     for rule in metas:
         lines += _generated_lines(rule, tuning.scores[rule.name])

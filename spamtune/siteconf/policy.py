@@ -41,21 +41,21 @@ def is_blocked_notice(name: str) -> bool:
     return "_BLOCKED_" in f"{name}_" and not name.startswith("__")
 
 
-def policy_reason(baseline: RuleSet, name: str, pinned: Sequence[str]) -> str | None:
+def policy_reason(stock_rules: RuleSet, name: str, pinned: Sequence[str]) -> str | None:
     """Why the rule is the admin's alone: never rescored, and never a term of a generated meta."""
-    rule = baseline.rules.get(name)
+    rule = stock_rules.rules.get(name)
     if rule is None:
         return "no such rule is installed"
     if any(fnmatchcase(name, pattern) for pattern in pinned):
         return "it is pinned in the config"
-    if name in baseline.held:
+    if name in stock_rules.held:
         return "its score is set after spamtune's block"
     if name in DYNAMIC_RULES:
         return "it brings its own score"
     if name.startswith(GENERATED_PREFIX):
         return "it is a generated rule outside spamtune's block"
     # A DNS list is evidence like any other rule, whatever it is called.
-    is_own_list = _LIST_NAME.search(name) and name not in baseline.network_rules
+    is_own_list = _LIST_NAME.search(name) and name not in stock_rules.network_rules
     is_named = is_own_list or _POLICY_NAME.match(name) or is_blocked_notice(name)
     if is_named or "userconf" in rule.tflags:
         return "it is site policy"
@@ -65,12 +65,12 @@ def policy_reason(baseline: RuleSet, name: str, pinned: Sequence[str]) -> str | 
 
 
 def allowed_range(
-    baseline: RuleSet, name: str, score_set: int, pinned: Sequence[str]
+    stock_rules: RuleSet, name: str, score_set: int, pinned: Sequence[str]
 ) -> Range | None:
     """The scores that the rule may take in one set; None where it keeps the one it has."""
-    if policy_reason(baseline, name, pinned):
+    if policy_reason(stock_rules, name, pinned):
         return None
-    rule = baseline.rules[name]
+    rule = stock_rules.rules[name]
     stock = rule.scores[score_set]
     if rule.is_subrule or stock == 0:
         return None
@@ -79,10 +79,10 @@ def allowed_range(
     return (SMALLEST_SCORE, SCORE_LIMIT) if stock > 0 else NEGATIVE
 
 
-def threshold_range(baseline: RuleSet, configured: Sequence[float]) -> Range:
+def threshold_range(stock_rules: RuleSet, configured: Sequence[float]) -> Range:
     """Where `required_score` may move, given `required_score_range`. It may always stay put."""
-    own = baseline.required_score
-    if THRESHOLD in baseline.held:
+    own = stock_rules.required_score
+    if THRESHOLD in stock_rules.held:
         return own, own
     if configured:
         return min(configured), max(configured)

@@ -147,20 +147,21 @@ def resolve(config: Config, target: Target, *, fresh: bool) -> SiteRules:
     parts = target.parts
     held = frozenset(set_later(target.path, parts.after))
     edited = {target.path: parts.with_block(b"")} if parts.block else {}
-    baseline = replace(_rules(config, edited, fresh), held=held)
-    written = block.parse(parts, target.path, baseline.required_score)
+    stock_rules = replace(_rules(config, edited, fresh), held=held)
+    written = block.parse(parts, target.path, stock_rules.required_score)
     if parts.block:
         written = _as_resolved(written, _rules(config, {}, fresh))
-    return SiteRules(baseline, changes_only(written, baseline))
+    return SiteRules(stock_rules, changes_only(written, stock_rules))
 
 
-def changes_only(tuning: Tuning, baseline: RuleSet) -> Tuning:
+def changes_only(tuning: Tuning, stock_rules: RuleSet) -> Tuning:
     """Leave out the scores that change nothing, such as those of rules that have since gone."""
     generated = {rule.name for rule in tuning.generated}
     scores = {
         name: scores
         for name, scores in tuning.scores.items()
-        if name in generated or (name in baseline.rules and baseline.rules[name].scores != scores)
+        if name in generated
+        or (name in stock_rules.rules and stock_rules.rules[name].scores != scores)
     }
     return replace(tuning, scores=scores)
 

@@ -71,7 +71,7 @@ def build_corpus(
         raise UsageError("there are no Bayes probabilities here; give mail and --score-set 2 or 3")
     names = _names(database, gathered, matrix) if plan.verdicts else []
     outside = {name: read_verdicts(path, names) for name, path in plan.verdicts.items()}
-    return Corpus(config, gathered.site.baseline, matrix, twins, outside)
+    return Corpus(config, gathered.site.stock_rules, matrix, twins, outside)
 
 
 def _names(
@@ -216,9 +216,9 @@ def _processor_seconds() -> float:
 def _keys(tasks: Sequence[_Task], splits: Sequence[Split], corpus: Corpus) -> dict[_Task, str]:
     """Name each result after all that it rests on."""
     config = replace(corpus.config, state_dir=Config.state_dir, scan=Config.scan)
-    baseline = corpus.baseline
+    stock_rules = corpus.stock_rules
     shared = _digest(
-        version("spamtune"), repr(config), baseline.fingerprint, baseline.held, corpus.matrix
+        version("spamtune"), repr(config), stock_rules.fingerprint, stock_rules.held, corpus.matrix
     )
     by_split = [_digest(shared, split) for split in splits]
     outside = {name: _digest(margins) for name, margins in corpus.outside.items()}
@@ -298,7 +298,7 @@ def _fills_bayes(corpus: Corpus, split: Split) -> bool:
         counts, learned=counts.learned & np.isin(np.arange(len(is_spam)), split.train)
     )
     return all(
-        have >= least_messages(corpus.baseline, label)
+        have >= least_messages(corpus.stock_rules, label)
         for label, have in learned_messages(learned, is_spam).items()
     )
 

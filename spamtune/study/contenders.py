@@ -61,7 +61,7 @@ class Arena:
         )
 
     def result_of_tuning(self, tuning: Tuning, test: HitMatrix | None = None) -> Performance:
-        total = totals(test or self.test, self.corpus.baseline, tuning)
+        total = totals(test or self.test, self.corpus.stock_rules, tuning)
         return self.result_of_margins(total - tuning.required_score)
 
     def result_of_margins(self, margins: Floats) -> Performance:
@@ -82,11 +82,11 @@ class Arena:
             return matrix
         learned = np.isin(np.arange(len(matrix)), rows)
         said = probabilities(matrix.bayes_counts, matrix.is_spam, learned, groups=matrix.duplicates)
-        return with_bayes_and_metas(matrix, self.corpus.baseline, said)
+        return with_bayes_and_metas(matrix, self.corpus.stock_rules, said)
 
     @cached_property
     def _space(self) -> Space:
-        return build_space(self.train, self.corpus.baseline, self.corpus.config.pinned)
+        return build_space(self.train, self.corpus.stock_rules, self.corpus.config.pinned)
 
     @cached_property
     def _test_problem(self) -> Problem:
@@ -124,7 +124,7 @@ def _auto(round: Arena, rng: np.random.Generator) -> Performance:
     config = replace(corpus.config, algorithm="auto", seed=int(rng.integers(2**31)))
     matrices = {m.score_set: m.take(round.split.train) for m in corpus.twins}
     matrices = {round.train.score_set: round.train, **matrices}
-    result = propose(SiteRules.untuned(corpus.baseline), matrices, config)
+    result = propose(SiteRules.untuned(corpus.stock_rules), matrices, config)
     return _stock(round, rng) if result.reason else round.result_of_tuning(result.tuning)
 
 
@@ -134,15 +134,15 @@ def _satrain(round: Arena, rng: np.random.Generator) -> Performance:
 
     def problem_of(matrix: HitMatrix) -> Problem:
         equal_costs = replace(corpus.config, ham_cost=1)
-        return within(build_problem(matrix, corpus.baseline, equal_costs), _NO_LIMIT)
+        return within(build_problem(matrix, corpus.stock_rules, equal_costs), _NO_LIMIT)
 
-    cycle = satrain.last_cycle(round.train, corpus.baseline, problem_of, rng, as_published=True)
+    cycle = satrain.last_cycle(round.train, corpus.stock_rules, problem_of, rng, as_published=True)
     test = round.test_after_teaching(cycle.taught)
     return round.result_of_tuning(cycle.tuning, test)
 
 
 def _stock(round: Arena, _: np.random.Generator) -> Performance:
-    return round.result_of_tuning(Tuning(round.corpus.baseline.required_score))
+    return round.result_of_tuning(Tuning(round.corpus.stock_rules.required_score))
 
 
 def _bayes(round: Arena, _: np.random.Generator) -> Performance:

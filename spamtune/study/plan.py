@@ -34,7 +34,7 @@ class Corpus:
     """All that a worker needs."""
 
     config: Config
-    baseline: RuleSet
+    stock_rules: RuleSet
     matrix: HitMatrix
     twins: Sequence[HitMatrix] = ()  # the same mail in the other score sets that `tune` looks at
     outside: Mapping[str, Floats] = field(default_factory=dict)  # each outside filter's margins

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from spamtune.analyse.evaluate import figure
-from spamtune.output import counted, print_table, say
+from spamtune.output import counted, figure, print_table, say
 from spamtune.study.compare import Comparison
 from spamtune.study.plan import TRAINING_SHARE, Request
 from spamtune.study.standings import Row

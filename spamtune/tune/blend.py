@@ -84,16 +84,16 @@ class _Test:
 
 def fronts(
     rounds: Iterable[Lesson],
-    baseline: RuleSet,
+    stock_rules: RuleSet,
     config: Config,
     rng: np.random.Generator,
 ) -> Iterator[Front]:
     """A front for each round, made without its later mail."""
     past: list[tuple[_Test, int]] = []
     for train, later, suspected_strangers in rounds:
-        ham, spam = message_weights(train, baseline)
-        missing = stand_ins(train, baseline, suspected_strangers)
-        fits = _fit_recipes(train, baseline, config, (ham + missing, spam))
+        ham, spam = message_weights(train, stock_rules)
+        missing = stand_ins(train, stock_rules, suspected_strangers)
+        fits = _fit_recipes(train, stock_rules, config, (ham + missing, spam))
         # A round that had nearly as much mail as this one says most about it.
         tests = [replace(test, weight=(size / past[-1][1]) ** 3) for test, size in past]
         rows = np.flatnonzero(missing)
@@ -105,16 +105,16 @@ def fronts(
         lost_share = lost / max(sum(test.mail.ham.sum() for test in trials), 1)
         space = fits.space
         yield Front(space.rules, space.generated, fits.blend(genomes), losses, np.array(lost_share))
-        mail = pose(space, later, 1, message_weights(later, baseline))
+        mail = pose(space, later, 1, message_weights(later, stock_rules))
         past.append((_Test(fits, mail), len(train)))
 
 
 def _fit_recipes(
-    matrix: HitMatrix, baseline: RuleSet, config: Config, weights: tuple[Floats, Floats]
+    matrix: HitMatrix, stock_rules: RuleSet, config: Config, weights: tuple[Floats, Floats]
 ) -> _Fits:
     pinned = config.pinned
-    generated = choose_rules(matrix, baseline, pinned, weights) if config.generated_rules else []
-    space = build_space(matrix, baseline, pinned, generated)
+    generated = choose_rules(matrix, stock_rules, pinned, weights) if config.generated_rules else []
+    space = build_space(matrix, stock_rules, pinned, generated)
     problems = {}
     for recency in {recipe.recency for recipe in RECIPES}:
         emphasis = np.exp(recency * ages(matrix))

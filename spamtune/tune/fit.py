@@ -20,21 +20,21 @@ _LARGEST_CAMPAIGN = 10  # near-duplicates count as this many messages at most
 _STAND_IN_WEIGHT = 6.0  # for each good message that is missing
 
 
-def message_weights(matrix: HitMatrix, baseline: RuleSet) -> tuple[Floats, Floats]:
+def message_weights(matrix: HitMatrix, stock_rules: RuleSet) -> tuple[Floats, Floats]:
     _, campaign, sizes = np.unique(matrix.duplicates, return_inverse=True, return_counts=True)
     weights = np.minimum(_LARGEST_CAMPAIGN / sizes, 1)[campaign]
-    weights *= label_belief(matrix.is_spam, totals(matrix, baseline))
+    weights *= label_belief(matrix.is_spam, totals(matrix, stock_rules))
     return weights * ~matrix.is_spam * ham_emphasis(matrix.is_spam), weights * matrix.is_spam
 
 
-def stand_ins(matrix: HitMatrix, baseline: RuleSet, suspected_strangers: float) -> Floats:
+def stand_ins(matrix: HitMatrix, stock_rules: RuleSet, suspected_strangers: float) -> Floats:
     """How much each spam also counts as a kind of good mail that is missing from the labels.
 
     Nothing else would stop a fit from condemning all of the kind. The spam of that kind which the
     stock scores let through is the nearest thing to it, so the fit must go on letting it through.
     Plain mail from strangers is at risk only as far as Bayes suspects strangers.
     """
-    passes = matrix.is_spam & (totals(matrix, baseline) < baseline.required_score)
+    passes = matrix.is_spam & (totals(matrix, stock_rules) < stock_rules.required_score)
     is_html = HTML_MAIL.members(matrix)
     kinds = (
         (is_html, HTML_MAIL.shortfall(matrix)),

@@ -42,9 +42,9 @@ _ACCIDENT = re.compile(
 )
 
 
-def finer_bands(matrix: HitMatrix, baseline: RuleSet) -> list[BayesBand]:
+def finer_bands(matrix: HitMatrix, stock_rules: RuleSet) -> list[BayesBand]:
     """Split the stock bands. The lowest part of each stays with the stock rule alone."""
-    stock = bands(baseline, matrix.score_set)
+    stock = bands(stock_rules, matrix.score_set)
     columns = [matrix.columns[name] for name in stock if name in matrix.columns]
     has_band = matrix.hits[:, columns].sum(axis=1) > 0
     is_exact = ~np.isnan(matrix.bayes) & (matrix.origins != Origin.HEADER)
@@ -58,26 +58,26 @@ def finer_bands(matrix: HitMatrix, baseline: RuleSet) -> list[BayesBand]:
     ]
 
 
-def usable_subrules(matrix: HitMatrix, baseline: RuleSet, pinned: Sequence[str]) -> list[str]:
+def usable_subrules(matrix: HitMatrix, stock_rules: RuleSet, pinned: Sequence[str]) -> list[str]:
     """The sub-rules that say something about the mail of several senders, one for each pattern."""
     hits = (matrix.hits > 0).astype(np.int32)
     _, sender = np.unique(matrix.senders, return_inverse=True)
     by_sender = csr_array((np.ones(len(matrix), np.int32), (sender, np.arange(len(matrix))))) @ hits
     is_spread = (by_sender > 0).sum(axis=0) >= _FEWEST_SENDERS
-    barred = unproven(matrix, baseline) | _accidents(baseline) | set(indiscriminate(matrix))
+    barred = unproven(matrix, stock_rules) | _accidents(stock_rules) | set(indiscriminate(matrix))
     signature = np.random.default_rng(0).random(len(matrix)) @ hits
     found: dict[float, str] = {}
     for name, column in sorted(matrix.columns.items()):
         is_free = name.startswith("__") and name not in barred
-        if is_free and is_spread[column] and not policy_reason(baseline, name, pinned):
+        if is_free and is_spread[column] and not policy_reason(stock_rules, name, pinned):
             found.setdefault(signature[column], name)
     return list(found.values())
 
 
-def _accidents(baseline: RuleSet) -> frozenset[str]:
-    return baseline.with_dependents(
+def _accidents(stock_rules: RuleSet) -> frozenset[str]:
+    return stock_rules.with_dependents(
         name
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
         if "learn" in rule.tflags or (rule.kind != "meta" and _is_accident(rule.definition))
     )
 
@@ -102,15 +102,15 @@ Signed = list[tuple[GeneratedRule, int]]
 
 
 def choose_rules(
-    matrix: HitMatrix, baseline: RuleSet, pinned: Sequence[str], weights: tuple[Floats, Floats]
+    matrix: HitMatrix, stock_rules: RuleSet, pinned: Sequence[str], weights: tuple[Floats, Floats]
 ) -> Signed:
-    bands: Signed = [(band, 0) for band in finer_bands(matrix, baseline)]
-    metas = [Conjunction((name,)) for name in usable_subrules(matrix, baseline, pinned)]
+    bands: Signed = [(band, 0) for band in finer_bands(matrix, stock_rules)]
+    metas = [Conjunction((name,)) for name in usable_subrules(matrix, stock_rules, pinned)]
     if not metas:
         return bands
-    signs = _proven_signs(build_space(matrix, baseline, pinned, bands), metas, matrix, weights)
+    signs = _proven_signs(build_space(matrix, stock_rules, pinned, bands), metas, matrix, weights)
     proven = [(meta, int(sign)) for meta, sign in zip(metas, signs, strict=True) if sign]
-    space = build_space(matrix, baseline, pinned, [*bands, *proven])
+    space = build_space(matrix, stock_rules, pinned, [*bands, *proven])
     problem = pose(space, matrix, HAM_WEIGHT, weights)
     first = len(space.stock) - len(proven)
     scores = fit_recipe(space, problem, _SCREENING, capped=False)[first:]

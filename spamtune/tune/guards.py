@@ -134,8 +134,8 @@ def none_rejected(held_out: HeldOut, levels: Iterable[float]) -> list[Guard]:
 
 
 def auto_learning(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
-    stock = Tuning(site.baseline.required_score)
-    before, after = (int(mislearned(matrix, site.baseline, t).sum()) for t in (stock, tuning))
+    stock = Tuning(site.stock_rules.required_score)
+    before, after = (int(mislearned(matrix, site.stock_rules, t).sum()) for t in (stock, tuning))
     detail = f"Bayes would mislearn {counted(after, 'labelled message')}, against {before} untuned."
     if after > before:
         detail += " Set bayes_auto_learn 0, or lower bayes_auto_learn_threshold_nonspam."
@@ -170,7 +170,7 @@ def live_traffic(traffic: HitMatrix, labelled: HitMatrix, site: SiteRules, tunin
 
 def worth_a_reload(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
     live, proposed = (
-        totals(matrix, site.baseline, t) - t.required_score for t in (site.live, tuning)
+        totals(matrix, site.stock_rules, t) - t.required_score for t in (site.live, tuning)
     )
     changed = int(((live >= 0) != (proposed >= 0)).sum())
     moves = (proposed - live)[np.minimum(np.abs(live), np.abs(proposed)) < _NEAR_THRESHOLD]
@@ -184,5 +184,7 @@ def worth_a_reload(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
 
 
 def _flagged_now_and_newly(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> tuple[Mask, Mask]:
-    now, then = (totals(matrix, site.baseline, t) >= t.required_score for t in (site.live, tuning))
+    now, then = (
+        totals(matrix, site.stock_rules, t) >= t.required_score for t in (site.live, tuning)
+    )
     return now, then & ~now

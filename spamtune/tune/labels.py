@@ -78,7 +78,7 @@ def ham_emphasis(is_spam: Mask) -> float:
     return max(1.0, float(is_spam.sum() / max((~is_spam).sum(), 1)))
 
 
-def advice(matrix: HitMatrix, baseline: RuleSet) -> list[str]:
+def advice(matrix: HitMatrix, stock_rules: RuleSet) -> list[str]:
     """What to label next, and what to mend."""
     sentences = [
         f"The good mail holds hardly any {kind.description}. If your users get such mail, "
@@ -94,7 +94,7 @@ def advice(matrix: HitMatrix, baseline: RuleSet) -> list[str]:
     if ham_emphasis(matrix.is_spam) > _LOPSIDED:
         sentences.append("There is far more spam than good mail. Label more good mail.")
     for name in indiscriminate(matrix):
-        rule = baseline.rules[name]
+        rule = stock_rules.rules[name]
         if not rule.is_subrule and abs(rule.scores[matrix.score_set]) >= _TELLING_SCORE:
             sentences.append(
                 f"{name} hits nearly all mail, so the new scores do not rely on it. "

@@ -30,12 +30,12 @@ def held_out_rows(searched: Fronts) -> Ints:
 
 def held_out(searched: Fronts, site: SiteRules, config: Config) -> HeldOut:
     matrix, rows = searched.rounds[0].matrix, held_out_rows(searched)
-    threshold = site.baseline.required_score
+    threshold = site.stock_rules.required_score
 
     def under(tuning: Tuning | None) -> Floats:
         # With all that Bayes could have learned, even where the search teaches it less.
         return np.concatenate(
-            [totals((r.fully_taught or r).later, site.baseline, tuning) for r in searched.rounds]
+            [totals((r.fully_taught or r).later, site.stock_rules, tuning) for r in searched.rounds]
         )
 
     return HeldOut(
@@ -61,8 +61,8 @@ def better_threshold(
     searched: Fronts, judged: list[HeldOut], site: SiteRules, config: Config
 ) -> float:
     """Choose on the earlier half of the held-out mail; move if every set's later half agrees."""
-    own = site.baseline.required_score
-    low, high = threshold_range(site.baseline, config.required_score_range)
+    own = site.stock_rules.required_score
+    low, high = threshold_range(site.stock_rules, config.required_score_range)
     levels = [own, *np.arange(low, high + 1e-9, _THRESHOLD_STEP).round(3).tolist()]
     first_half = sum(len(r.later_rows) for r in searched.rounds[: len(searched.rounds) // 2])
     groups = searched.rounds[0].matrix.duplicates[held_out_rows(searched)][first_half:]
@@ -79,10 +79,10 @@ def better_threshold(
 def _proposed(searched: Fronts, ham_cost: float, max_fp_rate: float | None) -> Floats:
     parts = []
     for each, front in zip(searched.rounds[:-1], searched.fronts, strict=False):
-        baseline, score_set = each.baseline, each.matrix.score_set
-        choice = choose(front, baseline, score_set, ham_cost, max_fp_rate)
-        tuning = assemble(baseline, {score_set: choice}, baseline.required_score)
-        parts.append(totals(each.later, baseline, tuning))
+        stock_rules, score_set = each.stock_rules, each.matrix.score_set
+        choice = choose(front, stock_rules, score_set, ham_cost, max_fp_rate)
+        tuning = assemble(stock_rules, {score_set: choice}, stock_rules.required_score)
+        parts.append(totals(each.later, stock_rules, tuning))
     return np.concatenate(parts)
 
 
@@ -126,13 +126,13 @@ def propose(
     searched = {each: searcher(matrix, site, config) for each, matrix in matrices.items()}
     judged = {each: held_out(found, site, config) for each, found in searched.items()}
     plain = matrices[twins[0] if twins else main]
-    sense = guards.labels_make_sense(judged[main], totals(plain, site.baseline), plain.is_spam)
+    sense = guards.labels_make_sense(judged[main], totals(plain, site.stock_rules), plain.is_spam)
     case = _Case(site, config, searched, traffic or {}, (enough, sense))
 
     result = case.decide(judged)
     if has_every_set_in_use and all(trial.passed for trial in result.trials):
         level = better_threshold(searched[main], list(judged.values()), site, config)
-        if level != site.baseline.required_score:
+        if level != site.stock_rules.required_score:
             moved = case.decide(
                 {n: replace(h, proposed_threshold=level) for n, h in judged.items()}
             )
@@ -150,13 +150,15 @@ class _Case:
 
     def decide(self, judged: Mapping[int, HeldOut]) -> Decision:
         """The twin goes first, since its scores drive auto-learning in the main set."""
-        baseline, config = self.site.baseline, self.config
+        stock_rules, config = self.site.stock_rules, self.config
         choices = live_choices(self.site, config.pinned, config.generated_rules)
         trials: list[Trial] = []
         for score_set, held_out in reversed(list(judged.items())):
             front = self.searched[score_set].fronts[-1]
-            choice = choose(front, baseline, score_set, config.ham_cost, config.max_fp_rate)
-            tuning = assemble(baseline, choices | {score_set: choice}, held_out.proposed_threshold)
+            choice = choose(front, stock_rules, score_set, config.ham_cost, config.max_fp_rate)
+            tuning = assemble(
+                stock_rules, choices | {score_set: choice}, held_out.proposed_threshold
+            )
             trials.insert(0, self._trial(score_set, held_out, tuning))
             if trials[0].passed:
                 choices[score_set] = choice
@@ -176,7 +178,7 @@ class _Case:
             *guards.holds_at(held_out, thresholds, config.ham_cost),
             *guards.none_rejected(held_out, config.reject_levels),
         ]
-        if auto_learns(site.baseline):
+        if auto_learns(site.stock_rules):
             checks.append(guards.auto_learning(labelled, site, tuning))
         if score_set in self.traffic:
             checks.append(guards.live_traffic(self.traffic[score_set], labelled, site, tuning))

@@ -20,7 +20,7 @@ _STRANGERS_SUSPECTED_IF_UNKNOWN = 0.05
 @dataclass(frozen=True, eq=False)
 class Round:
     matrix: HitMatrix
-    baseline: RuleSet
+    stock_rules: RuleSet
     is_earlier: Mask
     later_rows: Ints  # none in the last round, which trains on everything
     fully_taught: "Round | None" = None  # what `teaching` made this one from
@@ -69,13 +69,13 @@ class Round:
         bayes = probabilities(counts, matrix.is_spam, self.is_earlier, groups=groups, rows=rows)
         no_tokens = replace(counts, tokens=type(counts.tokens)((len(matrix), 0)))
         some = replace(matrix, bayes_counts=no_tokens).take(rows)
-        return replace(with_bayes_and_metas(some, self.baseline, bayes), bayes_counts=None)
+        return replace(with_bayes_and_metas(some, self.stock_rules, bayes), bayes_counts=None)
 
 
-def rounds(matrix: HitMatrix, baseline: RuleSet) -> list[Round]:
+def rounds(matrix: HitMatrix, stock_rules: RuleSet) -> list[Round]:
     blocks = time_blocks(matrix, CUTS)
     return [
-        Round(matrix, baseline, blocks < block, np.flatnonzero(blocks == block))
+        Round(matrix, stock_rules, blocks < block, np.flatnonzero(blocks == block))
         for block in range(1, len(CUTS) + 2)
     ]
 

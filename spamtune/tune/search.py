@@ -34,19 +34,20 @@ from spamtune.tune.replay import Round, rounds, sample
 _MARGIN = 0.1  # survives rounding, and the dropping of small changes
 
 
-def safe_to_learn_by(front: Front, matrix: HitMatrix, baseline: RuleSet) -> Front:
+def safe_to_learn_by(front: Front, matrix: HitMatrix, stock_rules: RuleSet) -> Front:
     """Give back as much of the lowered scores as keeps each spam above the ham-learning level.
 
     Only the sets without Bayes count towards that level.
     """
-    if matrix.score_set & BAYES_BIT or not auto_learns(baseline):
+    if matrix.score_set & BAYES_BIT or not auto_learns(stock_rules):
         return front
     counted = [
-        n in baseline.rules and counts_towards_learning(baseline.rules[n]) for n in matrix.names
+        n in stock_rules.rules and counts_towards_learning(stock_rules.rules[n])
+        for n in matrix.names
     ]
-    stock = column_scores(matrix, baseline)
+    stock = column_scores(matrix, stock_rules)
     spam = matrix.hits[matrix.is_spam]
-    room = spam @ (stock * counted) - ham_below(baseline)
+    room = spam @ (stock * counted) - ham_below(stock_rules)
     columns = np.array([matrix.columns[name] for name in front.rules], dtype=np.int64)
     hits = spam[room >= 0][:, columns]
     room = np.maximum(room[room >= 0] - _MARGIN, 0)
@@ -70,12 +71,12 @@ def safe_to_learn_by(front: Front, matrix: HitMatrix, baseline: RuleSet) -> Fron
 def front(
     algorithm: str, matrix: HitMatrix, site: SiteRules, config: Config, rng: np.random.Generator
 ) -> Front:
-    space = build_space(matrix, site.baseline, config.pinned)
+    space = build_space(matrix, site.stock_rules, config.pinned)
     problem = pose(space, matrix, config.ham_cost)
     candidates = space.repair(space.stock[None])
     if space.rules:
         live = [
-            site.live.scores.get(name, site.baseline.rules[name].scores)[matrix.score_set]
+            site.live.scores.get(name, site.stock_rules.rules[name].scores)[matrix.score_set]
             for name in space.rules
         ]
         fitted = convex.logistic(problem, evaluations=1, rng=rng)
@@ -97,7 +98,7 @@ class Fronts:
 
 def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
     rng = np.random.default_rng([config.seed, matrix.score_set])
-    history = rounds(matrix, site.baseline)
+    history = rounds(matrix, site.stock_rules)
     if config.algorithm == "auto":
         replay = (
             auto.Lesson(
@@ -105,7 +106,7 @@ def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
             )
             for r in history
         )
-        fronts = auto.fronts(replay, site.baseline, config, rng)
+        fronts = auto.fronts(replay, site.stock_rules, config, rng)
     else:
         algorithm = config.algorithm
         if algorithm == "satrain":
@@ -114,16 +115,16 @@ def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
                 history = [_trained_on_errors(each, config, rng) for each in history]
         fronts = (front(algorithm, each.train, site, config, rng) for each in history)
     fronts = (
-        safe_to_learn_by(f, r.train, r.baseline) for f, r in zip(fronts, history, strict=True)
+        safe_to_learn_by(f, r.train, r.stock_rules) for f, r in zip(fronts, history, strict=True)
     )
     description = f"Tuning score set {matrix.score_set}"
     return Fronts(history, list(track(fronts, description, len(history))))
 
 
 def _trained_on_errors(each: Round, config: Config, rng: np.random.Generator) -> Round:
-    problem_of = partial(build_problem, baseline=each.baseline, config=config)
+    problem_of = partial(build_problem, stock_rules=each.stock_rules, config=config)
     train = each.matrix.take(each.train_rows)
-    return each.teaching(satrain.mail_to_teach(train, each.baseline, problem_of, rng))
+    return each.teaching(satrain.mail_to_teach(train, each.stock_rules, problem_of, rng))
 
 
 # --- Turn the points picked for some score sets into the whole block.
@@ -135,22 +136,22 @@ _SETS = range(4)
 
 @dataclass(frozen=True)
 class SetScores:
-    """The scores of one score set that differ from the baseline."""
+    """The scores of one score set that differ from the stock scores."""
 
     rules: Mapping[str, float]
     generated: Mapping[GeneratedRule, float]
 
 
 def choose(
-    front: Front, baseline: RuleSet, score_set: int, ham_cost: float, max_fp_rate: float | None
+    front: Front, stock_rules: RuleSet, score_set: int, ham_cost: float, max_fp_rate: float | None
 ) -> SetScores:
     """The front's best point, rounded as it will be written."""
     scores = front.pick(ham_cost, max_fp_rate).round(SCORE_DECIMALS).tolist()
     rules = {
         name: score or (SMALLEST_SCORE if stock > 0 else -SMALLEST_SCORE)
         for name, score in zip(front.rules, scores, strict=False)
-        if abs(score - (stock := baseline.rules[name].scores[score_set])) >= _SMALLEST_CHANGE
-        or is_bayes_band(baseline.rules[name])
+        if abs(score - (stock := stock_rules.rules[name].scores[score_set])) >= _SMALLEST_CHANGE
+        or is_bayes_band(stock_rules.rules[name])
     }
     generated = zip(front.generated, scores[len(front.rules) :], strict=True)
     return SetScores(
@@ -163,33 +164,35 @@ def _least(rule: GeneratedRule) -> float:
     return SMALLEST_SCORE if isinstance(rule, BayesBand) else _SMALLEST_CHANGE
 
 
-def assemble(baseline: RuleSet, choices: Mapping[int, SetScores], required_score: float) -> Tuning:
-    """Every score that no choice sets is the baseline's."""
+def assemble(
+    stock_rules: RuleSet, choices: Mapping[int, SetScores], required_score: float
+) -> Tuning:
+    """Every score that no choice sets is the stock one."""
     scores: dict[str, list[float]] = {}
     generated: dict[str, GeneratedRule] = {}
     for score_set, choice in choices.items():
         for name, score in choice.rules.items():
-            scores.setdefault(name, list(baseline.rules[name].scores))[score_set] = score
+            scores.setdefault(name, list(stock_rules.rules[name].scores))[score_set] = score
         for rule, score in choice.generated.items():
             generated[rule.name] = rule
             scores.setdefault(rule.name, [0.0] * len(_SETS))[score_set] = score
     fours = {name: (a, b, c, d) for name, (a, b, c, d) in sorted(scores.items())}
     rules = tuple(generated[name] for name in sorted(generated))
-    return changes_only(Tuning(required_score, fours, rules), baseline)
+    return changes_only(Tuning(required_score, fours, rules), stock_rules)
 
 
 def live_choices(site: SiteRules, pinned: Sequence[str], generate: bool) -> dict[int, SetScores]:
     """What is live in each set, as far as the rules and the policy of today still allow it."""
-    baseline, live = site.baseline, site.live
+    stock_rules, live = site.stock_rules, site.live
 
     def is_allowed(name: str, score_set: int) -> bool:
-        allowed = allowed_range(baseline, name, score_set, pinned)
+        allowed = allowed_range(stock_rules, name, score_set, pinned)
         return allowed is not None and allowed[0] <= live.scores[name][score_set] <= allowed[1]
 
     usable = [
         rule
         for rule in live.generated
-        if generate and not any(policy_reason(baseline, term, pinned) for term in _terms(rule))
+        if generate and not any(policy_reason(stock_rules, term, pinned) for term in _terms(rule))
     ]
     return {
         each: SetScores(

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.needs("spamassassin")
 PAIR = Conjunction(("OFFER", "WINNER"))
 TUNING = Tuning(4.0, {"TABLE": (0.5,) * 4, PAIR.name: (2.5,) * 4}, (PAIR,))
 FILES = {
-    "spamtune's own": render(TUNING, study.baseline()),
+    "spamtune's own": render(TUNING, study.stock_rules()),
     "short scores": "required_hits 3\r\nscore TABLE 0.1 # too high\r\nscore PILLS (2)\r\n",
     "a rule switched off under a meta": "required_score 2\nscore OFFER 0 0 0 0\n",
     "a new meta": "meta PLAIN PILLS && !TABLE\nscore PLAIN 5\n",

@@ -59,11 +59,11 @@ def test_totals_are_spamassassins_before_and_after_a_proposal(site, explain):
     path = put(site.root / "new.eml", message(body=TEXT))
     both, signs = Conjunction(("PILLS", "__CHEAP")), Tally(("SHOUTS", "__CHEAP"), (1, 2), 3)
     scores = {"SHOUTS": (0.125,) * 4, both.name: (0.5,) * 4, signs.name: (-2.0,) * 4}
-    tuning, baseline = Tuning(6.0, scores, (both, signs)), read_site(site.config).baseline
-    save_proposal(site.state, Proposal(tuning, baseline.fingerprint, (0,), 0))
+    tuning, stock_rules = Tuning(6.0, scores, (both, signs)), read_site(site.config).stock_rules
+    save_proposal(site.state, Proposal(tuning, stock_rules.fingerprint, (0,), 0))
     before = as_json(explain, path)
     assert_agrees(site, path, before, "live")
-    site.add_lines(render(tuning, baseline))
+    site.add_lines(render(tuning, stock_rules))
     assert_agrees(site, path, before, "proposed")
     after = as_json(explain, path)
     assert after["totals"] == {
@@ -84,9 +84,9 @@ def test_bayes_is_as_production_has_it_and_then_as_the_proposal_teaches_it(site,
         for label, text in (("ham", "minutes agenda"), ("spam", "lottery winner prize"))
         for number in range(5)
     }
-    baseline = site.gather().site.baseline
+    stock_rules = site.gather().site.stock_rules
     tuning = Tuning(5.0, {"BAYES_99": (0, 0, 4.0, 4.0)})
-    save_proposal(site.state, Proposal(tuning, baseline.fingerprint, (2,), 0, teach))
+    save_proposal(site.state, Proposal(tuning, stock_rules.fingerprint, (2,), 0, teach))
     path = put(site.root / "new.eml", message(99, body="lottery winner prize pills\n"))
     untaught = as_json(explain, path)
     assert_agrees(site, path, untaught, "live")
@@ -146,7 +146,7 @@ def test_network_hits_come_from_the_record_of_the_delivery():
         path = put(site.root / "delivered.eml", data)
         unrecorded = json.loads(site.run("explain", "--json", path).stdout)
         hits = {"RCVD_IN_BL": 1, "__LISTED": 1, "OFFER": 1, "BAYES_99": 1}
-        log_scan(site.log, data, read_site(site.config).baseline, hits=hits, bayes=0.995)
+        log_scan(site.log, data, read_site(site.config).stock_rules, hits=hits, bayes=0.995)
         recorded = json.loads(site.run("explain", "--json", path).stdout)
     assert unrecorded["totals"]["live"]["points"] == 1.5
     assert any("none were recorded" in line for line in unrecorded["evidence"])

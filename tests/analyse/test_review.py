@@ -20,7 +20,7 @@ HAM = message(2, subject="Agenda", body="minutes word0x word2x word4x word6x wor
 
 
 def doubts(matrix):
-    totals = held_out_totals(matrix, study.baseline(), np.zeros(len(matrix), bool))
+    totals = held_out_totals(matrix, study.stock_rules(), np.zeros(len(matrix), bool))
     return doubt(totals, matrix.is_spam, 5.0)
 
 
@@ -99,13 +99,13 @@ def test_logs_are_reviewed_but_not_changed(site):
 @needs_spamassassin
 def test_lists_unlabelled_live_mail_that_the_proposal_would_newly_flag():
     with service.mail_site() as site:
-        baseline = read_site(site.config).baseline
+        stock_rules = read_site(site.config).stock_rules
         site.file("ham", 0, service.message(0))
         hits = [{"OFFER": 1, "RCVD_IN_BL": 1}, {"OFFER": 1}, {"OFFER": 4}]
         for number, each in enumerate(hits, 1):
-            log_scan(site.log, service.message(number), baseline, hits=each)
+            log_scan(site.log, service.message(number), stock_rules, hits=each)
         tuning = Tuning(5.0, {"RCVD_IN_BL": (0, 4.0, 0, 4.0)})
-        save_proposal(site.state, Proposal(tuning, baseline.fingerprint, (3,), 0))
+        save_proposal(site.state, Proposal(tuning, stock_rules.fingerprint, (3,), 0))
         (flagged,) = json.loads(site.run("review", "--json").stdout)["newly_flagged"]
         assert "newly flag 1 live message" in site.run("review").stdout
     assert (flagged["live"], flagged["proposed"], flagged["raised_by"]) == (4, 5.5, ["RCVD_IN_BL"])

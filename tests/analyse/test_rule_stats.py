@@ -19,8 +19,8 @@ def stats(rules, **options):
     matrix = replace(
         matrix, names=tuple(rules), hits=csr_array(hits), is_spam=np.arange(200) >= 100
     )
-    baseline = {n: Rule(n, "body", "/x/", (score,) * 4) for n, (score, _) in rules.items()}
-    site = SiteRules.untuned(RuleSet(baseline, 5.0, ""))
+    stock_rules = {n: Rule(n, "body", "/x/", (score,) * 4) for n, (score, _) in rules.items()}
+    site = SiteRules.untuned(RuleSet(stock_rules, 5.0, ""))
     return {rule.name: rule for rule in rule_stats(site, matrix, None, 9, **options)}
 
 
@@ -30,7 +30,7 @@ def kinds(rules):
 
 def test_rates_and_overlaps_match_a_count_by_hand():
     matrix = study.matrix(90, 30)
-    found = rule_stats(SiteRules.untuned(study.baseline()), matrix, TUNING, 9)
+    found = rule_stats(SiteRules.untuned(study.stock_rules()), matrix, TUNING, 9)
     rows = {name: set(matrix.hits[:, [at]].nonzero()[0]) for at, name in enumerate(matrix.names)}
     live = set(rows)
     rows |= {BOTH.name: rows["OFFER"] & rows["WINNER"], SIGNS.name: rows["MINUTES"] & rows["TABLE"]}
@@ -47,12 +47,12 @@ def test_rates_and_overlaps_match_a_count_by_hand():
 
 
 def test_each_score_and_the_file_that_sets_it():
-    baseline = study.baseline()
-    rules = dict(baseline.rules)
+    stock_rules = study.stock_rules()
+    rules = dict(stock_rules.rules)
     rules["OFFER"] = replace(rules["OFFER"], defined_in="20.cf", scored_in="50.cf")
     rules["WINNER"] = replace(rules["WINNER"], defined_in="20.cf")
     live = Tuning(5.0, {"PILLS": (1, 1, 2.5, 1), BOTH.name: (0, 0, 1.5, 0)}, (BOTH,))
-    site = SiteRules(replace(baseline, rules=rules), live)
+    site = SiteRules(replace(stock_rules, rules=rules), live)
     proposed = Tuning(5.0, {"OFFER": (1, 1, 3, 1), SIGNS.name: (0, 0, -1, 0)}, (SIGNS,))
     found = {
         rule.name: (rule.stock, rule.live, rule.proposed, rule.file)

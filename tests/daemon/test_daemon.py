@@ -104,7 +104,7 @@ def test_one_retune_follows_each_real_change_and_none_follows_our_own_block(site
         tuned = load_daemon_state(site.state).tuned
         assert "more" in site.status()["reason"]
 
-        text = render(Tuning(5, {"OFFER": (2, 2, 2, 2)}), read_site(site.config).baseline)
+        text = render(Tuning(5, {"OFFER": (2, 2, 2, 2)}), read_site(site.config).stock_rules)
         site.add_lines("# a comment\n" + text)
         assert read_site(site.config).live.scores
         site.file("spam", "empty", b"")  # its note shows that a survey has seen the block

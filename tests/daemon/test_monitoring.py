@@ -32,17 +32,17 @@ from spamtune.store.database import open_database
 from spamtune.store.proposal import save_proposal
 from spamtune.store.results import save_outcome
 from spamtune.store.state import daemon_lock
-from tests.support.logged import BASELINE, evidence, log_scan, rule, rule_set
+from tests.support.logged import STOCK_RULES, evidence, log_scan, rule, rule_set
 from tests.support.service import message
 
 STRICT = Tuning(5, {"RCVD_IN_BL": (0, 2.5, 0, 5)})
-PROPOSAL = Proposal(STRICT, BASELINE.fingerprint, (3,), created=1000)
+PROPOSAL = Proposal(STRICT, STOCK_RULES.fingerprint, (3,), created=1000)
 
 
-def live_traffic(site, baseline=BASELINE):
+def live_traffic(site, stock_rules=STOCK_RULES):
     evidence(site)
     with open_database(site.state) as database:
-        return recent_traffic(database, baseline, 3)
+        return recent_traffic(database, stock_rules, 3)
 
 
 def note_in_history(site, number, action="apply", **changes):
@@ -61,7 +61,7 @@ def test_traffic_has_the_complete_scans_of_one_set(site):
     log_scan(site.log, message(4), complete=False)
     site.file("ham", "two", message(2))
     matrix = live_traffic(site, rule_set(rule("NEW")))
-    assert totals(matrix, BASELINE).tolist() == [4.25, 0]
+    assert totals(matrix, STOCK_RULES).tolist() == [4.25, 0]
     assert matrix.is_spam.tolist() == [True, False]
     assert [bool(key) for key in matrix.keys] == [False, True]
     assert np.array_equal(matrix.bayes, [0.5, np.nan], equal_nan=True)
@@ -78,7 +78,7 @@ def test_shadow_scores_include_generated_rules(site):
     scores = {generated[0].name: (0, 0, 0, 2.5), generated[1].name: (0, 0, 0, -1)}
     proposal = replace(PROPOSAL, tuning=Tuning(5, scores, generated))
     with open_database(site.state) as database:
-        found = shadow(database, SiteRules.untuned(BASELINE), proposal, 7)
+        found = shadow(database, SiteRules.untuned(STOCK_RULES), proposal, 7)
     assert found == Shadow(1000, 7, scans=4, flagged=2, newly_flagged=1, newly_delivered=1)
 
 
@@ -98,7 +98,7 @@ def test_drift_counts_mail_labelled_since_the_apply(site, distinct, is_harm):
         duplicates=np.arange(6) if distinct else np.array([0, 0, 0, 0, 0, 1]),
     )
     note_in_history(site, 1)
-    drift.update(site.config, SiteRules(BASELINE, STRICT), matrix, mail)
+    drift.update(site.config, SiteRules(STOCK_RULES, STRICT), matrix, mail)
     found = site.status()["drift"]
     assert Errors(**found["live"]) == Errors(4, 1, false_positives=4, false_negatives=0)
     assert Errors(**found["previous"]) == Errors(4, 1, false_positives=0, false_negatives=1)
@@ -114,7 +114,7 @@ def test_drift_counts_mail_labelled_since_the_apply(site, distinct, is_harm):
 def test_drift_with_no_new_mail_is_no_harm(site):
     log_scan(site.log, message(1))
     note_in_history(site, 1)
-    drift.update(site.config, SiteRules(BASELINE, STRICT), live_traffic(site), [])
+    drift.update(site.config, SiteRules(STOCK_RULES, STRICT), live_traffic(site), [])
     assert "No mail labelled since" in site.run("status").stdout
     assert not results.load_drift(site.state).shows_harm(9)
 

@@ -144,7 +144,7 @@ def test_a_labelled_message_keeps_its_record_until_it_is_forgotten(site):
         assert attached(database) == {}
 
 
-def test_a_record_made_under_tuned_scores_gives_the_baselines_hits(site):
+def test_a_record_made_under_tuned_scores_gives_the_stock_rules_hits(site):
     hits = {"RCVD_IN_BL": 1, "SPAMTUNE_X": 1, "REMOVED": 1, "AWL": 1}
     log_scan(site.log, message(1), hits=hits, score=40, bayes=0.25, dynamic={"AWL": -0.5})
     site.file("spam", "one", message(1))

@@ -14,15 +14,15 @@ pytestmark = pytest.mark.needs("spamassassin")
 SECOND = {"OFFER": (1.5, 0.6, 0.7, 0.8)}
 
 
-def test_apply_adds_one_block_and_leaves_the_baseline_as_it_was(site):
-    before, baseline = site.local_cf.read_bytes(), site.read().baseline
+def test_apply_adds_one_block_and_leaves_the_stock_scores_as_they_were(site):
+    before, stock_rules = site.local_cf.read_bytes(), site.read().stock_rules
     proposal = site.propose(required_score=5.5)
     assert "Applied" in site.run("apply", "--yes").stdout
     after = site.local_cf.read_bytes()
     assert after.startswith(before + BEGIN.encode()) and after.endswith(f"{END}\n".encode())
     assert b"\nrequired_score 5.500\nscore PILLS 5.500 2.000 2.000 2.000\n" in after
     assert site.read().live == proposal.tuning
-    assert site.read().baseline == baseline
+    assert site.read().stock_rules == stock_rules
 
 
 def test_diff_compares_with_the_live_scores(site):
@@ -151,14 +151,14 @@ def test_an_override_that_only_spamassassin_sees_is_named_and_undone(site):
     assert site.local_cf.read_bytes() == original
 
 
-def test_lines_after_the_block_are_baseline_and_stay_the_admins(site):
+def test_lines_after_the_block_are_stock_and_stay_the_admins(site):
     site.propose(TUNED | SECOND)
     site.run("apply", "--yes")
     site.append("score PILLS 3\nscore OFFER (1)\n")
     (site.site / "zz.cf").write_text("required_hits 7\n")
     rules = site.read()
-    assert rules.baseline.held == {"PILLS", "OFFER", "required_score"}
-    assert rules.baseline.rules["PILLS"].scores == (3, 3, 3, 3)
+    assert rules.stock_rules.held == {"PILLS", "OFFER", "required_score"}
+    assert rules.stock_rules.rules["PILLS"].scores == (3, 3, 3, 3)
     assert rules.live == Tuning(7, {"OFFER": (2.5, 1.6, 1.7, 1.8)})
     site.propose({"MINUTES": (-2, -1, -1, -1)})
     site.run("apply", "--yes")
@@ -173,12 +173,15 @@ def test_a_block_that_a_condition_hides_is_not_live(site):
     assert site.read().live == Tuning(5)
 
 
-def test_the_admins_own_scores_above_the_block_are_the_baseline(site):
+def test_the_admins_own_scores_above_the_block_are_the_stock_ones(site):
     site.append("required_score 4.2\nscore PILLS 1.25\n")
     site.propose({"PILLS": (3, 1.25, 1.25, 1.25)})
     site.run("apply", "--yes")
     rules = site.read()
-    assert (rules.baseline.required_score, rules.baseline.rules["PILLS"].scores[0]) == (4.2, 1.25)
+    assert (rules.stock_rules.required_score, rules.stock_rules.rules["PILLS"].scores[0]) == (
+        4.2,
+        1.25,
+    )
     assert rules.live == Tuning(4.2, {"PILLS": (3, 1.25, 1.25, 1.25)})
 
 

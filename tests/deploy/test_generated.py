@@ -73,13 +73,13 @@ def test_tallies_give_the_predicted_totals(site, terms_gone):
     matrix = HitMatrix(0, names, hits, *[none] * 9)
     with running_spamd(site.site, rules_dir=site.rules) as server:
         answers = [server.check(mail("".join(map(str.__mul__, words, row)))) for row in counts]
-    baseline = site.read().baseline
+    stock_rules = site.read().stock_rules
     real = [
-        sum((tuning.scores.get(name) or baseline.rules[name].scores)[0] for name in answer.hits)
+        sum((tuning.scores.get(name) or stock_rules.rules[name].scores)[0] for name in answer.hits)
         for answer in answers
     ]
-    assert real == totals(matrix, baseline, tuning).tolist()
-    assert real != totals(matrix, baseline).tolist()
+    assert real == totals(matrix, stock_rules, tuning).tolist()
+    assert real != totals(matrix, stock_rules).tolist()
 
 
 @needs_spamd

@@ -29,8 +29,8 @@ ONE, MINUS = (1, 0, 0, 0), (-1, 0, 0, 0)
 def check():
     with small_site() as site:
         site.configure(pinned=["MIN*"])
-        baseline, config = site.read().baseline, site.config
-    return lambda tuning: vet(tuning, baseline, config)
+        stock_rules, config = site.read().stock_rules, site.config
+    return lambda tuning: vet(tuning, stock_rules, config)
 
 
 def with_rule(rule, scores=ONE):

@@ -107,7 +107,7 @@ def test_each_message_is_judged_by_productions_database_without_it(site, tmp_pat
         [(total, bayes, hits)] = site.second_opinion([labelled[row]])
         assert matrix.bayes[row] == pytest.approx(bayes, abs=1e-9)
         assert hits_of(matrix)[row] == hits
-        assert totals(matrix, site.gather().site.baseline)[row] == total
+        assert totals(matrix, site.gather().site.stock_rules)[row] == total
         if matrix.bayes_counts.learned[row]:
             site.sa_learn(f"--{label(row)}", labelled[row])
 

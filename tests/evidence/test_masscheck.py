@@ -31,7 +31,7 @@ def rule_set(*extra):
     return RuleSet({rule.name: rule for rule in rules}, 5.0, "rules")
 
 
-BASELINE = rule_set()
+STOCK_RULES = rule_set()
 HAM = (
     b"# mass-check results\n"
     b". -1 /mail/box.205 B,__S(3) time=1704067200,scantime=0,format=m,reuse=no,set=0\n"
@@ -43,9 +43,9 @@ HITS = [{"B": 1, "__S": 3}, {}, {"A": 3, "__S": 1}]
 
 @pytest.fixture
 def read(tmp_path):
-    def run(ham, spam=SPAM, score_set=None, baseline=BASELINE):
+    def run(ham, spam=SPAM, score_set=None, stock_rules=STOCK_RULES):
         logs = [put(tmp_path / "ham.log", ham)], [put(tmp_path / "spam.log", spam)]
-        return read_logs(*logs, baseline, score_set)
+        return read_logs(*logs, stock_rules, score_set)
 
     return run
 
@@ -107,13 +107,13 @@ OLD, NEW = "USER_IN_WHITELIST", "USER_IN_WELCOMELIST"
 @pytest.mark.parametrize("defined", [[OLD], [NEW], [NEW, OLD]])
 def test_a_welcome_list_hit_counts_once_under_any_name(read, logged, defined):
     rules = (Rule(name, "meta", "", (-100,) * 4, depends_on=(NEW,)) for name in defined)
-    matrix, _ = read(f". 0 /1 {logged}\n".encode(), baseline=rule_set(*rules))
+    matrix, _ = read(f". 0 /1 {logged}\n".encode(), stock_rules=rule_set(*rules))
     assert hits(matrix)[0] == dict.fromkeys(defined, 1)
 
 
 def test_unrelated_rules_with_such_names_stay_apart(read):
     rules = (Rule(name, "body", "/x/", (1,) * 4) for name in ("MY_BLACKLIST", "MY_BLOCKLIST"))
-    matrix, _ = read(b". 0 /1 MY_BLACKLIST(2)\n", baseline=rule_set(*rules))
+    matrix, _ = read(b". 0 /1 MY_BLACKLIST(2)\n", stock_rules=rule_set(*rules))
     assert hits(matrix)[0] == {"MY_BLACKLIST": 2}
 
 
@@ -182,7 +182,7 @@ def test_only_long_equal_hit_lists_close_in_time_are_duplicates(read):
 
 def test_lines_are_written_as_mass_check_writes_them(read, tmp_path):
     matrix, _ = read(HAM)
-    write_log(tmp_path / "out.log", matrix, BASELINE, ["/mail/box.205", "/a b", "/c"])
+    write_log(tmp_path / "out.log", matrix, STOCK_RULES, ["/mail/box.205", "/a b", "/c"])
     assert (tmp_path / "out.log").read_text().splitlines() == [
         ". -1 /mail/box.205 B,__S(3) time=1704067200,scantime=0,format=m,reuse=no,set=0",
         ".  0 /a_b  time=1704067300,scantime=0,format=f,path=/a%20b,reuse=no,set=0",
@@ -195,7 +195,7 @@ def test_a_written_log_reads_back(read, tmp_path, name):
     matrix, _ = read(LIVE_HAM, LIVE_SPAM)
     matrix = replace(matrix, received=np.arange(5))
     paths = ["/a b\tc\n", os.fsdecode(b"/caf\xe9"), "/é,set=0,time=9", "/100%20", "/x:<y>\u2028"]
-    write_log(tmp_path / name, matrix, BASELINE, paths)
-    again, _ = read_logs([tmp_path / name], [], BASELINE)
+    write_log(tmp_path / name, matrix, STOCK_RULES, paths)
+    again, _ = read_logs([tmp_path / name], [], STOCK_RULES)
     assert (again.keys.tolist(), hits(again), again.score_set) == (paths, hits(matrix), 3)
     np.testing.assert_equal([again.bayes, again.received], [matrix.bayes, matrix.received])

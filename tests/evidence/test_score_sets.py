@@ -57,8 +57,8 @@ def site(site):
 
 
 def record(site, number, **facts):
-    baseline = site.gather().site.baseline
-    log_scan(site.root / "log", site.paths[number].read_bytes(), baseline, **facts)
+    stock_rules = site.gather().site.stock_rules
+    log_scan(site.root / "log", site.paths[number].read_bytes(), stock_rules, **facts)
 
 
 def test_rules_that_are_off_in_one_local_set_and_the_metas_above_them(site):
@@ -85,10 +85,10 @@ def test_the_live_block_is_never_a_column_and_rescans_nothing(site):
     before = site.gather()
     rule = Conjunction(("__CHEAP",))
     tuning = Tuning(5.5, {"PILLS": (3.0, 2.0, 2.0, 2.0), rule.name: (1.0, 0, 0, 0)}, (rule,))
-    site.add_lines(render(tuning, before.site.baseline))
+    site.add_lines(render(tuning, before.site.stock_rules))
     after = site.gather()
     assert (after.site.live, after.scanned) == (tuning, 0)
-    assert after.site.baseline.fingerprint == before.site.baseline.fingerprint
+    assert after.site.stock_rules.fingerprint == before.site.stock_rules.fingerprint
     assert hits_of(after.matrices[0]) == hits_of(before.matrices[0])
 
 

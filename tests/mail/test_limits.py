@@ -15,7 +15,7 @@ from tests.support.mail import key, mbox, message, multipart, put
 CAPPED = """
 import json, resource, sys
 from pathlib import Path
-from spamtune.mail.log_lines import read_lines
+from spamtune.evidence.log_lines import read_lines
 from spamtune.errors import SpamtuneError
 from tests.support.mail import Site
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))

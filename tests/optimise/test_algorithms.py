@@ -19,7 +19,7 @@ from tests.support import study
 
 
 def problem_of(matrix):
-    return build_problem(matrix, study.baseline(), Config())
+    return build_problem(matrix, study.stock_rules(), Config())
 
 
 def solve(name, problem, seed=0):
@@ -45,7 +45,7 @@ def test_beats_the_stock_scores_within_the_bounds(name, from_stock, problem):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_copes_with_no_rule_to_move(name):
-    pinned = build_problem(study.matrix(), study.baseline(), Config(pinned=("*",)))
+    pinned = build_problem(study.matrix(), study.stock_rules(), Config(pinned=("*",)))
     assert solve(name, pinned).shape == (1, 0)
 
 
@@ -100,7 +100,7 @@ def cycle_of(matrix, *, as_published):
     def free(seen):
         return within(replace(problem_of(seen), ham_cost=1), 100)
 
-    return satrain.last_cycle(matrix, study.baseline(), free, rng, as_published=as_published)
+    return satrain.last_cycle(matrix, study.stock_rules(), free, rng, as_published=as_published)
 
 
 def test_only_the_published_sa_train_lets_bayes_give_labels_away():
@@ -112,11 +112,11 @@ def test_only_the_published_sa_train_lets_bayes_give_labels_away():
 
 
 def test_sa_train_teaches_a_first_database_and_then_its_errors():
-    matrix, baseline = study.matrix(), study.baseline()
+    matrix, stock_rules = study.matrix(), study.stock_rules()
     cycle = cycle_of(matrix, as_published=False)
     assert 20 < cycle.taught.sum() < 50
     said = probabilities(replace(matrix.bayes_counts, learned=cycle.taught), matrix.is_spam)
-    flagged = totals(with_bayes(matrix, baseline, said), baseline, cycle.tuning) >= 5
+    flagged = totals(with_bayes(matrix, stock_rules, said), stock_rules, cycle.tuning) >= 5
     assert cycle.taught[flagged != matrix.is_spam].all()
 
 

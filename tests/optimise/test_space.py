@@ -8,8 +8,8 @@ from spamtune.optimise.space import build_space
 from spamtune.tune.generated import usable_subrules
 from tests.support.evidence import mail, rule, site, with_recorded_bayes
 
-BASELINE = site().baseline
-MATRIX = with_recorded_bayes(mail(), BASELINE)
+STOCK_RULES = site().stock_rules
+MATRIX = with_recorded_bayes(mail(), STOCK_RULES)
 GENERATED = [
     (BayesBand(0.5, 0.6), 0),
     (Conjunction(("__HURRY",)), 1),
@@ -21,7 +21,7 @@ GENERATED = [
 @pytest.mark.parametrize("pinned", [(), ("BAYES_99",), ("BAYES_00",), ("BAYES_50",)])
 @given(seed=st.integers(0, 10**6))
 def test_any_candidate_is_repaired_into_the_limits(pinned, seed):
-    space = build_space(MATRIX, BASELINE, pinned, GENERATED)
+    space = build_space(MATRIX, STOCK_RULES, pinned, GENERATED)
     scores = space.repair(np.random.default_rng(seed).uniform(-12, 12, (8, len(space.stock))))
     weights, most = space.limits()
     assert (scores >= space.lower).all() and (scores <= space.upper).all()
@@ -30,7 +30,7 @@ def test_any_candidate_is_repaired_into_the_limits(pinned, seed):
 
 
 def test_the_stock_scores_need_no_repair():
-    space = build_space(MATRIX, BASELINE, (), GENERATED)
+    space = build_space(MATRIX, STOCK_RULES, (), GENERATED)
     assert space.repair(space.stock[None])[0].tolist() == space.stock.tolist()
 
 
@@ -51,5 +51,5 @@ def test_accidents_of_collection_and_metas_over_them_are_never_used(kind, defini
     accident = rule("__ACCIDENT", 1, kind, definition)
     above = rule("__ABOVE", 1, "meta", "!__ACCIDENT", depends_on=("__ACCIDENT",))
     matrix = mail(__ACCIDENT=(0.1, 0.9), __ABOVE=(0.9, 0.1))
-    found = usable_subrules(matrix, site(accident, above).baseline, ())
+    found = usable_subrules(matrix, site(accident, above).stock_rules, ())
     assert found == ["__HURRY", "__QUOTED", "__SIGNED"]

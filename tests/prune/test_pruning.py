@@ -112,7 +112,7 @@ def test_a_pruning_from_proposal_to_undoing(site):
     assert not (site.site / INSTALLED).exists()
 
     output.rename(site.site / INSTALLED)
-    assert site.read().baseline.rules["TUNED"].scores[0] == 0
+    assert site.read().stock_rules.rules["TUNED"].scores[0] == 0
     assert "move it out of" in prune(site, status=1).stderr
     assert "no rule that a running meta needs" in doctor(site)
     assert "overrides" not in doctor(site)
@@ -120,7 +120,7 @@ def test_a_pruning_from_proposal_to_undoing(site):
     (site.rules / "30_update.cf").write_text("meta NEWCOMER PILLS && !__SLOW\n")
     assert "rules needed by NEWCOMER" in doctor(site)
     (site.site / INSTALLED).unlink()
-    assert site.read().baseline.rules["IDLE"].scores[0] == 0.1
+    assert site.read().stock_rules.rules["IDLE"].scores[0] == 0.1
 
 
 def doctor(site):

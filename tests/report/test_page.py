@@ -57,11 +57,11 @@ def test_tuned_live_scores_are_not_the_yardstick():
 
 def test_says_where_the_proposal_stands():
     results = retune_results()
-    outcome, baseline = results["outcome"], results["site"].baseline
+    outcome, stock_rules = results["outcome"], results["site"].stock_rules
     failed = replace(outcome.trials[0], guards=(Guard("gain", False, "Too small."),))
     refused = replace(outcome, trials=(failed,), reason="The gain is too small.")
     cases = [
-        ("applied", "spamtune rollback", {"site": SiteRules(baseline, TUNING)}),
+        ("applied", "spamtune rollback", {"site": SiteRules(stock_rules, TUNING)}),
         ("stale", "rules have changed", {"proposal": replace(results["proposal"], fingerprint="")}),
         ("refused", "The gain is too small.", {"proposal": None, "outcome": refused}),
         ("untuned", "labelled messages", dict.fromkeys(("proposal", "outcome", "held_out"))),
@@ -128,7 +128,7 @@ def test_stays_small_on_much_mail_in_many_mailboxes():
 def test_odd_mail_still_gives_a_page(ham, spam):
     results = retune_results(ham, spam)
     matrix = replace(results["matrix"], received=np.zeros(ham + spam, np.int64))
-    site = SiteRules(results["site"].baseline, Tuning(0.0))
+    site = SiteRules(results["site"].stock_rules, Tuning(0.0))
     html = make_report(site, matrix, None, None, None, ham_cost=9).html.decode()
     assert "no delivery dates" in html
     assert not re.search(r"\b(nan|inf|None)\b", html)

@@ -38,7 +38,9 @@ def test_it_learns_what_spamassassin_learns():
     assert set(said) == {0, 1, None}
 
     columns = dict(zip(words, hits.T, strict=True)) | {"BOTH": hits[:, 0] & hits[:, 1]}
-    baseline = RuleSet({r.name: r for r in RULES}, 5.0, "")
+    stock_rules = RuleSet({r.name: r for r in RULES}, 5.0, "")
     for learned_as in (0, 1):
         matrix = from_columns([not learned_as] * len(hits), columns)
-        assert mislearned(matrix, baseline, Tuning(5)).tolist() == [s == learned_as for s in said]
+        assert mislearned(matrix, stock_rules, Tuning(5)).tolist() == [
+            s == learned_as for s in said
+        ]

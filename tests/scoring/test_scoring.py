@@ -9,7 +9,7 @@ from tests.support.evidence import from_columns, rule, site
 
 
 def test_totals_round_to_three_decimals_count_every_hit_and_ignore_subrules():
-    baseline = site(rule("A", 4.9996), rule("B", 4.9994), rule("AWL", 1.0)).baseline
+    stock_rules = site(rule("A", 4.9996), rule("B", 4.9994), rule("AWL", 1.0)).stock_rules
     columns = {
         "A": [1, 0, 0],
         "B": [0, 1, 0],
@@ -18,12 +18,12 @@ def test_totals_round_to_three_decimals_count_every_hit_and_ignore_subrules():
         "AWL": [1] * 3,
     }
     matrix = replace(from_columns([1, 1, 1], columns), offsets=np.array([0, 0, -0.25]))
-    assert totals(matrix, baseline).tolist() == [5.0, 4.999, 2.75]
+    assert totals(matrix, stock_rules).tolist() == [5.0, 4.999, 2.75]
 
 
 def test_only_the_matrix_own_score_set_counts():
     matrix = from_columns([1], {"PILLS": [1]}, score_set=1)
-    assert totals(matrix, site().baseline, Tuning(5, {"PILLS": (2, 3, 4, 5)})).tolist() == [3]
+    assert totals(matrix, site().stock_rules, Tuning(5, {"PILLS": (2, 3, 4, 5)})).tolist() == [3]
 
 
 def test_generated_rules_hit_once_and_fall_silent_without_their_terms():

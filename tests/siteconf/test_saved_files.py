@@ -41,8 +41,8 @@ def test_each_form_gives_the_same_scores_and_comes_back_whole(site, form):
     assert after.startswith(FORMS[form])
     assert after.count(b"\r\n") == (after.count(b"\n") if form == "crlf" else 0)
     rules = site.read()
-    assert rules.baseline.rules["OFFER"].scores == (1.5,) * 4
-    assert (rules.live, rules.baseline.fingerprint) == (proposal.tuning, proposal.fingerprint)
+    assert rules.stock_rules.rules["OFFER"].scores == (1.5,) * 4
+    assert (rules.live, rules.stock_rules.fingerprint) == (proposal.tuning, proposal.fingerprint)
     site.run("rollback", "--yes")
     assert site.local_cf.read_bytes() == FORMS[form]
 

@@ -13,7 +13,7 @@ from tests.support import study
 
 
 def corpus_of(matrix=None, **outside):
-    return Corpus(Config(), study.baseline(), matrix or study.matrix(), outside=outside)
+    return Corpus(Config(), study.stock_rules(), matrix or study.matrix(), outside=outside)
 
 
 def splits(scheme, corpus):

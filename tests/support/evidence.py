@@ -67,9 +67,9 @@ def mail(ham=600, spam=400, seed=0, **chances):
     return from_columns(is_spam, columns)
 
 
-def with_recorded_bayes(matrix, baseline, seed=0):
+def with_recorded_bayes(matrix, stock_rules, seed=0):
     """Most of the mail lies in the stock middle band, on its own side of one half."""
     rng = np.random.default_rng(seed)
     lean = rng.choice([-0.05, 0.05, 0.45], len(matrix), p=[0.02, 0.68, 0.3])
     probability = 0.5 + np.where(matrix.is_spam, lean, -lean)
-    return with_bayes(replace(matrix, score_set=2), baseline, probability)
+    return with_bayes(replace(matrix, score_set=2), stock_rules, probability)

@@ -35,13 +35,13 @@ def rule_set(*extra):
     return RuleSet({rule.name: rule for rule in rules}, 5.0, "fingerprint")
 
 
-BASELINE = rule_set()
+STOCK_RULES = rule_set()
 
 
-def rule_list(directory, baseline=BASELINE):
+def rule_list(directory, stock_rules=STOCK_RULES):
     sets = {
         name: sum(1 << n for n, score in enumerate(rule.scores) if score)
-        for name, rule in baseline.rules.items()
+        for name, rule in stock_rules.rules.items()
     }
     data = json.dumps(sets).encode()
     name = hashlib.sha256(data).hexdigest()[:16]
@@ -69,16 +69,16 @@ def record(mail, **changes):
     return json.dumps(fields | changes).encode()
 
 
-def log_scan(directory, mail, baseline=BASELINE, **changes):
+def log_scan(directory, mail, stock_rules=STOCK_RULES, **changes):
     with (directory / "hits-0.jsonl").open("ab") as log:
-        log.write(b"\n" + record(mail, rules=rule_list(directory, baseline), **changes) + b"\n")
+        log.write(b"\n" + record(mail, rules=rule_list(directory, stock_rules), **changes) + b"\n")
 
 
-def evidence(site, baseline=BASELINE, rescans=None):
+def evidence(site, stock_rules=STOCK_RULES, rescans=None):
     """The deliveries by file name, and the notes. `rescans` gives local hits by file name."""
     with open_database(site.state) as database:
         mail = take_in(database, site.config, Inputs()).mail
         names = {m.key: m.path.rpartition("/")[2] for m in mail}
         rescanned = {key: (rescans or {}).get(name, ()) for key, name in names.items()}
-        recorded = recorded_hits(database, site.config, baseline, mail, rescanned)
+        recorded = recorded_hits(database, site.config, stock_rules, mail, rescanned)
     return {names[key]: found for key, found in recorded.deliveries.items()}, recorded.notes

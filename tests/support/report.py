@@ -39,15 +39,15 @@ def hostile_headings(key):
 
 def retune_results(ham=60, spam=60):
     """The arguments of `make_report`."""
-    baseline, matrix = study.baseline(), study.matrix()
+    stock_rules, matrix = study.stock_rules(), study.matrix()
     rng = np.random.default_rng(0)
     rows = [
         np.resize(np.flatnonzero(matrix.is_spam == kind), n) for kind, n in enumerate((ham, spam))
     ]
     matrix = matrix.take(rng.permutation(np.concatenate(rows)))
-    rules = {name: replace(rule, description=HOSTILE) for name, rule in baseline.rules.items()}
-    baseline = replace(baseline, rules=rules)
-    stock, proposed = totals(matrix, baseline), totals(matrix, baseline, TUNING)
+    rules = {name: replace(rule, description=HOSTILE) for name, rule in stock_rules.rules.items()}
+    stock_rules = replace(stock_rules, rules=rules)
+    stock, proposed = totals(matrix, stock_rules), totals(matrix, stock_rules, TUNING)
     held_out = HeldOut(
         *(list(matrix.keys), list(matrix.mailboxes), matrix.is_spam, matrix.received),
         *(stock, stock, proposed, 5.0, 5.0, 5.0),
@@ -56,11 +56,11 @@ def retune_results(ham=60, spam=60):
     guards = (Guard("enough mail", True, HOSTILE),)
     trial = Trial(2, before, before, after, (OperatingPoint(9, after),), guards)
     return {
-        "site": SiteRules.untuned(baseline),
+        "site": SiteRules.untuned(stock_rules),
         "matrix": matrix,
         "outcome": Outcome(1_700_000_000, "auto", 9, ham, spam, (trial,), None, (HOSTILE,)),
         "held_out": held_out,
-        "proposal": Proposal(TUNING, baseline.fingerprint, (2,), 1_700_000_000),
+        "proposal": Proposal(TUNING, stock_rules.fingerprint, (2,), 1_700_000_000),
         "ham_cost": 9,
         "headings": hostile_headings,
     }

@@ -91,9 +91,9 @@ class SmallSite:
         return read_site(self.config)
 
     def propose(self, scores=TUNED, generated=(), required_score=None, teach=None, created=1000):
-        baseline = self.read().baseline
-        tuning = Tuning(required_score or baseline.required_score, scores, generated)
-        proposal = Proposal(tuning, baseline.fingerprint, (0,), created, teach or {})
+        stock_rules = self.read().stock_rules
+        tuning = Tuning(required_score or stock_rules.required_score, scores, generated)
+        proposal = Proposal(tuning, stock_rules.fingerprint, (0,), created, teach or {})
         save_proposal(self.state, proposal)
         return proposal
 

@@ -27,7 +27,7 @@ HAM = SPAM = 60
 _DAY = 86_400
 
 
-def baseline():
+def stock_rules():
     rules = [Rule(n, "body", f"/{n.lower()}/", (score,) * 4) for n, (score, _, _) in WORDS.items()]
     rules += [
         Rule(name, "body", f"eval:check_bayes('{low}', '{high}')", (0, 0, score, score))
@@ -103,7 +103,7 @@ class StudySite:
 def study_site(root):
     rules = [
         f"body {n} {r.definition}\nscore {n} {' '.join(map(str, r.scores))}"
-        for n, r in baseline().rules.items()
+        for n, r in stock_rules().rules.items()
     ]
     rules += [f"tflags {name} learn" for name in BANDS]
     rules += ["meta BOTH PILLS && OFFER", "score BOTH 1", "util_rb_tld org test"]

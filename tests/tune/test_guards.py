@@ -104,7 +104,7 @@ def test_traffic_that_the_labels_do_not_explain_is_refused(pills, passes):
 
 
 def test_scores_that_are_nearly_live_are_not_worth_a_reload():
-    tuned = SiteRules(site().baseline, BOLD)
+    tuned = SiteRules(site().stock_rules, BOLD)
     assert guards.worth_a_reload(mail(), site(), BOLD).passed
     assert not guards.worth_a_reload(mail(), tuned, Tuning(5, {"PILLS": (5.6, 1, 1, 1)})).passed
 

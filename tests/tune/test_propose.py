@@ -21,12 +21,12 @@ SITE = site()
 def tuned(matrix, on=SITE, **settings):
     config = Config(**settings)
     result = propose(on, {matrix.score_set: matrix}, config)
-    vet(result.tuning, on.baseline, config)
+    vet(result.tuning, on.stock_rules, config)
     return result
 
 
 def flagged(matrix, tuning=None, on=SITE):
-    return totals(matrix, on.baseline, tuning) >= 5
+    return totals(matrix, on.stock_rules, tuning) >= 5
 
 
 def cost(matrix, tuning=None, on=SITE):
@@ -58,7 +58,7 @@ def test_signs_of_spam_get_metas_and_signs_of_good_mail_share_a_capped_tally(usu
 
 
 def test_generated_rules_can_be_turned_off():
-    result = tuned(with_recorded_bayes(mail(), SITE.baseline), generated_rules=False)
+    result = tuned(with_recorded_bayes(mail(), SITE.stock_rules), generated_rules=False)
     assert result.reason is None
     assert result.tuning.generated == ()
 
@@ -74,7 +74,7 @@ def test_a_subrule_that_only_the_earlier_mail_favours_is_not_used():
 
 
 def test_the_middle_bayes_band_is_split_and_the_ladder_rises():
-    result = tuned(with_recorded_bayes(mail(), SITE.baseline))
+    result = tuned(with_recorded_bayes(mail(), SITE.stock_rules))
     scores = {name: four[2] for name, four in result.tuning.scores.items()}
     upper_half = scores["BAYES_50"] + scores[BayesBand(0.5, 0.6).name]
     assert scores["BAYES_00"] < -1 and 1 < scores["BAYES_50"] < upper_half <= scores["BAYES_99"]
@@ -108,7 +108,7 @@ def test_a_blocked_list_is_neither_leant_on_nor_made_up_for():
     tuning = tuned(blocked, on).tuning
     assert tuning.scores["RCVD_IN_LIST"][0] == 0.001
     assert cost(mail(seed=1), tuning, on) < cost(mail(seed=1)) / 2
-    assert "RCVD_IN_LIST hits nearly all mail" in advice(blocked, on.baseline)[-1]
+    assert "RCVD_IN_LIST hits nearly all mail" in advice(blocked, on.stock_rules)[-1]
 
 
 def test_one_rule_that_tells_the_classes_apart_may_convict_alone():
@@ -125,15 +125,15 @@ def test_newsletters_that_nobody_labelled_are_not_lost():
     unquoted = {"HTML_MESSAGE": (1, 1), "__QUOTED": (0, 0), "__SIGNED": (0, 0)}
     newsletters = mail(1000, 0, **like_ham | unquoted)
     assert flagged(newsletters, result.tuning).sum() <= flagged(newsletters).sum()
-    assert "HTML mail" in advice(mail(HTML_MESSAGE=(0, 0.6)), SITE.baseline)[0]
+    assert "HTML mail" in advice(mail(HTML_MESSAGE=(0, 0.6)), SITE.stock_rules)[0]
 
 
 def test_personal_mail_is_not_lost_when_only_list_mail_is_labelled():
     on = site(rule("__VIA_ML", 1))
-    result = tuned(with_recorded_bayes(mail(2000, 1000, __VIA_ML=(1, 0)), on.baseline), on)
+    result = tuned(with_recorded_bayes(mail(2000, 1000, __VIA_ML=(1, 0)), on.stock_rules), on)
     plain = dict.fromkeys(RULES, (0, 0)) | {"OFFER": (0.5, 0)}
     strangers = with_bayes(
-        replace(mail(1000, 0, **plain), score_set=2), on.baseline, np.full(1000, 0.55)
+        replace(mail(1000, 0, **plain), score_set=2), on.stock_rules, np.full(1000, 0.55)
     )
     assert flagged(strangers, result.tuning, on).sum() <= flagged(strangers, None, on).sum()
 
@@ -177,17 +177,17 @@ def test_the_threshold_moves_only_with_evidence_for_every_set():
 
 def test_other_sets_keep_what_is_live_unless_it_is_now_pinned():
     live = Tuning(5, {"PILLS": (1, 2.5, 1, 1), "OFFER": (1, 2.5, 1, 1), "GONE": (1, 2, 1, 1)})
-    scores = tuned(mail(), SiteRules(SITE.baseline, live), pinned=("OFFER",)).tuning.scores
+    scores = tuned(mail(), SiteRules(SITE.stock_rules, live), pinned=("OFFER",)).tuning.scores
     assert scores["PILLS"][1] == 2.5
     assert not {"OFFER", "GONE"} & scores.keys()
 
 
 def test_a_second_retune_on_the_same_mail_is_up_to_date(usual):
-    assert "up to date" in tuned(mail(), SiteRules(SITE.baseline, usual.tuning)).reason
+    assert "up to date" in tuned(mail(), SiteRules(SITE.stock_rules, usual.tuning)).reason
 
 
 def test_the_twin_is_tuned_too():
-    matrices = {2: with_recorded_bayes(mail(), SITE.baseline), 0: mail()}
+    matrices = {2: with_recorded_bayes(mail(), SITE.stock_rules), 0: mail()}
     result = propose(SITE, matrices, Config())
     assert [(t.score_set, t.passed) for t in result.trials] == [(2, True), (0, True)]
     assert [score != 1 for score in result.tuning.scores["PILLS"]] == [True, False, True, False]
@@ -195,7 +195,7 @@ def test_the_twin_is_tuned_too():
 
 def test_the_last_mail_has_no_say_in_how_it_or_earlier_mail_is_judged():
     matrix = mail()
-    last = rounds(matrix, SITE.baseline)[-2].later_rows
+    last = rounds(matrix, SITE.stock_rules)[-2].later_rows
     order = np.arange(len(matrix))
     order[last] = last[::-1]
     before, after = (tuned(m).held_out for m in (matrix, replace(matrix, hits=matrix.hits[order])))
@@ -205,7 +205,7 @@ def test_the_last_mail_has_no_say_in_how_it_or_earlier_mail_is_judged():
 
 def test_bayes_never_knows_a_message_from_its_own_words():
     secretive = study.matrix(telling_tokens=0)
-    for each in rounds(secretive, study.baseline()):
+    for each in rounds(secretive, study.stock_rules()):
         assert np.isnan(each.train.bayes).all() and np.isnan(each.later.bayes).all()
 
 
