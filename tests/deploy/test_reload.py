@@ -116,7 +116,7 @@ def test_the_machines_reload_command_is_not_run_for_another_site(site):
     marker = site.root / "reloaded"
     site.configure(**settings | {"site_dir": "bin", "apply": {"reload_command": f"touch {marker}"}})
     as_default = (
-        "import pathlib, spamtune.cli as c, spamtune.config.load as load;"
+        "import pathlib, spamtune.cli as c, spamtune.config_file as load;"
         f"load.DEFAULT_PATH = pathlib.Path({str(site.config_file)!r}); c.main()"
     )
     done = site.run("apply", "--yes", "--site-dir", site.site, python=("-c", as_default))

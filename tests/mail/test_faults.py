@@ -84,7 +84,7 @@ def test_the_store_is_private_and_compressed(site):
 
 
 def test_intake_is_light_enough_for_the_daemon():
-    code = "import sys, spamtune.evidence.intake; print(*sys.modules)"
+    code = "import sys, spamtune.mail.intake; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "spamtune.mail.collect" in modules
     assert not {"numpy", "scipy", "rich"} & set(modules)
