@@ -76,6 +76,11 @@ class Folders:
         (), "Folders of messages that each carry good mail as attachments."
     )
     spam_reports: tuple[Path, ...] = setting((), "The same for spam.")
+    fair_sample: bool = setting(
+        False,
+        "Your word that this mail holds every kind of good mail that the site gets. "
+        "Without it, the scores are held back so that other kinds fare no worse.",
+    )
     retention_days: float = setting(
         180, "How long a message is kept and used after it has left the folders.", least=1
     )

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,14 @@ class Label(StrEnum):
     SPAM = "spam"
 
 
+class Basis(IntEnum):
+    """What a label rests on."""
+
+    SORTED = 0  # a person put it in a folder of ham or of spam
+    CONFIRMED = 1  # it lies in a user's mailbox, and a person answered it, moved it or decided
+    PLACED = 2  # it lies in a user's mailbox: sure if against the filter's verdict, else weak
+
+
 @dataclass(frozen=True, slots=True)
 class Mail:
     """One distinct labelled message. Its cleaned bytes are in the store, under `key`."""
@@ -33,6 +41,9 @@ class Mail:
     labelled: float  # when it got this label
     sender: str  # opaque: equal for mail from one list, or else one sender's domain
     sketch: bytes  # near-duplicates have similar sketches
+    basis: Basis = Basis.SORTED
+    flagged: bool | None = None  # the filter's verdict at delivery, where a record shows it
+    weight: float = 1.0  # how many messages it stands for, where mail was sampled
 
 
 # --- The mail or logs that a command was given.

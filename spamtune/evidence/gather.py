@@ -81,6 +81,9 @@ class Rows:
             offsets=np.zeros(len(mail)),
             bayes=np.full(len(mail), np.nan),
             unknown=unknown,
+            bases=np.array([message.basis for message in mail], np.int8),
+            flagged=np.array([message.flagged for message in mail], float),
+            weights=np.array([message.weight for message in mail], float),
         )
 
 

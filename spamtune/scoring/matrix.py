@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from spamtune.model import Basis
+
 # --- Rule hits of labelled mail, as arrays with a row for each message.
 
 Floats = NDArray[np.float64]
@@ -52,6 +54,11 @@ class BayesCounts:
         )
 
 
+def _each(value: object) -> Any:
+    """A column's default: this value for every row."""
+    return value
+
+
 @dataclass(frozen=True, eq=False)
 class HitMatrix:
     """The hits that the stock rules give in one score set, sub-rules included."""
@@ -70,6 +77,15 @@ class HitMatrix:
     bayes: Floats  # the probability behind the BAYES hits; NaN where unknown or silent
     bayes_counts: BayesCounts | None = None
     unknown: frozenset[str] = frozenset()  # rules that were not evaluated on all of this mail
+    bases: NDArray[np.int8] = _each(np.int8(Basis.SORTED))
+    flagged: Floats = _each(np.nan)  # the verdict at delivery, 1 or 0; NaN where unknown
+    weights: Floats = _each(1.0)  # how many messages each row stands for
+    thresholds: Floats = _each(np.nan)  # the recipient's own; NaN where `required_score` holds
+
+    def __post_init__(self) -> None:
+        for name in ("bases", "flagged", "weights", "thresholds"):
+            if np.ndim(value := getattr(self, name)) == 0:
+                object.__setattr__(self, name, np.full(len(self), value))
 
     def __len__(self) -> int:
         return len(self.is_spam)

@@ -66,6 +66,13 @@ def totals(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None
     return np.round(points, SCORE_DECIMALS)
 
 
+def margins(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
+    """Each total less the threshold that its recipient has. Spam is `margin >= 0`."""
+    site_wide = (tuning or stock_rules).required_score
+    thresholds = np.where(np.isnan(matrix.thresholds), site_wide, matrix.thresholds)
+    return np.round(totals(matrix, stock_rules, tuning) - thresholds, SCORE_DECIMALS)
+
+
 # --- Which labelled mail SpamAssassin's auto-learning would teach Bayes under the wrong label.
 
 VETO = 1.0  # Bayes points the other way that stop a message from being learned
