@@ -1,10 +1,12 @@
 """Whole-file replacement and locks. Every file that spamtune writes goes through here."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -77,3 +79,18 @@ def shipped_directory(name: str) -> Path:
     """Find `sa_rules` or `systemd`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parent / name
+
+
+@cache
+def code_digest(*packages: str) -> str:
+    """A digest of spamtune's own source, so that no cached result outlives the code behind it.
+
+    Name packages or modules, as "tune" or "scoring.metas", or none for the whole program.
+    """
+    root = Path(__file__).parent
+    digest = hashlib.sha256()
+    for name in packages or [""]:
+        path = root.joinpath(*name.split("."))
+        for source in sorted(path.rglob("*.py")) or [path.with_suffix(".py")]:
+            digest.update(f"{source.relative_to(root)}\0".encode() + source.read_bytes())
+    return digest.hexdigest()[:16]

@@ -14,7 +14,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
 from email.parser import BytesHeaderParser
 from functools import lru_cache, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from spamtune.config import Config
 from spamtune.errors import UsageError
 from spamtune.evidence.bayes import learned_messages
 from spamtune.evidence.gather import Evidence, gather
-from spamtune.files import write_atomically
+from spamtune.files import code_digest, write_atomically
 from spamtune.mail.messages import read_bytes
 from spamtune.model import BAYES_BIT, Inputs
 from spamtune.optimise.satrain import tokens_for
@@ -218,7 +217,7 @@ def _keys(tasks: Sequence[_Task], splits: Sequence[Split], corpus: Corpus) -> di
     config = replace(corpus.config, state_dir=Config.state_dir, scan=Config.scan)
     stock_rules = corpus.stock_rules
     shared = _digest(
-        version("spamtune"), repr(config), stock_rules.fingerprint, stock_rules.held, corpus.matrix
+        code_digest(), repr(config), stock_rules.fingerprint, stock_rules.held, corpus.matrix
     )
     by_split = [_digest(shared, split) for split in splits]
     outside = {name: _digest(margins) for name, margins in corpus.outside.items()}
