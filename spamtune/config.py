@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from spamtune.model import Location, is_address
+
 Value = TypeVar("Value")
 
 
@@ -76,6 +78,9 @@ class Folders:
         (), "Folders of messages that each carry good mail as attachments."
     )
     spam_reports: tuple[Path, ...] = setting((), "The same for spam.")
+    mailboxes: tuple[Location, ...] = setting(
+        (), "Users' whole mailboxes, unsorted: Maildirs, mbox trees, globs or IMAP addresses."
+    )
     fair_sample: bool = setting(
         False,
         "Your word that this mail holds every kind of good mail that the site gets. "
@@ -87,7 +92,13 @@ class Folders:
 
     @property
     def patterns(self) -> tuple[Path, ...]:
-        return (*self.ham, *self.spam, *self.ham_reports, *self.spam_reports)
+        """All that lies on this machine."""
+        local = (Path(mailbox) for mailbox in self.mailboxes if not is_address(mailbox))
+        return (*self.ham, *self.spam, *self.ham_reports, *self.spam_reports, *local)
+
+    @property
+    def names_mail(self) -> bool:
+        return bool(self.patterns or self.mailboxes)
 
 
 LOG_DIRECTORY = "/var/spool/spamtune"  # the plug-in's default too

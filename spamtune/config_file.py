@@ -18,6 +18,7 @@ import yaml
 
 from spamtune.config import Config
 from spamtune.errors import UsageError
+from spamtune.model import Location, is_address
 
 DEFAULT_PATH = Path("/etc/spamtune/spamtune.yaml")
 _LARGEST_FILE = 1 << 20
@@ -116,7 +117,7 @@ class _Reader:
         if isinstance(node, yaml.ScalarNode) and not node.style:
             if re.match(r"-[^\d.]", node.value):
                 raise self.refuse(node, f"{name} is {node.value!r}; put a space after each -")
-            between = _BETWEEN_PATHS if kind is Path else _BETWEEN_WORDS
+            between = _BETWEEN_PATHS if kind in (Path, Location) else _BETWEEN_WORDS
             if len(words := between.split(node.value)) > 1:
                 advice = f"write a list as [{', '.join(words)}], or quote a single value"
                 raise self.refuse(node, f"{name} is {node.value!r}; {advice}")
@@ -125,6 +126,8 @@ class _Reader:
     def scalar(self, text: str, kind: Any, limits: Mapping[str, Any]) -> Any:
         if kind is str:
             return text
+        if kind is Location:
+            return text if is_address(text) else str(self.scalar(text, Path, limits))
         if kind is Path:
             return self.path.absolute().parent / os.path.expanduser(text)
         if kind in (int, float):

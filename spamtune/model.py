@@ -9,7 +9,7 @@ from enum import IntEnum, StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NewType
 
 from spamtune.errors import UsageError
 
@@ -48,6 +48,12 @@ class Mail:
 
 # --- The mail or logs that a command was given.
 
+Location = NewType("Location", str)  # of a mailbox: a path or glob, or an IMAP address
+
+
+def is_address(location: str) -> bool:
+    return bool(re.match(r"[a-zA-Z]\w+://", location))
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -57,14 +63,18 @@ class Inputs:
     spam: tuple[Path, ...] = ()
     ham_logs: tuple[Path, ...] = ()
     spam_logs: tuple[Path, ...] = ()
+    mailboxes: tuple[Location, ...] = ()
+    fair_sample: bool = False  # kept with the mail or logs that it was said of
 
     def __post_init__(self) -> None:
         if self.has_mail and self.has_logs:
-            raise UsageError("give mail (--ham, --spam) or logs (--ham-log, --spam-log), not both")
+            raise UsageError(
+                "give mail (--mailbox, --ham, --spam) or logs (--ham-log, --spam-log), not both"
+            )
 
     @property
     def has_mail(self) -> bool:
-        return bool(self.ham or self.spam)
+        return bool(self.ham or self.spam or self.mailboxes)
 
     @property
     def has_logs(self) -> bool:

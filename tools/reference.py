@@ -19,10 +19,12 @@ from spamtune.config import Config
 from spamtune.config_file import DEFAULT_PATH
 from spamtune.errors import NoProposalError, SpamtuneError, UsageError
 from spamtune.files import write_atomically
+from spamtune.model import Location
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Made from the code by `python -m tools.reference`. Edit the code instead. -->"
 _TYPES = {bool: "true or false", int: "whole number", float: "number", str: "string", Path: "path"}
+_TYPES[Location] = "location"
 
 
 def pages() -> dict[str, str]:

@@ -79,27 +79,59 @@ def scan_options(function: Command) -> Command:
 
 
 def mail_options(function: Command) -> Command:
-    """Add `--ham` and `--spam`."""
+    """Add `--mailbox`, `--ham` and `--spam`."""
     return _with_options(
         function,
+        click.option(
+            "--mailbox",
+            "mailboxes",
+            multiple=True,
+            metavar="PATH",
+            help="A user's whole mailbox, unsorted: Maildir, mbox tree or imaps:// address.",
+        ),
         click.option("--ham", type=PATH, multiple=True, help="Good mail: file, folder or mbox."),
         click.option("--spam", type=PATH, multiple=True, help="Spam: file, folder or mbox."),
     )
 
 
 def input_options(function: Command) -> Command:
-    """Add the options that name mail or logs; the command receives `inputs`."""
+    """Add the options that name mail or logs; the command receives `inputs`.
+
+    Goes below `common_options`, since `--fair-sample` goes into `config`.
+    """
 
     @functools.wraps(function)
-    def with_inputs(ham: Any, spam: Any, ham_log: Any, spam_log: Any, **rest: Any) -> None:
-        function(inputs=Inputs(ham, spam, ham_log, spam_log), **rest)
+    def with_inputs(config: Any, fair_sample: bool, **rest: Any) -> None:
+        inputs = Inputs(*map(rest.pop, ("ham", "spam", "ham_log", "spam_log", "mailboxes")))
+        if inputs != Inputs():
+            inputs = replace(inputs, fair_sample=fair_sample)
+        elif not (fair_sample or config.folders.names_mail):
+            fair_sample = _was_fair_sample(config.state_dir)
+        if fair_sample:
+            config = replace(config, folders=replace(config.folders, fair_sample=True))
+        function(config=config, inputs=inputs, **rest)
 
     return _with_options(
         with_inputs,
         mail_options,
         click.option("--ham-log", type=PATH, multiple=True, help="A mass-check log of good mail."),
         click.option("--spam-log", type=PATH, multiple=True, help="A mass-check log of spam."),
+        click.option(
+            "--fair-sample",
+            is_flag=True,
+            help="This mail holds every kind of good mail that the site gets; tune boldly.",
+        ),
     )
+
+
+def _was_fair_sample(state_dir: Path) -> bool:
+    from spamtune.mail.filings import last_inputs
+    from spamtune.store.database import DATABASE_NAME, open_database
+
+    if not os.path.exists(state_dir / DATABASE_NAME):
+        return False
+    with open_database(state_dir) as database:
+        return last_inputs(database).fair_sample
 
 
 score_set_option = click.option(

@@ -48,7 +48,7 @@ def command(config: "Config", as_json: bool) -> None:
 
 
 def _with_folders(config: "Config") -> "Config":
-    if not config.folders.patterns:
+    if not config.folders.names_mail:
         raise UsageError(
             "there are no folders to watch; set folders.ham and folders.spam in the config file, "
             "or run `spamtune init`"

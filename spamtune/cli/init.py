@@ -11,6 +11,7 @@ import click
 from spamtune.cli._changes import confirm, yes_option
 from spamtune.cli._options import PATH, mail_options
 from spamtune.errors import SpamtuneError
+from spamtune.model import Location, is_address
 from spamtune.output import plain, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def command(
     undo: bool,
     no_start: bool,
     root: Path,
+    mailboxes: tuple[Location, ...],
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
     config_file: Path | None,
@@ -66,6 +68,10 @@ def command(
         state_dir=state_dir and tree.own_name(state_dir),
         ham=tuple(map(tree.own_name, ham)),
         spam=tuple(map(tree.own_name, spam)),
+        mailboxes=tuple(
+            each if is_address(each) else Location(str(tree.own_name(Path(each))))
+            for each in mailboxes
+        ),
     )
     setup = init.prepare(tree, wishes)
     actions = plan_undo(tree) if undo else setup.actions

@@ -7,7 +7,7 @@ import click
 
 from spamtune.cli._options import common_options, mail_options
 from spamtune.errors import SpamtuneError
-from spamtune.model import Inputs
+from spamtune.model import Inputs, Location
 from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 @click.command("learn")
 @mail_options
 @common_options
-def command(config: "Config", as_json: bool, ham: tuple[Path, ...], spam: tuple[Path, ...]) -> None:
+def command(
+    config: "Config",
+    as_json: bool,
+    mailboxes: tuple[Location, ...],
+    ham: tuple[Path, ...],
+    spam: tuple[Path, ...],
+) -> None:
     """Teach production's Bayes database the labelled mail.
 
     It learns as the account in bayes.user, with other filters' markup taken out. Messages that
@@ -36,7 +42,7 @@ def command(config: "Config", as_json: bool, ham: tuple[Path, ...], spam: tuple[
     from spamtune.mail.intake import take_in
 
     def labelled(database: "Connection") -> Labels:
-        intake = take_in(database, config, Inputs(ham, spam))
+        intake = take_in(database, config, Inputs(ham, spam, mailboxes=mailboxes))
         for note in intake.notes:
             logging.getLogger(__name__).info("%s", note)
         if not intake.mail:

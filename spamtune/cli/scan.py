@@ -11,7 +11,7 @@ import click
 from spamtune.cli._options import PATH, cluster_options, common_options, mail_options, scan_options
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.model import Inputs, Label
+from spamtune.model import Inputs, Label, Location
 from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 def command(
     config: Config,
     as_json: bool,
+    mailboxes: tuple[Location, ...],
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
     ham_log: Path | None,
@@ -59,10 +60,10 @@ def command(
     from spamtune.store.database import open_database
 
     logs = {label: path for label, path in zip(Label, (ham_log, spam_log), strict=True) if path}
-    _check_logs(list(logs.values()), [*ham, *spam])
+    _check_logs(list(logs.values()), [*ham, *spam, *map(Path, mailboxes)])
     config = replace(config, score_set=score_set)  # type: ignore[arg-type]
     with open_database(config.state_dir) as database:
-        gathered = gather_mail(database, config, Inputs(ham, spam))
+        gathered = gather_mail(database, config, Inputs(ham, spam, mailboxes=mailboxes))
     for note in gathered.notes:
         log.warning("%s", note)
     if gathered.missing:

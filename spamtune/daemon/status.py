@@ -86,7 +86,7 @@ def _why_none(config: Config, counts: dict[Label, int], outcome: Outcome | None)
         return _sentence(outcome.reason)
     if any(counts.values()):
         return "The labelled mail has not been tuned on yet."
-    if config.folders.patterns:
+    if config.folders.names_mail:
         return "There is no labelled mail yet; put some in the ham and spam folders."
     return "No folders of labelled mail are configured; run `spamtune init`."
 

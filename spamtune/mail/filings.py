@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from spamtune.model import Inputs
+from spamtune.model import Inputs, is_address
 
 # --- Which folders hold or held each message, and in what order it got there.
 
@@ -125,16 +125,19 @@ def default_corpus(database: sqlite3.Connection) -> Corpus:
 
 def last_inputs(database: sqlite3.Connection) -> Inputs:
     """The mail or logs last named on a command line."""
-    paths: dict[str, list[Path]] = {}
+    given: dict[str, Any] = {}
     for option, path in database.execute("SELECT option, path FROM last_inputs ORDER BY position"):
-        paths.setdefault(option, []).append(Path(os.fsdecode(path)))
-    return Inputs(**{option: tuple(given) for option, given in paths.items()})
+        kind = str if option == "mailboxes" else Path
+        given[option] = (*given.get(option, ()), kind(os.fsdecode(path)))
+    return Inputs(**given | {"fair_sample": "fair_sample" in given})
 
 
 def remember_inputs(database: sqlite3.Connection, inputs: Inputs) -> None:
-    rows = [
-        (option, os.fsencode(os.path.abspath(path)))
-        for option, paths in asdict(inputs).items()
+    given = asdict(inputs)
+    rows = [("fair_sample", b"")] if given.pop("fair_sample") else []
+    rows += [
+        (option, os.fsencode(path if is_address(str(path)) else os.path.abspath(path)))
+        for option, paths in given.items()
         for path in paths
     ]
     with database:

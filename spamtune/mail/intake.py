@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from spamtune.config import Config, Folders
@@ -13,7 +14,7 @@ from spamtune.mail import filings, messages
 from spamtune.mail.collect import Pass, collect, update_filings
 from spamtune.mail.filings import Corpus, LastIntake
 from spamtune.mail.folders import Source, Walk, expand
-from spamtune.model import Conflict, Inputs, Intake, Label, Mail, Skipped
+from spamtune.model import Basis, Conflict, Inputs, Intake, Label, Mail, Skipped
 from spamtune.output import counted
 from spamtune.store.state import taking_turns
 
@@ -27,7 +28,7 @@ def resolve_inputs(database: sqlite3.Connection, config: Config, inputs: Inputs)
     """
     if inputs.has_logs and all(path.is_file() for path in (*inputs.ham_logs, *inputs.spam_logs)):
         filings.remember_inputs(database, inputs)
-    if inputs.has_mail or inputs.has_logs or config.folders.patterns:
+    if inputs.has_mail or inputs.has_logs or config.folders.names_mail:
         return inputs
     last = filings.last_inputs(database)
     return last if last.has_logs else inputs
@@ -41,15 +42,15 @@ def take_in(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Int
     """
     with taking_turns(config.state_dir):
         if inputs.has_mail:
-            sources = _sources(Folders(inputs.ham, inputs.spam))
+            sources = _sources(Folders(inputs.ham, inputs.spam, mailboxes=inputs.mailboxes))
             if absent := _absent(sources):
                 raise UsageError(f"--{absent.label} {absent.pattern}: no such file or folder")
             filings.remember_inputs(database, inputs)
             return _read(database, config, Corpus.GIVEN, sources)
-        if config.folders.patterns:
+        if config.folders.names_mail:
             return _read(database, config, Corpus.FOLDERS, _sources(config.folders))
         last = filings.last_inputs(database)
-        sources = _sources(Folders(last.ham, last.spam))
+        sources = _sources(Folders(last.ham, last.spam, mailboxes=last.mailboxes))
         if sources and not _absent(sources):
             return _read(database, config, Corpus.GIVEN, sources)
         mail = messages.current_mail(database, Corpus.GIVEN if sources else None)
@@ -61,12 +62,15 @@ def _sources(folders: Folders) -> list[Source]:
     def each(paths: Iterable[Path], label: Label, reports: bool) -> list[Source]:
         return [Source(os.path.abspath(os.path.expanduser(p)), label, reports) for p in paths]
 
+    junk = [Path(mailbox, ".Junk") for mailbox in folders.mailboxes]
     # Reports first: a folder is read once, and one that a glob also matches still holds reports.
     return [
         *each(folders.ham_reports, Label.HAM, True),
         *each(folders.spam_reports, Label.SPAM, True),
         *each(folders.ham, Label.HAM, False),
         *each(folders.spam, Label.SPAM, False),
+        *each(map(Path, folders.mailboxes), Label.HAM, False),
+        *(s for s in each(junk, Label.SPAM, False) if expand(s.pattern)),
     ]
 
 
@@ -82,6 +86,9 @@ def _read(
     with database:
         _update(database, corpus, walk, last, config.folders.retention_days)
         mail = messages.current_mail(database, corpus)
+        given = config.folders if corpus is Corpus.FOLDERS else filings.last_inputs(database)
+        roots = tuple(f"{r}/" for mailbox in given.mailboxes for r in expand(mailbox))
+        mail = [_placed(database, m) if m.path.startswith(roots) else m for m in mail]
         fingerprint = _fingerprint(mail)
         filings.save_fingerprint(database, corpus, fingerprint)
     conflicts = messages.conflicts(database, corpus)
@@ -92,6 +99,11 @@ def _read(
     ]
     changed = fingerprint != (last.fingerprint or _fingerprint([]))
     return Intake(mail, fingerprint, changed, walk.skipped, conflicts, notes)
+
+
+def _placed(database: sqlite3.Connection, mail: Mail) -> Mail:
+    status = dict(messages.verdict_headers(database, mail.key)).get("X-Spam-Status")
+    return replace(mail, basis=Basis.PLACED, flagged=status.startswith("Yes") if status else None)
 
 
 def _update(

@@ -19,6 +19,7 @@ from spamtune.config_file import DEFAULT_PATH, load_config, parse_config
 from spamtune.deploy import apply, services
 from spamtune.errors import SpamtuneError, UsageError
 from spamtune.files import shipped_directory, write_atomically
+from spamtune.model import Location, is_address
 from spamtune.setup.detect import Host, Tree, detect
 from spamtune.store.state import handed_over
 
@@ -38,12 +39,13 @@ _NETWORK_LIMITS = re.compile(
 )
 
 
-def config_text(host: Host, state_dir: Path, ham: Sequence[Path], spam: Sequence[Path]) -> str:
+def config_text(host: Host, state_dir: Path, wishes: "Wishes") -> str:
     lines = [
         "# spamtune's settings. After a change: systemctl reload spamtune",
         "folders:  # directories, Maildirs or mailboxes; globs too",
-        f"  ham: {_yaml(ham or [state_dir / 'ham'])}",
-        f"  spam: {_yaml(spam or [state_dir / 'spam'])}",
+        f"  ham: {_yaml(wishes.ham or [state_dir / 'ham'])}",
+        f"  spam: {_yaml(wishes.spam or [state_dir / 'spam'])}",
+        f"  mailboxes: {_yaml(wishes.mailboxes)}  # users' whole mailboxes, unsorted",
         f"site_dir: {_yaml(host.site_dir)}",
         f"state_dir: {_yaml(state_dir)}",
         "ham_cost: 9  # losing a good message is nine times worse than missing a spam",
@@ -113,7 +115,8 @@ def _opened_up(unit: str, host: Host, config: Config) -> str:
         unit = unit.replace("ProtectHome=yes", "ProtectHome=read-only")
     if _any_under([*read, config.state_dir], ("/tmp", "/var/tmp")):
         unit = unit.replace("PrivateTmp=yes", "ReadWritePaths=/tmp")
-    if config.network.enabled or host.bayes_is_remote:
+    uses_imap = any(map(is_address, config.folders.mailboxes))
+    if config.network.enabled or host.bayes_is_remote or uses_imap:
         unit = _NETWORK_LIMITS.sub(r"\1 AF_INET AF_INET6", unit)
     return unit
 
@@ -253,6 +256,7 @@ class Wishes:
     state_dir: Path | None = None
     ham: tuple[Path, ...] = ()
     spam: tuple[Path, ...] = ()
+    mailboxes: tuple[Location, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -284,7 +288,7 @@ def prepare(tree: Tree, wishes: Wishes) -> Setup:
     else:
         host = detect(tree, wishes.site_dir)
         state_dir = wishes.state_dir or Config().state_dir
-        text = config_text(host, state_dir, wishes.ham, wishes.spam)
+        text = config_text(host, state_dir, wishes)
         files = {path: os.fsencode(text)}
         config = parse_config(files[path], path)
     files |= installed_files(host, config, path)
@@ -357,6 +361,7 @@ def _refuse_other_wishes(wishes: Wishes, config: Config) -> None:
         "state-dir": (wishes.state_dir, config.state_dir),
         "ham": (wishes.ham, config.folders.ham),
         "spam": (wishes.spam, config.folders.spam),
+        "mailbox": (wishes.mailboxes, config.folders.mailboxes),
     }
     for option, (wished, configured) in pairs.items():
         if wished and wished != configured:

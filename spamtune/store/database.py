@@ -10,7 +10,9 @@ from pathlib import Path
 from spamtune.errors import SpamtuneError
 from spamtune.store import state
 
-FORMAT_VERSION = 1
+# What leads to each version of the format from the one before. A new database goes through all.
+_STEPS = {1: "schema/*.sql", 2: "schema/2/*.sql"}
+FORMAT_VERSION = max(_STEPS)
 DATABASE_NAME = "spamtune.db"
 _COMPANIONS = ("-wal", "-shm", "-journal")
 _SECONDS_TO_WAIT_FOR_A_WRITER = 60
@@ -61,14 +63,16 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     except OSError as error:
         advice = _NO_ACCESS if not os.access(path.parent, os.W_OK) else "mend that and try again"
         raise SpamtuneError(f"cannot use {path}: {error.strerror}; {advice}") from error
-    schema = sorted((Path(__file__).parent / "schema").glob("*.sql"))
-    tables = "\n".join(file.read_text() for file in schema)
+    steps = [
+        "\n".join(file.read_text() for file in sorted(Path(__file__).parent.glob(pattern)))
+        for pattern in _STEPS.values()
+    ]
     database = None
     try:
         # SQLite opens, replays and removes its files only here and when it closes.
         with state.as_state_owner(path.parent):
             database = sqlite3.connect(path, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER)
-            _prepare(database, path, tables)
+            _prepare(database, path, steps)
         yield database
     finally:
         if database:
@@ -76,12 +80,16 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
                 database.close()
 
 
-def _prepare(database: sqlite3.Connection, path: Path, tables: str) -> None:
-    if _format(database, path) == 0:
+def _prepare(database: sqlite3.Connection, path: Path, steps: list[str]) -> None:
+    if database.execute("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')").fetchone():
+        raise SpamtuneError(f"{path} holds code that spamtune did not put there; move it away")
+    if _format(database, path) < FORMAT_VERSION:
         # SQLite does not wait for a rival that is also switching to WAL.
         with state.taking_turns(path.parent):
+            missing = "\n".join(steps[_format(database, path) :])  # the rival may have been first
             database.executescript(
-                f"PRAGMA journal_mode=WAL; BEGIN IMMEDIATE; {tables};"
+                "PRAGMA trusted_schema=OFF; PRAGMA secure_delete=ON; PRAGMA journal_mode=WAL;"
+                f"BEGIN IMMEDIATE; {missing};"
                 f"PRAGMA user_version={FORMAT_VERSION}; COMMIT"
             )
     database.executescript(
@@ -89,8 +97,6 @@ def _prepare(database: sqlite3.Connection, path: Path, tables: str) -> None:
         "PRAGMA secure_delete=ON; PRAGMA trusted_schema=OFF; PRAGMA temp_store=MEMORY;"
         "PRAGMA journal_size_limit=16000000"
     )
-    if database.execute("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')").fetchone():
-        raise SpamtuneError(f"{path} holds code that spamtune did not put there; move it away")
 
 
 def _format(database: sqlite3.Connection, path: Path) -> int:
