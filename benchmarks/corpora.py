@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from spamtune.config import Config
 from spamtune.evidence.gather import gather
 from spamtune.model import Errors, Inputs, SiteRules, Tuning
-from spamtune.scoring.bayes import probabilities, with_bayes_and_metas
+from spamtune.scoring.bayes import probabilities, with_bayes
 from spamtune.scoring.matrix import HitMatrix, Mask
 from spamtune.scoring.metrics import count_errors
 from spamtune.scoring.totals import totals
@@ -67,7 +67,7 @@ class Corpus:
         matrix = replace(matrix, is_spam=told)
         if matrix.bayes_counts:
             bayes = probabilities(matrix.bayes_counts, told, train)
-            matrix = with_bayes_and_metas(matrix, self.site.stock_rules, bayes)
+            matrix = with_bayes(matrix, self.site.stock_rules, bayes)
         unseen = replace(matrix, bayes_counts=None).take(np.flatnonzero(test))
         return Test(self.site, matrix.take(np.flatnonzero(train)), unseen)
 

@@ -7,13 +7,13 @@ import logging
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spamtune.config import Config
+from spamtune.files import code_digest
 from spamtune.model import SiteRules
 from spamtune.optimise.problem import Front
 from spamtune.scoring.matrix import HeldOut, HitMatrix
@@ -103,7 +103,7 @@ def _front(saved: dict[str, Any], number: int) -> Front:
 def _digest(matrix: HitMatrix, site: SiteRules, config: Config) -> str:
     """Of all that the search reads."""
     stock_rules = site.stock_rules
-    settings = (config.seed, config.pinned, config.generated_rules, version("spamtune"))
+    settings = (config.seed, config.pinned, config.generated_rules, code_digest())
     rules = (
         stock_rules.fingerprint,
         sorted(stock_rules.held),

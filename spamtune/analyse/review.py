@@ -20,8 +20,8 @@ from spamtune.mail.intake import resolve_inputs
 from spamtune.model import SCORE_LIMIT, Inputs, Label, Proposal, RuleSet, SiteRules
 from spamtune.optimise import convex
 from spamtune.optimise.problem import Problem
+from spamtune.scoring.bayes import after_learning
 from spamtune.scoring.bayes import bands as stock_bands
-from spamtune.scoring.bayes import probabilities, with_bayes
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import grouped_folds
 from spamtune.scoring.totals import column_scores, generated_hits, totals
@@ -64,10 +64,9 @@ def cross_fitted(problem: Problem, prior: convex.Prior, groups: Ints, is_spam: M
 
 
 def _round(matrix: HitMatrix, stock_rules: RuleSet, is_trusted: Mask) -> Floats:
-    if counts := matrix.bayes_counts:
-        everything = replace(counts, learned=np.ones(len(matrix), dtype=bool))
-        chances = probabilities(everything, matrix.is_spam, is_trusted, groups=matrix.duplicates)
-        matrix = with_bayes(matrix, stock_rules, chances)
+    matrix = after_learning(
+        matrix, stock_rules, is_trusted, among=is_trusted, groups=matrix.duplicates
+    )
     problem, prior = _problem(matrix, stock_rules)
     problem = replace(problem, ham=problem.ham * is_trusted, spam=problem.spam * is_trusted)
     return cross_fitted(problem, prior, matrix.duplicates, matrix.is_spam)

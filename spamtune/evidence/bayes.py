@@ -10,8 +10,8 @@ from scipy.sparse import csc_array, csr_array
 from spamtune.config import Config
 from spamtune.errors import NoProposalError
 from spamtune.model import TOKEN_BYTES, BayesTokens, Label, RuleSet
-from spamtune.scoring.bayes import least_messages, probabilities, with_bayes_and_metas
-from spamtune.scoring.matrix import BayesCounts, HitMatrix, Ints, Mask
+from spamtune.scoring.bayes import learned_messages, least_messages, probabilities, with_bayes
+from spamtune.scoring.matrix import BayesCounts, HitMatrix, Ints, Mask, TokenAges
 from spamtune.spamassassin import learning
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.learning import Backup
@@ -37,7 +37,7 @@ def bayes_counts(
         is_first & np.array([label is wanted for label in filed_as], bool)
         for wanted in (Label.HAM, Label.SPAM)
     )
-    ham, spam = _token_counts(production, vocabulary)
+    ham, spam, ages = _token_counts(production, vocabulary)
     known = np.where(is_spam, as_spam, as_ham)
     learned = is_first if teach else known
     # Expiry may have dropped tokens that a learned message had, so counts stop at zero.
@@ -48,18 +48,12 @@ def bayes_counts(
         other_ham_messages=max(0, production.ham_messages - int(as_ham.sum())),
         other_spam_messages=max(0, production.spam_messages - int(as_spam.sum())),
         learned=learned,
-        known=known,
+        known_ham=as_ham,
+        known_spam=as_spam,
+        ages=ages,
         recorded=recorded,
         needs_teaching=bool((learned & ~known).any()),
     )
-
-
-def learned_messages(counts: BayesCounts, is_spam: Mask) -> dict[Label, int]:
-    """How much of each kind the database holds once a proposal is live."""
-    return {
-        Label.HAM: counts.other_ham_messages + int((counts.learned & ~is_spam).sum()),
-        Label.SPAM: counts.other_spam_messages + int((counts.learned & is_spam).sum()),
-    }
 
 
 def _token_matrix(hashes: Sequence[bytes]) -> tuple[Hashes, csr_array]:
@@ -98,14 +92,14 @@ def _first_of_each_id(messages: Sequence[BayesTokens], is_spam: Mask) -> Mask:
     return is_first
 
 
-def _token_counts(production: Backup, vocabulary: Hashes) -> tuple[Ints, Ints]:
-    ham, spam = np.zeros((2, len(vocabulary)), np.int64)
-    hashes = _numbers(production.hashes)
-    if len(hashes):
-        _, ours, theirs = np.intersect1d(vocabulary, hashes, return_indices=True)
-        ham[ours] = np.asarray(production.ham_counts)[theirs]
-        spam[ours] = np.asarray(production.spam_counts)[theirs]
-    return ham, spam
+def _token_counts(production: Backup, vocabulary: Hashes) -> tuple[Ints, Ints, TokenAges]:
+    ham, spam, last_used = np.zeros((3, len(vocabulary)), np.int64)
+    hashes, times = _numbers(production.hashes), np.asarray(production.last_used, np.int64)
+    _, ours, theirs = np.intersect1d(vocabulary, hashes, return_indices=True)
+    ham[ours] = np.asarray(production.ham_counts)[theirs]
+    spam[ours] = np.asarray(production.spam_counts)[theirs]
+    last_used[ours] = times[theirs]
+    return ham, spam, TokenAges(last_used, np.delete(times, theirs))
 
 
 def _sum_of_rows(tokens: csr_array, rows: Mask) -> Ints:
@@ -151,7 +145,7 @@ def with_modelled_bayes(
             "modelled on the labelled mail alone."
         )
     probability = np.where(recorded, matrix.bayes, probabilities(counts, matrix.is_spam))
-    matrix = with_bayes_and_metas(matrix, stock_rules, probability)
+    matrix = with_bayes(matrix, stock_rules, probability)
     return replace(matrix, bayes_counts=counts)
 
 

@@ -20,7 +20,7 @@ from spamtune.mail.intake import resolve_inputs, take_in
 from spamtune.model import BAYES_BIT, NETWORK_BIT, Inputs, Label, Mail, RuleSet, SiteRules
 from spamtune.output import counted
 from spamtune.scan.rescan import ScannedMail, lint_site, scan_mail
-from spamtune.scoring.bayes import with_bayes_and_metas
+from spamtune.scoring.bayes import with_bayes
 from spamtune.scoring.matrix import HitMatrix, Origin
 from spamtune.scoring.metas import Columns
 from spamtune.siteconf.site import read_site
@@ -205,7 +205,7 @@ def _with_bayes(
     recorded = [delivery is not None and delivery.bayes is not None for delivery in deliveries]
     if _keep_if_nearly_all(rows, recorded, notes, "delivered with no Bayes result"):
         matrix = rows.matrix(score_set)
-        return with_bayes_and_metas(matrix, stock_rules, matrix.bayes)
+        return with_bayes(matrix, stock_rules, matrix.bayes)
     tokenized = [message.key in tokens for message in rows.mail]
     if not (all(tokenized) or _keep_if_nearly_all(rows, tokenized, notes, "with no Bayes tokens")):
         raise NoBayesError("the native engine cannot make Bayes tokens here; use --engine auto")

@@ -12,14 +12,14 @@ from spamtune.config import Config
 from spamtune.delivery import production
 from spamtune.delivery.recorded import Delivery, recorded_hits
 from spamtune.errors import SpamtuneError
-from spamtune.evidence.bayes import bayes_counts, learned_messages
+from spamtune.evidence.bayes import bayes_counts
 from spamtune.evidence.gather import Rows
 from spamtune.mail import messages
 from spamtune.mail.clean import CleanMessage
 from spamtune.mail.parsing import BINS
 from spamtune.model import BAYES_BIT, NETWORK_BIT, BayesTokens, Label, Mail, SiteRules
 from spamtune.scan.rescan import ScannedMail, scan_mail
-from spamtune.scoring.bayes import least_messages, probabilities, with_bayes_and_metas
+from spamtune.scoring.bayes import learned_messages, least_messages, probabilities, with_bayes
 from spamtune.scoring.matrix import HitMatrix
 from spamtune.spamassassin import learning
 from spamtune.spamassassin.helper import is_installed
@@ -109,7 +109,7 @@ class Single:
             source = "has learned too little, or cannot be read from here" * self._wants_bayes
             return Evidence(rows.matrix(self._set_without_bayes), source)
         matrix = rows.matrix(self._set_without_bayes | BAYES_BIT)
-        matrix = with_bayes_and_metas(matrix, stock_rules, np.array([probability]))
+        matrix = with_bayes(matrix, stock_rules, np.array([probability]))
         said = "has no opinion" if np.isnan(probability) else f"says {probability:.2%} spam"
         return Evidence(matrix, f"{said}, {source}")
 

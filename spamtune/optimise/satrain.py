@@ -12,7 +12,7 @@ from spamtune.errors import UsageError
 from spamtune.model import SCORE_DECIMALS, RuleSet, Tuning
 from spamtune.optimise.linear import ITERATIONS, svm
 from spamtune.optimise.problem import Problem
-from spamtune.scoring.bayes import least_messages, probabilities, with_bayes
+from spamtune.scoring.bayes import after_learning, least_messages, probabilities, with_bayes
 from spamtune.scoring.matrix import BayesCounts, HitMatrix, Mask
 from spamtune.scoring.totals import totals
 
@@ -52,10 +52,11 @@ def last_cycle(
     taught = _first_lesson(counts, matrix.is_spam, stock_rules, rng)
     errors: list[int] = []
     while True:
-        database = replace(counts, learned=taught)
         if as_published:
-            database = _never_left_out(database, matrix.is_spam)
-        seen = with_bayes(matrix, stock_rules, probabilities(database, matrix.is_spam))
+            database = _never_left_out(replace(counts, learned=taught), matrix.is_spam)
+            seen = with_bayes(matrix, stock_rules, probabilities(database, matrix.is_spam))
+        else:
+            seen = after_learning(matrix, stock_rules, taught)
         tuning = _fitted(problem_of(seen), rng)
         wrong = (totals(seen, stock_rules, tuning) >= tuning.required_score) != matrix.is_spam
         errors.append(int(wrong.sum()))
@@ -80,7 +81,7 @@ def _first_lesson(
     """What production knows already, and enough more at random to switch Bayes on."""
     if not counts.needs_teaching:
         return counts.learned
-    taught = np.zeros(len(is_spam), dtype=bool) if counts.known is None else counts.known.copy()
+    taught = counts.known(is_spam)
     for label, members, others in (
         ("ham", ~is_spam, counts.other_ham_messages),
         ("spam", is_spam, counts.other_spam_messages),

@@ -4,18 +4,22 @@ The constants and the chi-square combination are those of its Bayes plug-in.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.special import gammaincc
 
-from spamtune.model import BayesBand, RuleSet
+from spamtune.model import BAYES_BIT, BayesBand, Label, RuleSet
 from spamtune.scoring.matrix import BayesCounts, Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metas import with_metas_redone
 
 _MOST_TOKENS = 150
 _ROWS_AT_ONCE = 512  # keeps the arrays of a step in the processor's cache
+_FEWEST_TOKENS_KEPT = 100_000
+_EXPIRY_AGES = 12 * 3600 * 2 ** np.arange(10)
+_SMALLEST_EXPIRY = 1000  # tokens
 _SPAM_SHIFT = 32  # ham and spam counts share one integer, so one look-up finds both
 _CHECK_BAYES = re.compile(r"""eval:check_bayes\(\s*['"]?([\d.]+)['"]?\s*,\s*['"]?([\d.]+|undef)""")
 
@@ -41,6 +45,7 @@ def probabilities(
     groups: Ints | None = None,
     rows: Ints | None = None,
     method: BayesMethod = SPAMASSASSIN,
+    expired: Mask | None = None,
 ) -> Floats:
     """The spam probability of each of `rows` (default: all); NaN where Bayes stays silent.
 
@@ -60,6 +65,8 @@ def probabilities(
         some = rows[start : start + _ROWS_AT_ONCE]
         tokens = counts.tokens[some]
         seen = token_counts[tokens.indices] - own.tokens(some, tokens)
+        if expired is not None:
+            seen[expired[tokens.indices]] = 0
         result[start : start + len(some)] = _combine(
             tokens, seen, messages - own.messages[some], method
         )
@@ -155,7 +162,10 @@ def in_band(band: BayesBand, probability: Floats) -> Mask:
 
 
 def with_bayes(matrix: HitMatrix, stock_rules: RuleSet, probability: Floats) -> HitMatrix:
-    """`matrix` with its Bayes hits made from `probability`. Hits recorded at delivery stand."""
+    """`matrix` with its Bayes hits, and the metas above them, made from `probability`.
+
+    Hits recorded at delivery stand.
+    """
     rules = bands(stock_rules, matrix.score_set)
     counts = matrix.bayes_counts
     recorded = counts.recorded if counts else np.zeros(len(matrix), dtype=bool)
@@ -167,16 +177,102 @@ def with_bayes(matrix: HitMatrix, stock_rules: RuleSet, probability: Floats) -> 
                 recorded, 0
             ]
     others = [column for column, name in enumerate(matrix.names) if name not in rules]
-    return replace(
+    matrix = replace(
         matrix,
         names=(*(matrix.names[column] for column in others), *rules),
         hits=hstack([matrix.hits[:, others], csr_array(columns)], format="csr"),
         bayes=np.where(recorded, matrix.bayes, probability),
         unknown=matrix.unknown - set(rules),
     )
+    return with_metas_redone(matrix, stock_rules, set(rules))
 
 
-def with_bayes_and_metas(matrix: HitMatrix, stock_rules: RuleSet, probability: Floats) -> HitMatrix:
-    """`with_bayes`, and then the metas that rest on a Bayes rule."""
-    matrix = with_bayes(matrix, stock_rules, probability)
-    return with_metas_redone(matrix, stock_rules, set(bands(stock_rules, matrix.score_set)))
+def after_learning(
+    matrix: HitMatrix,
+    stock_rules: RuleSet,
+    lessons: Mask,
+    *,
+    among: Mask | None = None,
+    groups: Ints | None = None,
+    rows: Ints | None = None,
+) -> HitMatrix:
+    """The hits of `rows` once production's Bayes has also learned `lessons`, by their labels.
+
+    Of the matrix's own messages it knows only those `among`, and it judges each without that
+    message or its whole group. Teaching ends with an expiry run, which is made here too.
+    """
+    counts = matrix.bayes_counts
+    rows = np.arange(len(matrix)) if rows is None else rows
+    if counts is None or not len(rows):
+        return replace(matrix, bayes_counts=None).take(rows)
+    database, as_spam = _database(matrix, lessons, among)
+    is_news = (lessons & database.learned & ~counts.known(matrix.is_spam)).any()
+    expired = _expired(database, matrix.received, stock_rules) if is_news else None
+    chances = probabilities(database, as_spam, groups=groups, rows=rows, expired=expired)
+    no_tokens = replace(counts, tokens=csr_array((len(matrix), 0)))
+    some = replace(matrix, bayes_counts=no_tokens, words=None).take(rows)
+    return replace(with_bayes(some, stock_rules, chances), bayes_counts=None)
+
+
+def is_on(
+    matrix: HitMatrix, stock_rules: RuleSet, lessons: Mask | None = None, among: Mask | None = None
+) -> bool:
+    """Whether Bayes has learned enough for SpamAssassin to use it: today, or after `lessons`."""
+    counts = matrix.bayes_counts
+    if counts is None or counts.recorded.any():
+        return bool(matrix.score_set & BAYES_BIT)
+    lessons = np.zeros(len(matrix), bool) if lessons is None else lessons
+    have = learned_messages(*_database(matrix, lessons, among))
+    return all(have[label] >= least_messages(stock_rules, label) for label in Label)
+
+
+def as_today(matrices: Mapping[int, HitMatrix], stock_rules: RuleSet) -> HitMatrix:
+    """The first of `matrices` as production scores that mail now, before any teaching."""
+    matrix = next(iter(matrices.values()))
+    if matrix.score_set & BAYES_BIT and not is_on(matrix, stock_rules):
+        return matrices[matrix.score_set & ~BAYES_BIT]
+    if matrix.bayes_counts is None:
+        return matrix
+    return after_learning(matrix, stock_rules, np.zeros(len(matrix), bool))
+
+
+def learned_messages(counts: BayesCounts, is_spam: Mask) -> dict[Label, int]:
+    """How much of each kind the database holds with the `learned` messages in it."""
+    return {
+        Label.HAM: counts.other_ham_messages + int((counts.learned & ~is_spam).sum()),
+        Label.SPAM: counts.other_spam_messages + int((counts.learned & is_spam).sum()),
+    }
+
+
+def _database(matrix: HitMatrix, lessons: Mask, among: Mask | None) -> tuple[BayesCounts, Mask]:
+    """Which of the messages Bayes holds after `lessons`, and which of those as spam."""
+    counts = matrix.bayes_counts
+    assert counts is not None
+    learned = lessons | counts.known_ham | counts.known_spam
+    database = replace(counts, learned=learned if among is None else learned & among)
+    return database, np.where(lessons, matrix.is_spam, counts.known_spam)
+
+
+def _expired(database: BayesCounts, received: Ints, stock_rules: RuleSet) -> Mask | None:
+    """The tokens that an expiry run would drop, as sa-learn(1) describes it."""
+    settings = stock_rules.settings
+    is_off = settings.get("bayes_auto_expire") == "0"
+    if database.ages is None or is_off or "Redis" in settings.get("bayes_store_module", ""):
+        return None
+    # A token that is learned takes its message's date, unless it has a later one.
+    rows = np.flatnonzero(database.learned)
+    dates = np.where(received > 0, received, received.max(initial=1))[rows]
+    tokens = database.tokens[rows]
+    last_used = database.ages.of_vocabulary.copy()
+    np.maximum.at(last_used, tokens.indices, np.repeat(dates, np.diff(tokens.indptr)))
+    held = np.sort(np.concatenate([last_used[last_used > 0], database.ages.of_others]))
+    most = int(float(settings.get("bayes_expiry_max_db_size", 150_000)))
+    if len(held) <= max(most, _FEWEST_TOKENS_KEPT):
+        return None
+    surplus = len(held) - max(0.75 * most, _FEWEST_TOKENS_KEPT)
+    limits = held[-1] - _EXPIRY_AGES
+    dropped = held.searchsorted(limits)
+    allowed = np.flatnonzero(dropped <= surplus)
+    if not len(allowed) or dropped[allowed[0]] < _SMALLEST_EXPIRY:
+        return None
+    return np.asarray(last_used < limits[allowed[0]])

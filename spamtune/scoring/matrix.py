@@ -29,6 +29,25 @@ class Origin(IntEnum):
     LOOKUP = 4
 
 
+def _each(value: object) -> Any:
+    """A column's default: this value for every row."""
+    return value
+
+
+def _fill_columns(table: object, size: int, *names: str) -> None:
+    for name in names:
+        if np.ndim(value := getattr(table, name)) == 0:
+            object.__setattr__(table, name, np.full(size, value))
+
+
+@dataclass(frozen=True, eq=False)
+class TokenAges:
+    """When production last used each token, in seconds since 1970. Expiry goes by that."""
+
+    of_vocabulary: Ints  # 0 for a token that it lacks
+    of_others: Ints  # its tokens that no labelled message has
+
+
 @dataclass(frozen=True, eq=False)
 class BayesCounts:
     """What it takes to say what Bayes would make of a message that it has not learned."""
@@ -39,24 +58,23 @@ class BayesCounts:
     other_spam: Ints
     other_ham_messages: int
     other_spam_messages: int
-    learned: Mask  # the labelled messages that production knows once a proposal is live
+    learned: Mask  # the messages that production knows by their labels, if `apply` teaches them all
     recorded: Mask  # messages whose Bayes hits were recorded at delivery, and so stand
-    needs_teaching: bool  # `learned` is true only after `apply` has taught production
-    known: Mask | None = None  # those of `learned` that production knows already; None is none
+    needs_teaching: bool  # whether `apply` may teach it, and has anything new to teach
+    known_ham: Mask = _each(False)  # what production has learned already, right or wrong
+    known_spam: Mask = _each(False)
+    ages: TokenAges | None = None  # None where tokens never expire
+
+    def __post_init__(self) -> None:
+        _fill_columns(self, len(self.learned), "known_ham", "known_spam")
+
+    def known(self, is_spam: Mask) -> Mask:
+        """The messages that production has learned under these very labels."""
+        return np.where(is_spam, self.known_spam, self.known_ham)
 
     def take(self, rows: Ints) -> Self:
-        return replace(
-            self,
-            tokens=self.tokens[rows],
-            learned=self.learned[rows],
-            recorded=self.recorded[rows],
-            known=None if self.known is None else self.known[rows],
-        )
-
-
-def _each(value: object) -> Any:
-    """A column's default: this value for every row."""
-    return value
+        masks = ("tokens", "learned", "recorded", "known_ham", "known_spam")
+        return replace(self, **{name: getattr(self, name)[rows] for name in masks})
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +99,11 @@ class HitMatrix:
     flagged: Floats = _each(np.nan)  # the verdict at delivery, 1 or 0; NaN where unknown
     weights: Floats = _each(1.0)  # how many messages each row stands for
     thresholds: Floats = _each(np.nan)  # the recipient's own; NaN where `required_score` holds
+    beliefs: Floats = _each(1.0)  # the chance that each label is right
+    words: csr_array | None = None  # Bayes tokens in any score set, to weigh weak labels by
 
     def __post_init__(self) -> None:
-        for name in ("bases", "flagged", "weights", "thresholds"):
-            if np.ndim(value := getattr(self, name)) == 0:
-                object.__setattr__(self, name, np.full(len(self), value))
+        _fill_columns(self, len(self), "bases", "flagged", "weights", "thresholds", "beliefs")
 
     def __len__(self) -> int:
         return len(self.is_spam)

@@ -19,7 +19,7 @@ from spamtune.spamassassin.site import resolve
 _SECONDS_FOR_A_WHOLE_DATABASE = 3600
 _SECONDS_TO_CLOSE_A_DATABASE = 60
 _TOTAL = re.compile(rb"^v\t(\d+)\tnum_(spam|nonspam)$", re.MULTILINE)
-_TOKEN = re.compile(rb"^t\t(\d+)\t(\d+)\t\d+\t([0-9a-f]{10})$", re.MULTILINE)
+_TOKEN = re.compile(rb"^t\t(\d+)\t(\d+)\t(\d+)\t([0-9a-f]{10})$", re.MULTILINE)
 _SEEN = re.compile(rb"^s\t([hs])\t(.*)$", re.MULTILINE)
 
 
@@ -33,6 +33,7 @@ class Backup:
     ham_counts: Sequence[int] = ()  # for each token
     spam_counts: Sequence[int] = ()
     seen: Mapping[bytes, Label] = field(default_factory=dict)  # by the id that each was filed under
+    last_used: Sequence[int] = ()  # for each token, in seconds since 1970
 
 
 def is_known(config: Config) -> bool:
@@ -111,11 +112,12 @@ def _owner(prefix: Path) -> str | None:
 def _parse_backup(text: bytes) -> Backup:
     totals = {name: int(number) for number, name in _TOTAL.findall(text)}
     seen = {key: Label.SPAM if flag == b"s" else Label.HAM for flag, key in _SEEN.findall(text)}
-    hashes, ham, spam = bytearray(), array("q"), array("q")
+    hashes, ham, spam, times = bytearray(), array("q"), array("q"), array("q")
     for token in _TOKEN.finditer(text):
         spam.append(int(token[1]))
         ham.append(int(token[2]))
-        hashes += token[3]
+        times.append(int(token[3]))
+        hashes += token[4]
     return Backup(
-        totals[b"nonspam"], totals[b"spam"], bytes.fromhex(hashes.decode()), ham, spam, seen
+        totals[b"nonspam"], totals[b"spam"], bytes.fromhex(hashes.decode()), ham, spam, seen, times
     )

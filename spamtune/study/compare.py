@@ -23,7 +23,6 @@ from scipy.sparse import csr_array
 from spamtune.analyse.evaluate import evidence_notes
 from spamtune.config import Config
 from spamtune.errors import UsageError
-from spamtune.evidence.bayes import learned_messages
 from spamtune.evidence.gather import Evidence, gather
 from spamtune.files import code_digest, write_atomically
 from spamtune.mail.messages import read_bytes
@@ -31,7 +30,7 @@ from spamtune.model import BAYES_BIT, Inputs
 from spamtune.optimise.satrain import tokens_for
 from spamtune.output import counted, hidden, track
 from spamtune.parallel import map_with_workers
-from spamtune.scoring.bayes import least_messages
+from spamtune.scoring.bayes import learned_messages, least_messages
 from spamtune.scoring.matrix import HitMatrix
 from spamtune.scoring.metrics import Weights
 from spamtune.store import results as saved

@@ -11,7 +11,7 @@ from spamtune.optimise import satrain
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
 from spamtune.optimise.problem import Problem
 from spamtune.optimise.space import Space, build_problem, build_space, pose
-from spamtune.scoring.bayes import probabilities, with_bayes_and_metas
+from spamtune.scoring.bayes import after_learning
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import count_errors
 from spamtune.scoring.totals import totals
@@ -80,9 +80,12 @@ class Arena:
         matrix = self.corpus.matrix
         if matrix.bayes_counts is None:
             return matrix
-        learned = np.isin(np.arange(len(matrix)), rows)
-        said = probabilities(matrix.bayes_counts, matrix.is_spam, learned, groups=matrix.duplicates)
-        return with_bayes_and_metas(matrix, self.corpus.stock_rules, said)
+        among = np.isin(np.arange(len(matrix)), rows)
+        counts, rules = matrix.bayes_counts, self.corpus.stock_rules
+        taught = after_learning(
+            matrix, rules, counts.learned, among=among, groups=matrix.duplicates
+        )
+        return replace(taught, bayes_counts=counts)
 
     @cached_property
     def _space(self) -> Space:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from spamtune.model import BAYES_BIT, RuleSet
-from spamtune.scoring.bayes import probabilities, with_bayes_and_metas
+from spamtune.scoring.bayes import after_learning, probabilities
 from spamtune.scoring.matrix import HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import time_blocks
 from spamtune.tune.labels import FIRST_CONTACT
@@ -63,13 +63,11 @@ class Round:
     def _as_then(self, rows: Ints) -> HitMatrix:
         """With the hits of a Bayes that knows the earlier mail, but no near-duplicate."""
         matrix, counts = self.matrix, self.matrix.bayes_counts
-        if counts is None or not len(rows):
-            return replace(matrix, bayes_counts=None).take(rows)
+        lessons = counts.learned if counts else self.is_earlier
         groups = matrix.duplicates if self.is_earlier[rows].any() else None
-        bayes = probabilities(counts, matrix.is_spam, self.is_earlier, groups=groups, rows=rows)
-        no_tokens = replace(counts, tokens=type(counts.tokens)((len(matrix), 0)))
-        some = replace(matrix, bayes_counts=no_tokens).take(rows)
-        return replace(with_bayes_and_metas(some, self.stock_rules, bayes), bayes_counts=None)
+        return after_learning(
+            matrix, self.stock_rules, lessons, among=self.is_earlier, groups=groups, rows=rows
+        )
 
 
 def rounds(matrix: HitMatrix, stock_rules: RuleSet) -> list[Round]:

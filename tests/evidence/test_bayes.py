@@ -96,7 +96,7 @@ def test_each_message_is_judged_by_productions_database_without_it(site, tmp_pat
 
     matrix = site.gather(bayes=Bayes(teach=may_teach)).matrices[2]
     assert site.sa_learn("--backup") == before
-    assert matrix.bayes_counts.known.tolist() == [n < 12 for n in range(24)]
+    assert matrix.bayes_counts.known(matrix.is_spam).tolist() == [n < 12 for n in range(24)]
     assert matrix.bayes_counts.needs_teaching == may_teach
 
     site.sa_learn("--forget", labelled[12])

@@ -123,7 +123,8 @@ def test_sa_train_teaches_a_first_database_and_then_its_errors():
 def test_sa_train_keeps_what_production_knows_and_skips_what_it_cannot_learn():
     matrix = study.matrix()
     rows = np.arange(len(matrix))
-    counts = replace(matrix.bayes_counts, known=rows < 50, learned=rows < 90)
+    known = {"known_ham": (rows < 50) & ~matrix.is_spam, "known_spam": (rows < 50) & matrix.is_spam}
+    counts = replace(matrix.bayes_counts, **known, learned=rows < 90)
     taught = cycle_of(replace(matrix, bayes_counts=counts), as_published=False).taught
     assert taught[:50].all()
     assert not taught[90:].any()
