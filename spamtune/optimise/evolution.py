@@ -1,6 +1,6 @@
 """Evolutionary search over any vectorised objective: one loop, and its parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import moocore
@@ -125,8 +125,6 @@ def _towards(places: Ints, upwards: Mask, search: Search) -> tuple[Floats, Float
 
 # --- The loop that every evolutionary algorithm shares: mate, vary, evaluate, survive.
 
-_STEPS_AHEAD = 32
-
 
 class Population:
     """The living candidates. A child takes the place of one that dies; the others stay put."""
@@ -136,8 +134,6 @@ class Population:
         living, fitness = method.survive(objectives, method.population)
         self.genes, self.objectives = genes[living], objectives[living]
         self.fitness = fitness[living]
-        self.born = np.zeros(len(living), dtype=np.int64)  # the generation
-        self.generation = 0
 
     def front(self) -> Floats:
         """The genes of one candidate for each best trade-off, in order of the first objective."""
@@ -165,7 +161,6 @@ class Population:
         return best
 
     def admit(self, genes: Floats, objectives: Floats) -> None:
-        self.generation += 1
         children = len(genes)
         pool = np.concatenate([objectives, self.objectives])
         living, fitness = self._method.survive(pool, len(self.genes))
@@ -176,7 +171,7 @@ class Population:
         if len(entering):
             (vacant,) = (~lives[children:]).nonzero()
             self.genes[vacant], self.objectives[vacant] = genes[entering], objectives[entering]
-            self.fitness[vacant], self.born[vacant] = fitness[entering], self.generation
+            self.fitness[vacant] = fitness[entering]
 
 
 def evolve(
@@ -188,9 +183,10 @@ def evolve(
         return Population(only, search.objective(only), method)
     founders = _founders(search, method, rng)
     population = Population(founders, search.objective(founders), method)
-    broods = _steady_broods if method.brood == 1 else _broods
-    for genes, objectives in broods(population, search, method, evaluations - len(founders), rng):
-        population.admit(genes, objectives)
+    for born in range(len(founders), evaluations, method.brood):
+        parents = population.winners(population.draw(min(method.brood, evaluations - born), rng))
+        genes = method.vary(population.genes[parents[0]], population.genes[parents[1]], search, rng)
+        population.admit(genes, search.objective(genes))
     return population
 
 
@@ -201,38 +197,3 @@ def _founders(search: Search, method: Method, rng: np.random.Generator) -> Float
     starts = search.clip(search.starts)
     mothers, fathers = starts[rng.integers(len(starts), size=(2, max(size - len(starts), 0)))]
     return np.concatenate([starts, (method.spread or method.vary)(mothers, fathers, search, rng)])
-
-
-def _broods(
-    population: Population, search: Search, method: Method, children: int, rng: np.random.Generator
-) -> Iterator[tuple[Floats, Floats]]:
-    for born in range(0, children, method.brood):
-        parents = population.winners(population.draw(min(method.brood, children - born), rng))
-        genes = method.vary(population.genes[parents[0]], population.genes[parents[1]], search, rng)
-        yield genes, search.objective(genes)
-
-
-def _steady_broods(
-    population: Population, search: Search, method: Method, children: int, rng: np.random.Generator
-) -> Iterator[tuple[Floats, Floats]]:
-    """One child at a time, each from the population as the child before has left it.
-
-    Arrays of one row are slow, so children are bred ahead on the guess that their tournaments
-    will have the same winners when their turn comes. Where the guess fails they are bred again.
-    """
-    for born in range(0, children, _STEPS_AHEAD):
-        steps = min(_STEPS_AHEAD, children - born)
-        contestants = population.draw(steps, rng)
-        genes = np.empty((steps, population.genes.shape[1]))
-        objectives = np.empty((steps, population.objectives.shape[1]))
-        bred_from = np.full((2, steps), -1)
-        for step in range(steps):
-            parents = population.winners(contestants)
-            identities = population.born[parents] * len(population.born) + parents
-            if identities[:, step].tolist() != bred_from[:, step].tolist():
-                stale = step + np.flatnonzero((identities != bred_from)[:, step:].any(axis=0))
-                mothers, fathers = population.genes[parents[:, stale]]
-                genes[stale] = fresh = method.vary(mothers, fathers, search, rng)
-                objectives[stale] = search.objective(fresh)
-                bred_from = identities
-            yield genes[step : step + 1], objectives[step : step + 1]
