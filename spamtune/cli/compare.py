@@ -43,8 +43,8 @@ _SCHEMES = ("whole", "folds", "time", "pooled")
     default="auto,nsga2,spea2,grindstone",
     show_default=True,
     metavar="A,B",
-    help="Any of auto, nsga2, spea2, ssnsga2, smsemoa, grindstone, saga, perceptron, logistic, "
-    "svm and satrain.",
+    help="Any of auto, nsga2, spea2, ssnsga2, smsemoa, nsga3, cmaes, grindstone, saga, "
+    "perceptron, logistic, svm and satrain.",
 )
 @click.option(
     "--rivals",

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import moocore
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from spamtune.optimise import convex, linear
+from spamtune.optimise import convex, deap_search, linear
 from spamtune.optimise.evolution import CrossAndMutate, Method, Search, chosen_places, evolve
 from spamtune.optimise.problem import Optimiser, Problem
 from spamtune.scoring.matrix import Floats, Ints
@@ -243,23 +244,33 @@ SAGA = Method(saga_survive, saga_vary, population=50, brood=20)
 # --- The optimisers of the papers, by name. `auto` and `satrain` need more than a Problem.
 
 
+def _both_errors(problem: Problem) -> Search:
+    """Minimise false positives and false negatives together."""
+    return Search(problem.errors, problem.lower, problem.upper, problem.starts)
+
+
+def _cost(problem: Problem) -> Search:
+    """Maximise the total cost ratio: the number of spams over the cost."""
+    return replace(_both_errors(problem), objective=lambda scores: problem.cost(scores)[:, None])
+
+
 def _error_front(
     method: Method, problem: Problem, *, evaluations: int, rng: np.random.Generator
 ) -> Floats:
-    """Minimise false positives and false negatives together."""
-    search = Search(problem.errors, problem.lower, problem.upper, problem.starts)
-    return evolve(search, method, evaluations=evaluations, rng=rng).front()
+    return evolve(_both_errors(problem), method, evaluations=evaluations, rng=rng).front()
 
 
 def _grindstone(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floats:
-    """Maximise the total cost ratio: the number of spams over the cost."""
-    search = Search(
-        lambda candidates: problem.cost(candidates)[:, None],
-        problem.lower,
-        problem.upper,
-        problem.starts,
-    )
-    return evolve(search, GRINDSTONE, evaluations=evaluations, rng=rng).front()
+    return evolve(_cost(problem), GRINDSTONE, evaluations=evaluations, rng=rng).front()
+
+
+def _nsga3(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floats:
+    return deap_search.nsga3(_both_errors(problem), evaluations=evaluations, rng=rng)
+
+
+def _cmaes(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floats:
+    search = _cost(problem)
+    return deap_search.cmaes(search, evaluations=evaluations, rng=rng, population=200)[None]
 
 
 def _saga(problem: Problem, *, evaluations: int, rng: np.random.Generator) -> Floats:
@@ -273,15 +284,17 @@ ALGORITHMS: dict[str, Optimiser] = {
     "spea2": partial(_error_front, SPEA2),
     "ssnsga2": partial(_error_front, STEADY_NSGA2),
     "smsemoa": partial(_error_front, SMS_EMOA),
+    "nsga3": _nsga3,
+    "cmaes": _cmaes,
     "grindstone": _grindstone,
     "saga": _saga,
     "perceptron": linear.perceptron,
     "logistic": convex.logistic,
     "svm": linear.svm,
 }
-# What each is given in its paper or its own program.
+# What each is given in its paper or its own program; deap's two get the same as NSGA-II.
 EVALUATIONS = {
-    **dict.fromkeys(("nsga2", "spea2", "ssnsga2", "smsemoa"), 25_000),
+    **dict.fromkeys(("nsga2", "spea2", "ssnsga2", "smsemoa", "nsga3", "cmaes"), 25_000),
     "grindstone": 19_000,
     "saga": 120_000,
     "perceptron": linear.EPOCHS,

@@ -6,9 +6,11 @@ from dataclasses import replace
 import moocore
 import numpy as np
 import pytest
+from deap.tools import selNSGA2
 from scipy.stats import ks_2samp
 
 from spamtune.optimise import algorithms
+from spamtune.optimise.deap_search import Individual
 from spamtune.optimise.evolution import CrossAndMutate, Search, evolve
 from tests.support.zdt import hypervolume, pymoo_front, zdt
 
@@ -68,8 +70,7 @@ def test_stays_in_bounds_and_repeats_with_its_seed(name):
     assert starts.tolist() == [[9, 2, -9]]
     assert (first.genes == second.genes).all()
     assert (first.objectives == objective(first.genes)).all()
-    if ALL[name].brood > 1:
-        assert len(tried) == 2 * 777
+    assert len(tried) == 2 * 777
 
 
 def test_a_good_start_is_never_lost():
@@ -125,6 +126,20 @@ def test_twins_lie_on_opposite_sides_of_their_parents():
     children = CrossAndMutate(mutations=0)(mothers, fathers, box(10, -99, 99), rng())
     assert children[:20] + children[20:] == pytest.approx(mothers[:20] + fathers[:20])
     assert (children[:20] != mothers[:20]).mean() == pytest.approx(0.45, abs=0.15)
+
+
+@pytest.mark.parametrize("objectives", [2, 3])
+@pytest.mark.parametrize("seed", range(10))
+def test_nsga2_keeps_the_points_that_deap_keeps(seed, objectives):
+    points = rng(seed).random((120, objectives))
+    points[:, 1] += 3 * (1 - points[:, 0])  # so that the fronts are long
+    pool = [Individual(*each) for each in enumerate(points.tolist())]
+    for size in 10, 37, 60, 100:
+        theirs = {each.row for each in selNSGA2(pool, size)}
+        ours = set(algorithms.nsga2_survive(points, size)[0])
+        assert len(ours) == size
+        # Only between the ends of a front, which tie, is the choice free.
+        assert all(pool[row].fitness.crowding_dist == math.inf for row in ours ^ theirs)
 
 
 def test_nsga2_drops_repeats_but_those_of_the_ends_before_any_distinct_point():
