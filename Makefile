@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-hosts lint lock
 
 demo: .venv/installed
 	$(BIN)/spamtune demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-hosts: .venv/installed-dev # as root; HOSTS picks tests by name, as in HOSTS="milter or exim"
+	$(BIN)/pytest tests/hosts --durations=0 --durations-min=20 -k "$(HOSTS)"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
