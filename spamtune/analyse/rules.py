@@ -16,14 +16,13 @@ from spamtune.model import SCORE_DECIMALS, Inputs, SiteRules, Tuning
 from spamtune.output import counted
 from spamtune.scoring.bayes import bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints
-from spamtune.scoring.metrics import interval
+from spamtune.scoring.metrics import indiscriminate, interval
 from spamtune.scoring.totals import totals
 from spamtune.siteconf.site import target_path
 from spamtune.store.proposal import load_proposal
 
 # --- What each rule hits in the labelled mail, and what is amiss with it.
 
-_NEARLY_ALL = 0.9  # of each class
 _SAME_MAIL = 0.95  # of the messages that either of two rules hits
 _FEWEST_HITS = 10  # to call two rules duplicates
 _SMALL_SCORE = 0.1  # below this, a rule only informs
@@ -77,6 +76,7 @@ def rule_stats(
     lost, missed = _errors_owed(site, matrix, counts, rules)
     # Bayes bands and generated rules nest on purpose.
     ladder = {*bands(site.stock_rules, matrix.score_set), *book.generated}
+    idle = indiscriminate(matrix)
     stats = []
     for at, rule in enumerate(rules):
         size, other = ham[at] + spam[at], nearest[at]
@@ -94,7 +94,7 @@ def rule_stats(
         )
         remarks = (
             *_harm(row, all_ham, all_spam, int(lost[at]), int(missed[at]), ham_cost),
-            *(() if rule.name in ladder else _redundancy(row, shared[at], either)),
+            *(() if rule.name in ladder else _redundancy(row, shared[at], either, idle)),
             *[_UNKNOWN] * (rule.name in matrix.unknown),
         )
         stats.append(replace(row, remarks=remarks))
@@ -155,8 +155,8 @@ def _harm(
         )
 
 
-def _redundancy(rule: RuleStats, shared: int, either: int) -> Iterator[Remark]:
-    if min(rule.ham_rate, rule.spam_rate) >= _NEARLY_ALL:
+def _redundancy(rule: RuleStats, shared: int, either: int, idle: list[str]) -> Iterator[Remark]:
+    if rule.name in idle:
         yield Remark("everything", "Hits nearly all mail, so it tells nothing apart.")
     elif shared >= max(_FEWEST_HITS, _SAME_MAIL * either):
         how = "the same" if shared == either else "nearly the same"

@@ -21,7 +21,14 @@ from spamtune.prune import tradeoff, zeros
 from spamtune.prune.selection import sample
 from spamtune.prune.tradeoff import distinct_hits, is_large, protected_rules, running, thresholds
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints
-from spamtune.scoring.metrics import count_errors, time_blocks
+from spamtune.scoring.metrics import (
+    cost_holds,
+    count_errors,
+    errors_at,
+    ham_holds,
+    learning_holds,
+    time_blocks,
+)
 from spamtune.scoring.totals import auto_learns, mislearned, totals
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.scanner import NONE_FINISHED, Profile, Stopwatch, Timing, profile
@@ -74,20 +81,21 @@ def try_out(
     change -= _scanned_totals(today, read_rules(config), score_set)
     after[rows] = (before[rows] + change).round(SCORE_DECIMALS)
 
-    def errors(level: float) -> tuple[Errors, Errors]:
-        is_spam = held_out.is_spam
-        return count_errors(is_spam, before >= level), count_errors(is_spam, after >= level)
-
     levels = thresholds(site, config)
+    errors = {
+        level: errors_at(level, held_out.is_spam, before, after)
+        for level in (*levels, *config.reject_levels)
+    }
     guards = [
         _others_unchanged(today, pruned, candidate.removed),
-        *(_within(tolerance, level, *errors(level), config.ham_cost) for level in levels),
-        *(_good_mail_kept(level, *errors(level)) for level in (*levels, *config.reject_levels)),
+        *(cost_holds(level, *errors[level], config.ham_cost, tolerance) for level in levels),
+        *(ham_holds(level, *pair) for level, pair in errors.items()),
     ]
     if score_set & BAYES_BIT and auto_learns(site.stock_rules):
-        guards.append(_auto_learning(held_out, site, candidate.tuning))
+        tunings = site.live, candidate.tuning
+        guards.append(learning_holds(*(mislearned(held_out, site.stock_rules, t) for t in tunings)))
     seconds = [float(np.mean([scan.seconds for scan in scans])) for scans in (today, pruned)]
-    return Trial(score_set, len(rows), seconds[0], seconds[1], *errors(levels[0]), guards)
+    return Trial(score_set, len(rows), seconds[0], seconds[1], *errors[levels[0]], guards)
 
 
 def _side_by_side(
@@ -130,35 +138,6 @@ def _others_unchanged(
         f"In the rescan, {counted(len(changed), 'rule')} hit otherwise than expected, such as "
         f"{min(changed)}; add the rules that it works with to `pinned` in the config.",
     )
-
-
-def _within(tolerance: float, level: float, before: Errors, after: Errors, cost: float) -> Guard:
-    passed = after.cost(cost) <= before.cost(cost) * (1 + tolerance)
-    detail = (
-        f"At {level:g} points the errors cost {after.cost(cost):,g}, against "
-        f"{before.cost(cost):,g} today: {'within' if passed else 'beyond'} the tolerance of "
-        f"{tolerance * 100:g}%."
-    )
-    return Guard(f"cost at {level:g}", passed, detail + ("" if passed else " Try a lower --save."))
-
-
-def _good_mail_kept(level: float, before: Errors, after: Errors) -> Guard:
-    detail = (
-        f"{counted(after.false_positives, 'good message')} would reach {level:g} points, "
-        f"against {before.false_positives:,} today."
-    )
-    passed = after.false_positives <= before.false_positives
-    return Guard(f"good mail kept at {level:g}", passed, detail)
-
-
-def _auto_learning(held_out: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
-    before, after = (
-        int(mislearned(held_out, site.stock_rules, t).sum()) for t in (site.live, tuning)
-    )
-    detail = f"Bayes would mislearn {counted(after, 'message')}, against {before:,} today."
-    if after > before:
-        detail += " Try a lower --save, or set bayes_auto_learn 0."
-    return Guard("auto-learning", after <= before, detail)
 
 
 # --- From labelled mail to a pruning that has been tried in SpamAssassin.
@@ -297,7 +276,8 @@ def _reason(gathered: Evidence, trials: Sequence[Trial], saving: float) -> str |
     for trial in trials:
         for guard in trial.guards:
             if not guard.passed:
-                return f"Score set {trial.score_set} fails a check. {guard.detail}"
+                advice = "A lower --save may pass."
+                return f"Score set {trial.score_set} fails a check. {guard.detail} {advice}"
     if saving < _LEAST_SAVING:
         return f"It would save less than {_LEAST_SAVING:.0%} of the scan time."
     return gathered.missing and f"It holds for local tests only, but {gathered.missing}."

@@ -7,7 +7,8 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from spamtune.model import Errors
+from spamtune.model import Errors, Guard
+from spamtune.output import counted
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 
 # --- The measures of Yevseyeva et al. (section 2.1) and Seewald (section 2).
@@ -175,6 +176,40 @@ def chance_of_gain(gains: Floats, groups: Ints, ham_cost: float) -> float:
     shapes = np.append(counts, [_UNSEEN_LOSS, _UNSEEN_LOSS])
     draws = np.random.default_rng(0).gamma(shapes, size=(_DRAWS, len(shapes)))
     return float(np.mean(draws @ values > 0))
+
+
+# --- Guards that any change of scores must pass, be it a tuning or a pruning.
+
+
+def errors_at(level: float, is_spam: Mask, before: Floats, after: Floats) -> tuple[Errors, Errors]:
+    return count_errors(is_spam, before >= level), count_errors(is_spam, after >= level)
+
+
+def cost_holds(
+    level: float, before: Errors, after: Errors, ham_cost: float, tolerance: float = 0
+) -> Guard:
+    today, then = before.cost(ham_cost), after.cost(ham_cost)
+    passed = then <= today * (1 + tolerance)
+    detail = f"At {level:g} points the errors cost {then:,g}, against {today:,g} today"
+    if tolerance:
+        detail += f": {'within' if passed else 'beyond'} the tolerance of {tolerance * 100:g}%"
+    return Guard(f"cost at {level:g}", passed, f"{detail}.")
+
+
+def ham_holds(level: float, before: Errors, after: Errors) -> Guard:
+    today, then = before.false_positives, after.false_positives
+    detail = (
+        f"{counted(then, 'good message')} would reach {level:g} points, against {today:,} today."
+    )
+    return Guard(f"good mail kept at {level:g}", then <= today, detail)
+
+
+def learning_holds(mislearned_before: Mask, mislearned_after: Mask) -> Guard:
+    today, then = int(mislearned_before.sum()), int(mislearned_after.sum())
+    detail = f"Bayes would mislearn {counted(then, 'labelled message')}, against {today:,} today."
+    if then > today:
+        detail += " Set bayes_auto_learn 0, or lower bayes_auto_learn_threshold_nonspam."
+    return Guard("auto-learning", then <= today, detail)
 
 
 # --- Divide labelled mail so that none of it helps to predict itself.
