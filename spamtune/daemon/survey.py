@@ -13,7 +13,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 from spamtune.config import Config, Daemon
@@ -24,7 +23,7 @@ from spamtune.delivery.matching import match_scans
 from spamtune.delivery.records import take_in_scans
 from spamtune.deploy import history
 from spamtune.errors import SpamtuneError
-from spamtune.files import TEMPORARY_SUFFIX
+from spamtune.files import TEMPORARY_SUFFIX, code_digest
 from spamtune.mail.folders import expand
 from spamtune.mail.intake import take_in
 from spamtune.model import Inputs, Label, Shadow, SiteRules
@@ -53,7 +52,7 @@ def survey(config: Config) -> Findings:
             notes.append(str(error))
         recorded = f"{scans.summary(database).matched}-{lookups.count_lookups(database)}"
     fingerprint = site.stock_rules.fingerprint if site else ""
-    setup = (fingerprint, replace(config, daemon=Daemon()), version("spamtune"))
+    setup = (fingerprint, replace(config, daemon=Daemon()), code_digest())
     spam = sum(message.label is Label.SPAM for message in intake.mail)
     return Findings(
         fingerprint=fingerprint,
