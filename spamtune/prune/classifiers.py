@@ -13,9 +13,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import QuantileTransformer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.class_weight import compute_sample_weight
 from threadpoolctl import threadpool_limits
 
 from spamtune.errors import UsageError
@@ -26,6 +27,7 @@ from spamtune.scoring.metrics import area_under_curve, count_errors, f_score, gr
 
 LEAST_OF_EACH = 10  # distinct rows of each class
 _MOST_HIDDEN_UNITS = 256  # the paper has one for each feature, and 234 features at most
+_QUANTILES = 1000
 _LEAST_TO_STOP_EARLY = 100  # of each class, so that a tenth of them can be set aside
 
 
@@ -136,11 +138,15 @@ def _folds(features: Features, folds: int, rng: np.random.Generator) -> Ints:
 
 
 def _prepared(values: Floats, train: Mask) -> Floats:
-    """Gaps filled and ranges scaled, by what the training rows say."""
+    """Gaps filled, and each value replaced by its rank from 0 to 1, as the training rows have it.
+
+    Counts have long tails. Scaled by their range, nearly all would be next to zero.
+    """
     if not values.shape[1]:
         return values
     steps = make_pipeline(
-        SimpleImputer(strategy="median", keep_empty_features=True), MinMaxScaler()
+        SimpleImputer(strategy="median", keep_empty_features=True),
+        QuantileTransformer(n_quantiles=min(int(train.sum()), _QUANTILES), subsample=None),
     )
     return np.asarray(steps.fit(values[train]).transform(values))
 
@@ -161,8 +167,10 @@ def _margins(name: str, values: Floats, is_spam: Mask, unseen: Floats, seed: int
     if not values.any():
         return np.full(len(unseen), is_spam.mean() - 0.5)
     model = CLASSIFIERS[name](values, is_spam, seed)
+    # The classes weigh the same. Where spam is rare, never to predict it would be the best fit.
+    weights = compute_sample_weight("balanced", is_spam)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(values.astype(np.float32), is_spam)
+        model.fit(values.astype(np.float32), is_spam, sample_weight=weights)
     if hasattr(model, "decision_function"):
         return np.asarray(model.decision_function(unseen))
     if hasattr(model, "predict_joint_log_proba"):  # its probabilities round to 0 and 1

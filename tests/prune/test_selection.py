@@ -95,6 +95,15 @@ def test_every_classifier_learns_a_real_sign_despite_gaps():
     assert all(min(each.after.f1, each.after.auc) > 0.9 for each in study.classifiers)
 
 
+def test_every_classifier_finds_rare_spam_in_counts_with_long_tails():
+    rng = np.random.default_rng(4)
+    is_spam = np.arange(900) % 18 == 0
+    values = np.exp(4 * (rng.normal(size=(900, 4)) + 1.3 * is_spam[:, None]))
+    for each in study_selection(labelled(values, is_spam), 2, 0).classifiers:
+        assert each.before.f1 > 0.3, each.name  # calling all of it spam gives 0.1
+        assert each.before.auc > 0.7, each.name
+
+
 def test_too_few_examples_are_refused():
     with pytest.raises(UsageError, match="there are 17 and 3"):
         study_selection(labelled(np.eye(20), np.arange(20) < 3), 5, 0)
