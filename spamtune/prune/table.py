@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from itertools import zip_longest
 from pathlib import Path
 
+import arff
 import numpy as np
 
 from spamtune.errors import UsageError
@@ -66,12 +67,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 # --- Weka's ARFF, dense or sparse, as the rows that the same table has in CSV.
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_WORD = re.compile(rf"{_QUOTED}|[^\s,{{}}%]+|%.*")
 _STARTS_AS_ARFF = re.compile(r"^\s*@(relation|attribute)\s", re.IGNORECASE | re.MULTILINE)
-_INSTANCE_WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
+_ARFF_KEYWORDS = ("@relation", "@attribute", "@data")  # the library skips a misspelt one
 _MOST_CELLS = 50_000_000  # a small sparse file can stand for a huge table
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# What Weka takes and liac-arff does not: each pattern, and what to put in its place.
+_WEKA_ONLY = (
+    (re.compile(rf"""^((?:[^%'"]++|{_QUOTED})*+)%.*"""), r"\1"),  # a comment
+    (re.compile(r",\s*\{[\d.]+\}$"), ""),  # a row's weight
+    (re.compile(r"(?i)^@relation\s.*"), "@relation any"),
+    (re.compile(rf"(?i)^@attribute\s+({_QUOTED}|[^\s{{]+)\s*"), r"@attribute \1 "),
+    (re.compile(rf"(?i)^(@attribute (?:{_QUOTED}|[^\s'\"]+)) date\b.*"), r"\1 string"),
+)
+_ARFF_PROBLEMS: dict[type, str] = {
+    arff.BadDataFormat: "the values do not match the attributes; give one for each, or ? for a gap",
+    arff.BadNominalValue: "a value is not in its attribute's list; mend it, or add it there",
+    arff.BadNumericalValue: "a numeric attribute's value is no number; mend it, or write ?",
+    arff.BadAttributeName: "two attributes have this name; rename one",
+}
 
 
 def is_arff(text: str) -> bool:
@@ -80,52 +93,29 @@ def is_arff(text: str) -> bool:
 
 def read_arff(path: Path, text: str) -> tuple[list[str], Rows]:
     """The attributes' names, and the rows."""
-    lines = (
-        (number, line)
-        for number, line in enumerate(map(str.strip, text.splitlines()), 1)
-        if line and not line.startswith("%")
-    )
-    names, defaults = [], []
-    for number, line in lines:
-        if attribute := _ATTRIBUTE.fullmatch(line):
-            names.append(_unquoted(attribute[1]))
-            values = _words(attribute[2]) if attribute[2].startswith("{") else []
-            defaults.append(values[0] if values else "0")
-        elif line.lower().startswith("@data"):
-            break
-        elif not line.lower().startswith("@relation"):
-            raise UsageError(f"{path}:{number}: expected `@attribute NAME TYPE` or `@data`")
-    data = list(lines)
-    if len(data) * len(names) > _MOST_CELLS:
-        raise UsageError(f"{path} has over {_MOST_CELLS:,} values; give a sample of its rows")
-    return names, [(n, _cells(f"{path}:{n}", line, defaults)) for n, line in data]
+    at = 0
 
+    def lines() -> Iterator[str]:
+        nonlocal at
+        for line in text.splitlines():
+            at += 1
+            for pattern, plain in _WEKA_ONLY:
+                line = pattern.sub(plain, line.strip())
+            if line.startswith("@") and not line.lower().startswith(_ARFF_KEYWORDS):
+                raise UsageError(f"{path}:{at}: expected `@attribute NAME TYPE` or `@data`")
+            yield line
 
-def _cells(place: str, line: str, defaults: list[str]) -> list[str]:
-    words = _words(_INSTANCE_WEIGHT.sub("", line))
-    if not line.startswith("{"):
-        if len(words) != len(defaults):
-            raise UsageError(
-                f"{place}: {len(words)} values for {len(defaults)} attributes; write ? for a gap"
-            )
-        return words
-    cells = defaults.copy()
+    rows: Rows = []
     try:
-        for index, value in zip(words[::2], words[1::2], strict=True):
-            cells[range(len(cells)).index(int(index))] = value
-    except ValueError:
-        raise UsageError(
-            f"{place}: a sparse row is pairs of a number below {len(cells)} and a value"
-        ) from None
-    return cells
-
-
-def _words(text: str) -> list[str]:
-    return [_unquoted(word) for word in _WORD.findall(text) if not word.startswith("%")]
-
-
-def _unquoted(word: str) -> str:
-    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word[0] in "'\"" else word
+        table = arff.load(lines(), return_type=arff.DENSE_GEN)
+        for values in table["data"]:
+            rows.append((at, ["?" if value is None else str(value) for value in values]))
+            if len(rows) * len(values) > _MOST_CELLS:
+                raise UsageError(f"{path} has over {_MOST_CELLS:,} values; give a sample of it")
+    except (arff.ArffException, ValueError) as error:
+        problem = _ARFF_PROBLEMS.get(type(error), "not ARFF; check it against the lines above it")
+        raise UsageError(f"{path}:{at}: {problem}") from error
+    return [name for name, _ in table["attributes"]], rows
 
 
 # --- A feature table in CSV or ARFF: a row for each example, and a column that says which are spam.
@@ -188,18 +178,51 @@ def read_table(
 
 def _find_table(path: Path, rows: Rows) -> tuple[list[str], Rows]:
     """Titles, units, notes, empty rows and repeated headings are passed over."""
-    filled = [(line, cells) for line, cells in rows if sum(map(bool, cells)) > 1]
-    start = next((n for n, (_, cells) in enumerate(filled) if _is_data(cells)), None)
-    if start is None:
+    clear = next((cells for _, cells in rows if sum(map(bool, cells)) > 1 and _is_data(cells)), [])
+    if not clear:
         raise UsageError(
             f"{path} has no rows of numbers with a label; give a CSV or ARFF table that has a "
             "column of spam and ham, or of 1 and 0"
         )
-    width = max(n for n, cell in enumerate(filled[start][1], 1) if cell)
+    filled = [row for row in rows if sum(map(bool, row[1])) > 1 or _is_bare_label(row[1], clear)]
+    start = [cells for _, cells in filled].index(clear)
+    while start and _is_like(filled[start - 1][1], clear, is_top=start == 1):
+        start -= 1
+    width = _width(clear)
     above = (cells for _, cells in filled[:start] if _is_headings(cells, width))
     headings = max(above, key=lambda cells: len(set(cells) - {""}), default=[])
+    if not headings:  # the last cells of `clear` may be gaps
+        width = max(_width(cells) for _, cells in filled[start:] if len(cells) == len(clear))
     body = [(line, cells) for line, cells in filled[start:] if cells != headings]
     return headings + [f"column {n + 1}" for n in range(len(headings), width)], body
+
+
+def _width(cells: list[str]) -> int:
+    return max(n for n, cell in enumerate(cells, 1) if cell)
+
+
+def _is_like(cells: list[str], row: list[str], *, is_top: bool) -> bool:
+    """Whether this is a row too, with gaps or a slip: it has numbers and labels where `row` has."""
+    words = [folded(cell) for cell in cells]
+    fits = [
+        is_number(word) if is_number(known) else bool(_margin(word)) or word in _UNDECIDED
+        for word, known in zip(words, map(folded, row), strict=False)
+        if not is_missing(word) and (is_number(known) or _margin(known))
+    ]
+    if all(fits):
+        return bool(fits) or all(map(is_missing, words))
+    may_be_headings = not _LABEL_WORDS.isdisjoint(words) or (
+        is_top and not any(map(_margin, words))
+    )
+    return 2 * sum(fits) > len(fits) and not may_be_headings
+
+
+def _is_bare_label(cells: list[str], row: list[str]) -> bool:
+    """A row that is all gaps but for its label."""
+    return len(cells) == len(row) and any(
+        _margin(folded(cell)) and _margin(folded(known))
+        for cell, known in zip(cells, row, strict=True)
+    )
 
 
 def _is_data(cells: list[str]) -> bool:

@@ -45,6 +45,32 @@ def test_no_row_is_lost_to_absent_or_numbered_headings(read, headings):
     assert read(headings + "1200,0.5,1\n30,-1.25,0\n0,2,1\n").values.tolist() == VALUES
 
 
+@pytest.mark.parametrize("headings", ["", "a,b,c,class\n", "Hosts,2007\na,b,c,spam\n"])
+@pytest.mark.parametrize("gap", ["", "?", "NA"])
+@pytest.mark.parametrize("first", ["_,8,9", "_,_,9", "7,_,_", "_,_,_"])
+def test_a_first_row_with_gaps_is_kept(read, headings, gap, first):
+    table = read(f"{headings}{first.replace('_', gap)},spam\n1,2,3,ham\n4,5,6,spam\n")
+    expected = [float(cell.replace("_", "nan")) for cell in first.split(",")]
+    np.testing.assert_array_equal(table.values, [expected, [1, 2, 3], [4, 5, 6]])
+    assert table.is_spam.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("headings", ["", "class,a,b\n"])
+def test_a_first_row_may_end_in_a_gap(read, headings):
+    table = read(f"{headings}spam,7,\nham,2,3\nspam,4,5\n")
+    np.testing.assert_array_equal(table.values, [[7, np.nan], [2, 3], [4, 5]])
+
+
+def test_arff_takes_quotes_and_dates(read):
+    table = read(
+        "@relation two words\n@attribute\t'end date' numeric\n@attribute day date yyyy\n"
+        "@attribute says {'it\\'s 5%',no}\n@attribute class {ham,spam}\n@data\n"
+        "1,2007,'it\\'s 5%',spam % it's\n2,2007,'it\\'s 5%',ham\n3,2007,no,ham\n"
+    )
+    assert table.names == ("end date", "says=it's 5%", "says=no")
+    assert table.values.tolist() == [[1, 1, 0], [2, 1, 0], [3, 0, 1]]
+
+
 def test_categories_gaps_and_named_columns(read):
     table = read("junk,kind,size,leak,ok\n1,blog,?,5,0\n0,shop,3,6,1\n", "Junk", ["leak"])
     assert table.names == ("kind=blog", "kind=shop", "size", "ok")
@@ -64,8 +90,11 @@ def test_categories_gaps_and_named_columns(read):
         (SAME["plain"] + "5,1,5,ham\n", ":5: 4 values for 3 columns"),
         ("a;class\n1,234;spam\n7;ham\n", ":2: a is '1,234', which can be read two ways"),
         ("a,b,c\n1,0,7\n0,1,8\n", "name it with --label"),
-        (ARFF + "1,spam\n", ":8: 2 values for 3 attributes"),
-        (ARFF + "{3 1}\n", ":8: a sparse row"),
+        (ARFF + "1,spam\n", ":8: the values do not match"),
+        (ARFF + "{3 1}\n", ":8: the values do not match"),
+        (ARFF + "1,2,spam\n\n1,2,spm\n", ":10: a value is not in its"),
+        (ARFF + "1,x,spam\n", ":8: a numeric attribute"),
+        ("a,b,c,class\nlots,1,?,spam\n1,2,3,ham\n4,5,6,spam\n", ":2: a is 'lots'"),
         ("@relation t\n@atribute a real\n", ":2: expected `@attribute"),
         ("1," * 4001 + "spam\n", "has 4,002 columns"),
     ],
