@@ -114,6 +114,7 @@ def command(
     """
     from spamtune.output import print_json
     from spamtune.store.database import open_database
+    from spamtune.study import require_extra
     from spamtune.study.compare import compare
     from spamtune.study.contenders import CONTENDERS
     from spamtune.study.plan import Request
@@ -128,6 +129,7 @@ def command(
         raise UsageError("there is nothing to compare; give --algorithms or --rivals")
     plan = Request(names, _schemes(schemes, folds), runs, folds, outside, restart)
     if output:
+        require_extra("--output", "matplotlib")
         output.mkdir(parents=True, exist_ok=True)
     with open_database(config.state_dir) as database:
         comparison = compare(database, config, inputs, plan)

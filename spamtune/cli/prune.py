@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from spamtune.cli._options import (
     PATH,
@@ -22,9 +23,12 @@ from spamtune.cli._options import (
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.model import Inputs
 from spamtune.output import print_json, say
+from spamtune.study import require_extra
 
 if TYPE_CHECKING:
     from spamtune.config import Config
+    from spamtune.evidence.gather import Evidence
+    from spamtune.prune.classifiers import Selection
     from spamtune.prune.pruning import Aim, Pruning
 
 log = logging.getLogger(__name__)
@@ -110,12 +114,25 @@ def command(
             f"the table {table} has no rules to prune; give it without mail or --output"
         )
     if table:
+        require_extra("a feature table", "scikit-learn", "liac-arff")
         _study_table(table, label, ignore, folds, config.seed, as_json)
     elif label or ignore:
         raise UsageError("--label and --ignore name columns of a table; give its file too")
     else:
         aim = Aim(save / 100, tolerance / 100, sample, old_mail)
-        _prune(config, inputs, aim, folds, output, as_json)
+        _prune(config, inputs, aim, folds and _possible_folds(folds), output, as_json)
+
+
+def _possible_folds(folds: int) -> int:
+    """A pruning does not rest on the classifiers, so unless asked for they can be left out."""
+    try:
+        require_extra("the table of classifiers", "scikit-learn")
+    except UsageError as error:
+        if click.get_current_context().get_parameter_source("folds") != ParameterSource.DEFAULT:
+            raise
+        log.warning("Going on with --folds 0, since %s.", error)
+        return 0
+    return folds
 
 
 def _study_table(
@@ -135,14 +152,21 @@ def _study_table(
         show_selection(selection, "feature")
 
 
+def _study_rules(gathered: "Evidence", folds: int, seed: int) -> "Selection":
+    from spamtune.prune.classifiers import study_selection
+    from spamtune.prune.selection import rule_features
+
+    # Without Bayes, whose hits on each fold would come from the other folds' labels.
+    plain = gathered.matrices[min(gathered.matrices)]
+    return study_selection(rule_features(plain, gathered.site.stock_rules, seed), folds, seed)
+
+
 def _prune(
     config: "Config", inputs: Inputs, aim: "Aim", folds: int, output: Path | None, as_json: bool
 ) -> None:
     from spamtune.evidence.gather import gather
     from spamtune.files import write_atomically
-    from spamtune.prune.classifiers import study_selection
     from spamtune.prune.pruning import as_file, prune, refuse_if_pruned
-    from spamtune.prune.selection import rule_features
     from spamtune.prune.show import show_pruning, show_selection
     from spamtune.store.database import open_database
 
@@ -153,10 +177,7 @@ def _prune(
         gathered = gather(database, config, inputs)
         for note in gathered.notes:
             log.warning("%s", note)
-        # Without Bayes, whose hits on each fold would come from the other folds' labels.
-        plain = gathered.matrices[min(gathered.matrices)]
-        features = rule_features(plain, gathered.site.stock_rules, config.seed)
-        selection = study_selection(features, folds, config.seed) if folds else None
+        selection = _study_rules(gathered, folds, config.seed) if folds else None
         if selection and not as_json:
             show_selection(selection, "scored rule")
             say()

@@ -1,15 +1,19 @@
 """`prune`'s results on a terminal."""
 
+from typing import TYPE_CHECKING
+
 from spamtune.output import SET_NAMES, counted, print_table, say
-from spamtune.prune.classifiers import Selection
 from spamtune.prune.pruning import Pruning, Trial
 from spamtune.prune.tradeoff import LARGE_CORPUS, LEAST_HITS
+
+if TYPE_CHECKING:  # it needs the `study` extra
+    from spamtune.prune.classifiers import Selection
 
 _SLOWEST_SHOWN = 10
 _NAMES_SHOWN = 40
 
 
-def show_selection(selection: Selection, noun: str) -> None:
+def show_selection(selection: "Selection", noun: str) -> None:
     names, sizes = selection.selected, selection.selected_in_folds
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
     say(
