@@ -57,8 +57,12 @@ def say(text: str = "", *, indent: int = 0, hang: int = 0) -> None:
     print("\n".join(margin + line for line in lines))
 
 
+has_printed_json = ContextVar("has_printed_json", default=False)
+
+
 def print_json(result: object) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
+    has_printed_json.set(True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:

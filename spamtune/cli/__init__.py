@@ -10,11 +10,12 @@ import os
 import pkgutil
 import signal
 import sys
+from contextlib import suppress
 
 import click
 
 from spamtune.errors import SpamtuneError
-from spamtune.output import plain
+from spamtune.output import has_printed_json, plain, print_json
 
 
 class _Commands(click.Group):
@@ -59,14 +60,34 @@ def main() -> None:
     log = logging.getLogger("spamtune")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # As an exception, so that clean-up runs.
+    # As an exception, so that clean-up runs. Under nohup, a lost terminal stays ignored.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        spamtune(prog_name="spamtune")
+        sys.exit(spamtune.main(prog_name="spamtune", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(_failed(error.format_message(), error.exit_code))
+    except click.Abort:
+        reason, status = "interrupted", 1
     except SpamtuneError as error:
-        log.error("spamtune: %s", error)
-        sys.exit(error.exit_status)
+        reason, status = str(error), error.exit_status
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str) else ""
-        log.error("spamtune: %s%s", where, error.strerror or error)
-        sys.exit(1)
+        reason, status = f"{where}{error.strerror or error}", 1
+    except MemoryError:
+        reason, status = "out of memory; give it more, or fewer --jobs", 1
+    except Exception as error:
+        _failed(f"a bug in spamtune: {type(error).__name__}", 1)
+        raise
+    log.error("spamtune: %s", reason)
+    sys.exit(_failed(reason, status))
+
+
+def _failed(reason: str, status: int) -> int:
+    """A script that asked for JSON gets one document, however the run ends."""
+    if "--json" in sys.argv and not has_printed_json.get():
+        with suppress(OSError):
+            print_json({"error": reason, "exit_status": status})
+    return status

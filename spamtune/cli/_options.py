@@ -10,13 +10,23 @@ from typing import Any, TypeVar
 
 import click
 
-from spamtune.errors import UsageError
 from spamtune.model import Inputs
 
 Command = Callable[..., None]
 Settings = TypeVar("Settings")
 
-PATH = click.Path(path_type=Path, readable=False)
+
+class _Path(click.Path):
+    """An empty word, as from a shell variable that is not set, would mean the working directory."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("it is empty; name a file or folder.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(path_type=Path, readable=False)
+NAME = _Path(readable=False)  # a path, or else an address or key, as it was typed
 
 
 def _with_options(function: Command, *options: Callable[[Command], Command]) -> Command:
@@ -85,6 +95,7 @@ def mail_options(function: Command) -> Command:
         click.option(
             "--mailbox",
             "mailboxes",
+            type=NAME,
             multiple=True,
             metavar="PATH",
             help="A user's whole mailbox, unsorted: Maildir, mbox tree or imaps:// address.",
@@ -199,16 +210,3 @@ def cluster_options(function: Command) -> Command:
         click.option("--tls-cert", type=PATH, help="This client's certificate."),
         click.option("--tls-key", type=PATH, help="This client's key."),
     )
-
-
-# --- The .cf file that `--output` names.
-
-
-def check_output(path: Path, begin: str, end: str, advice: str) -> None:
-    """Before the long part, and so that a slip cannot replace the admin's own configuration."""
-    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-        raise UsageError(f"cannot write {path}; name a file in a writable directory")
-    if path.exists():
-        text = path.read_bytes().strip() if path.is_file() else b"?"
-        if text and not (text.startswith(begin.encode()) and text.endswith(end.encode())):
-            raise UsageError(f"{path} holds something other than spamtune's scores; {advice}")

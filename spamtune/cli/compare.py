@@ -18,6 +18,7 @@ from spamtune.cli._options import (
     score_set_option,
     seed_option,
 )
+from spamtune.cli._outputs import RESULTS_NAME, check_study_directory, force_option, remember_output
 from spamtune.errors import UsageError
 from spamtune.model import Inputs
 
@@ -83,6 +84,7 @@ _SCHEMES = ("whole", "folds", "time", "pooled")
 @ham_cost_option
 @seed_option
 @click.option("--output", type=PATH, help="Write tables and plots into this directory.")
+@force_option
 @click.option("--restart", is_flag=True, help="Do again the fits that are already done.")
 def command(
     config: "Config",
@@ -98,6 +100,7 @@ def command(
     ham_cost: float | None,
     seed: int | None,
     output: Path | None,
+    force: bool,
     restart: bool,
 ) -> None:
     """Compare tuning algorithms and other filters on your mail.
@@ -130,7 +133,7 @@ def command(
     plan = Request(names, _schemes(schemes, folds), runs, folds, outside, restart)
     if output:
         require_extra("--output", "matplotlib")
-        output.mkdir(parents=True, exist_ok=True)
+        check_study_directory(config, output, force)
     with open_database(config.state_dir) as database:
         comparison = compare(database, config, inputs, plan)
     if as_json:
@@ -138,6 +141,8 @@ def command(
     else:
         show_comparison(comparison, plan)
     if output:
+        for name in (RESULTS_NAME, "mailboxes.csv"):
+            remember_output(config.state_dir, output / name)
         comparison.write(output)
         log.info("Tables and plots are in %s", output)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from spamtune.cli._options import PATH, common_options, ham_cost_option, overridden, seed_option
+from spamtune.cli._outputs import check_output, force_option, is_report
 from spamtune.config import Config
 from spamtune.errors import NoProposalError
 from spamtune.output import print_json, say
@@ -15,7 +16,10 @@ from spamtune.output import print_json, say
 @ham_cost_option
 @seed_option
 @click.option("--output", type=PATH, help="Where to write the report (default: a temporary file).")
-def command(config: Config, as_json: bool, output: Path | None, **settings: object) -> None:
+@force_option
+def command(
+    config: Config, as_json: bool, output: Path | None, force: bool, **settings: object
+) -> None:
     """Tune on bundled hit logs of real mail, and show the result.
 
     It works offline, as any user and without SpamAssassin, and changes nothing.
@@ -31,9 +35,11 @@ def command(config: Config, as_json: bool, output: Path | None, **settings: obje
     from spamtune.files import write_atomically
     from spamtune.report.outcome import outcome_to_json, print_outcome, report_of
 
+    if output:
+        check_output(config, output, is_report, force)
     retuned = run_demo(overridden(Config(), **settings))
     output = output or Path(tempfile.mkdtemp(prefix="spamtune-"), "demo.html")
-    write_atomically(output, report_of(retuned, is_demo=True))
+    write_atomically(output.resolve(), report_of(retuned, is_demo=True))
     if as_json:
         print_json(outcome_to_json(retuned) | {"report": str(output)})
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamtune.cli._options import common_options, overridden, scan_options, score_set_option
+from spamtune.cli._options import NAME, common_options, overridden, scan_options, score_set_option
 from spamtune.output import print_json
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.command("explain")
-@click.argument("message", type=click.Path(readable=False, allow_dash=True))
+@click.argument("message", type=NAME)
 @common_options
 @scan_options
 @score_set_option

@@ -11,7 +11,6 @@ from click.core import ParameterSource
 from spamtune.cli._options import (
     PATH,
     Number,
-    check_output,
     common_options,
     ham_cost_option,
     input_options,
@@ -20,6 +19,7 @@ from spamtune.cli._options import (
     score_set_option,
     seed_option,
 )
+from spamtune.cli._outputs import check_output, force_option, is_block
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.model import Inputs
 from spamtune.output import print_json, say
@@ -76,6 +76,7 @@ MOST_FOLDS = 20
 @ham_cost_option
 @seed_option
 @click.option("--output", type=PATH, help="Write the pruning as a .cf file, if it passes.")
+@force_option
 def command(
     config: "Config",
     as_json: bool,
@@ -92,6 +93,7 @@ def command(
     ham_cost: float | None,
     seed: int | None,
     output: Path | None,
+    force: bool,
 ) -> None:
     """Find the rules that your mail does not need, to scan faster.
 
@@ -119,6 +121,8 @@ def command(
     elif label or ignore:
         raise UsageError("--label and --ignore name columns of a table; give its file too")
     else:
+        if output:
+            _check_output(config, output, force)
         aim = Aim(save / 100, tolerance / 100, sample, old_mail)
         _prune(config, inputs, aim, folds and _possible_folds(folds), output, as_json)
 
@@ -171,8 +175,6 @@ def _prune(
     from spamtune.store.database import open_database
 
     refuse_if_pruned(config)
-    if output:
-        _check_output(config, output)
     with open_database(config.state_dir) as database:
         gathered = gather(database, config, inputs)
         for note in gathered.notes:
@@ -194,14 +196,14 @@ def _prune(
         raise NoProposalError(f"no pruning is proposed. {pruning.reason}")
 
 
-def _check_output(config: "Config", output: Path) -> None:
+def _check_output(config: "Config", output: Path, force: bool) -> None:
     from spamtune.prune.zeros import BEGIN, END
 
     if output.resolve().parent == config.site_dir.resolve():
         raise UsageError(
             f"a file in {config.site_dir} would go live unread; write it elsewhere, then install it"
         )
-    check_output(output, BEGIN, END, "name a new file")
+    check_output(config, output, is_block(BEGIN, END), force)
 
 
 def _print_next_steps(config: "Config", pruning: "Pruning", output: Path | None) -> None:

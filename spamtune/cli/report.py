@@ -14,6 +14,7 @@ from spamtune.cli._options import (
     scan_options,
     score_set_option,
 )
+from spamtune.cli._outputs import check_output, force_option, is_report, remember_output
 from spamtune.errors import UsageError
 from spamtune.model import Inputs
 from spamtune.output import print_json, say
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     type=PATH,
     help="The HTML file to write (default: report.html in the state directory).",
 )
+@force_option
 @click.option("--redact", is_flag=True, help="Leave out senders, subjects and mailbox names.")
 @common_options
 @scan_options
@@ -39,6 +41,7 @@ def command(
     as_json: bool,
     inputs: Inputs,
     output: Path | None,
+    force: bool,
     redact: bool,
     score_set: int | None,
 ) -> None:
@@ -60,8 +63,12 @@ def command(
 
     if output and (output.is_symlink() or (output.exists() and not output.is_file())):
         raise UsageError(f"{output} is a folder, link or device; name a plain file for the report")
+    if output:
+        check_output(config, output, is_report, force)
     with open_database(config.state_dir) as database:
         report = saved_report(database, overridden(config, score_set=score_set), inputs, redact)
+    if output and not redact:
+        remember_output(config.state_dir, output)
     path = output or config.state_dir / REPORT_NAME
     (write_atomically if output else write_state_file)(path, report.html)
     if as_json:

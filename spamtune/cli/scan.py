@@ -1,13 +1,13 @@
 """`spamtune scan`."""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from spamtune.cli import _outputs
 from spamtune.cli._options import PATH, cluster_options, common_options, mail_options, scan_options
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 @mail_options
 @click.option("--ham-log", type=PATH, help="Write the good mail's hits here.")
 @click.option("--spam-log", type=PATH, help="Write the spam's hits here.")
+@_outputs.force_option
 @click.option(
     "--score-set",
     type=click.IntRange(0, 3),
@@ -42,6 +43,7 @@ def command(
     spam: tuple[Path, ...],
     ham_log: Path | None,
     spam_log: Path | None,
+    force: bool,
     score_set: int,
 ) -> None:
     """Run the rules over labelled mail and write mass-check logs.
@@ -60,7 +62,8 @@ def command(
     from spamtune.store.database import open_database
 
     logs = {label: path for label, path in zip(Label, (ham_log, spam_log), strict=True) if path}
-    _check_logs(list(logs.values()), [*ham, *spam, *map(Path, mailboxes)])
+    files = [path for path in logs.values() if not _is_stream(path)]
+    _check_logs(config, files, force)
     config = replace(config, score_set=score_set)  # type: ignore[arg-type]
     with open_database(config.state_dir) as database:
         gathered = gather_mail(database, config, Inputs(ham, spam, mailboxes=mailboxes))
@@ -74,20 +77,19 @@ def command(
             if gathered.failed
             else "found no mail to scan; give --ham and --spam, or fill the configured folders"
         )
+    for path in files:
+        _outputs.remember_output(config.state_dir, path)
     _write_logs(gathered, score_set, logs)
     _report(gathered, logs, as_json)
 
 
-def _check_logs(logs: list[Path], mail: list[Path]) -> None:
-    """Before the long part, and so that a slip cannot overwrite a mailbox."""
-    files = [path for path in logs if not _is_stream(path)]
+def _check_logs(config: Config, files: list[Path], force: bool) -> None:
     if len({path.resolve() for path in files}) < len(files):
         raise UsageError("--ham-log and --spam-log must be different files")
+    written = _outputs.remembered_outputs(config.state_dir)
     for path in files:
-        if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
-            raise UsageError(f"cannot write a log at {path}; name a file in a writable directory")
-        if path.resolve() in {source.resolve() for source in mail}:
-            raise UsageError(f"{path} is given as mail too; name another file for the log")
+        is_own = _outputs.is_log if path.resolve() in written else _outputs.is_log_made_here
+        _outputs.check_output(config, path, is_own, force)
 
 
 def _is_stream(path: Path) -> bool:

@@ -8,7 +8,6 @@ import click
 from spamtune.cli._options import (
     PATH,
     Number,
-    check_output,
     cluster_options,
     common_options,
     ham_cost_option,
@@ -18,6 +17,7 @@ from spamtune.cli._options import (
     score_set_option,
     seed_option,
 )
+from spamtune.cli._outputs import check_output, force_option, is_block
 from spamtune.config import Config
 from spamtune.errors import NoProposalError
 from spamtune.model import Inputs
@@ -43,10 +43,16 @@ if TYPE_CHECKING:
 @score_set_option
 @seed_option
 @click.option("--output", type=PATH, help="Also write the proposal here, as a complete .cf file.")
+@force_option
 @scan_options
 @cluster_options
 def command(
-    config: Config, as_json: bool, inputs: Inputs, output: Path | None, **settings: object
+    config: Config,
+    as_json: bool,
+    inputs: Inputs,
+    output: Path | None,
+    force: bool,
+    **settings: object,
 ) -> None:
     """Fit the scores to labelled mail, and propose them if they prove better.
 
@@ -68,7 +74,7 @@ def command(
 
     config = overridden(config, **settings)
     if output:
-        check_output(output, BEGIN, END, "name a new file, or use `spamtune apply` for local.cf")
+        check_output(config, output, is_block(BEGIN, END), force)
     with open_database(config.state_dir) as database:
         try:
             retuned = retune(database, config, inputs)

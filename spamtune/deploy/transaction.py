@@ -9,7 +9,6 @@ import hashlib
 import json
 import logging
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -37,9 +36,6 @@ def exclusive(config: Config, *, reload: bool) -> Iterator[Entry | None]:
             directory.chmod(0o755)
         except PermissionError as error:
             raise SpamtuneError(f"cannot write to {config.site_dir}; run this as root") from error
-        if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # a lost terminal, but not nohup
-            signal.signal(signal.SIGHUP, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGHUP, signal.SIG_DFL)
         is_unfinished = history.pending_path(config).exists()
         recovered = _recover(config, reload=reload) if is_unfinished else None
         _sweep(config, path)

@@ -47,7 +47,7 @@ def read_lines(path: Path, notes: list[str]) -> Iterator[LogLine]:
     try:
         with path.open("rb") as file:
             chunks = formats.chunks(file, always_allowed=LOG_BYTES)
-            for number, text in enumerate(_split(chunks), 1):
+            for number, text in enumerate(split_lines(chunks), 1):
                 if number - good > good + _OTHER_LINES_TO_GIVE_UP:
                     raise _not_a_log(path, first_bad or number)
                 if not text or text.startswith(b"#"):
@@ -77,7 +77,7 @@ def _not_a_log(path: Path, line: int) -> UsageError:
     )
 
 
-def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def split_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Stripped lines. One that is too long is kept only to just past the limit."""
     line = rest = b""
     for chunk in chunks:

@@ -117,6 +117,7 @@ def _become_worker(start: Start[Any, Any], lifeline: Any, parents_end: Any) -> N
     global _worker
     parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _worker = Worker(start)
     Finalize(None, _worker.close, exitpriority=0)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -94,6 +95,8 @@ def _standing(site: SiteRules, outcome: Outcome | None, proposal: Proposal | Non
 REPORT_NAME = "report.html"  # in the state directory
 MOST_RULES = 2000
 MOST_MAILBOXES = 200
+_STOCK_FILE = re.compile(r"(?:/share/spamassassin|/updates_spamassassin_org)/[^/]+$")
+_PERSONAL = re.compile(r"\S@\S")  # a site can describe a stock rule anew
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
@@ -131,6 +134,7 @@ def make_report(
     front = next((trial.front for trial in trials if trial.proposed == found.proposed), ())
     weeks = scores.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
     marked = [stock, live, proposed, *(point.errors for point in front)]
+    rules = _weightiest_first(site, matrix, proposal, ham_cost)
     page = _render(
         answer=found,
         site=site,
@@ -148,7 +152,7 @@ def make_report(
         weekly=weeks and charts.weekly(weeks, is_paired=held_out is not None),
         mailboxes=_mailboxes(judged, ham_cost, redact),
         changes=scores.changes(compared, None if redact else headings),
-        rules=_weightiest_first(site, matrix, proposal, ham_cost),
+        rules=_without_site_text(site, rules) if redact else rules,
         redact=redact,
         has_keys=bool(headings) and not redact and Origin.LOG not in matrix.origins,
         is_demo=is_demo,
@@ -165,6 +169,17 @@ def _weightiest_first(
     if proposal:
         rules.sort(key=lambda rule: -abs(rule.change) * (rule.ham + rule.spam) ** 0.25)
     return rules
+
+
+def _without_site_text(site: SiteRules, rules: list[RuleStats]) -> list[RuleStats]:
+    """An admin names people in a rule's description, and in the name of its file."""
+    known = site.stock_rules.rules
+
+    def description(rule: RuleStats) -> str:
+        is_stock = rule.name in known and _STOCK_FILE.search(known[rule.name].defined_in)
+        return rule.description if is_stock and not _PERSONAL.search(rule.description) else ""
+
+    return [replace(rule, description=description(rule), file="") for rule in rules]
 
 
 def _mailboxes(judged: HeldOut, ham_cost: float, redact: bool) -> list[scores.Slice]:

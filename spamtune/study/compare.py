@@ -6,7 +6,6 @@ import logging
 import os
 import shutil
 import sqlite3
-import tempfile
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -24,7 +23,7 @@ from spamtune.analyse.evaluate import evidence_notes
 from spamtune.config import Config
 from spamtune.errors import UsageError
 from spamtune.evidence.gather import Evidence, gather
-from spamtune.files import code_digest, write_atomically
+from spamtune.files import code_digest, scratch_directory, write_atomically
 from spamtune.mail.messages import read_bytes
 from spamtune.model import BAYES_BIT, Inputs
 from spamtune.optimise.satrain import tokens_for
@@ -111,8 +110,6 @@ def _tokeniser() -> Iterator[Callable[[list[bytes]], list[set[str]]]]:
 
 # --- Play every contender on every split, in parallel, and keep each result as it arrives.
 
-_REMOVALS = 10
-
 
 @dataclass(frozen=True)
 class _Task:
@@ -173,22 +170,11 @@ def _work_through(
     corpus = with_mail(database, corpus, {task.name for task in keys})
     tasks = sorted(keys, key=lambda task: task.split)  # so that a worker prepares each split once
     scan = corpus.config.scan
-    with _scratch_directory() as scratch:
+    with scratch_directory() as scratch:
         start = partial(_worker, replace(corpus, scratch=scratch), splits)
         with closing(map_with_workers(start, tasks, jobs=scan.jobs, cluster=scan.cluster)) as done:
             for task, result in zip(tasks, track(done, "Comparing", len(tasks)), strict=True):
                 saved.save_run(database, keys[task], result)
-
-
-@contextmanager
-def _scratch_directory() -> Iterator[Path]:
-    path = Path(tempfile.mkdtemp(prefix="spamtune-"))
-    try:
-        yield path
-    finally:
-        # A rival's program outlives an interrupted worker, and may add a file while this runs.
-        for _ in range(_REMOVALS):
-            shutil.rmtree(path, ignore_errors=True)
 
 
 @contextmanager
@@ -263,7 +249,7 @@ class Comparison:
 
     def write(self, directory: Path) -> None:
         for name, content in self._files():
-            write_atomically(directory / name, content, mode=0o644)
+            write_atomically(directory / name, content)
 
     def _files(self) -> Iterator[tuple[str, bytes]]:
         from spamtune.study.plots import draw  # matplotlib is slow to load
