@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from spamtune.errors import UsageError
+from spamtune.files import remove_leftovers
 
 if TYPE_CHECKING:
     from spamtune.config import Config
@@ -191,7 +192,16 @@ def outputs_naming_mail(state_dir: Path) -> list[Path]:
     return sorted(path for path in paths if not path.is_symlink() and _passes(path, _names_mail))
 
 
-def remove_output(path: Path) -> None:
+def remove_outputs(state_dir: Path, paths: list[Path], everything: bool) -> None:
+    for path in paths:
+        _remove(path)
+    for path in remembered_outputs(state_dir):
+        remove_leftovers(path.parent, path.name)
+    if everything:
+        (state_dir / _LIST_NAME).unlink(missing_ok=True)
+
+
+def _remove(path: Path) -> None:
     """The daemon's user can edit the list, so root looks at the very file that it removes."""
     directory = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:

@@ -51,7 +51,7 @@ def has_grown(file: BinaryIO, earlier_ending: str) -> bool:
 # --- Bring new messages from the folders into the store, reading only files that changed.
 
 _SECONDS_BETWEEN_COMMITS = 0.5  # bounds what a kill undoes
-_FORGOTTEN = "erased by `spamtune forget`; `spamtune forget --undo` lets it back"
+FORGOTTEN = "erased by `spamtune forget`; `spamtune forget --undo` lets it back"
 
 
 @dataclass(slots=True)
@@ -102,7 +102,7 @@ def _sighted(
         if reason != MARKED_DELETED:
             collected.files[path] = collected.files[inode] = file.path
         if reason or key in forgotten:
-            yield Skipped(path, reason or _FORGOTTEN)
+            yield Skipped(path, reason or FORGOTTEN)
         elif earlier := collected.sightings.get((key, file.source.label)):
             earlier.copies += earlier.inode != inode  # not if it was renamed under our feet
         else:
@@ -198,7 +198,7 @@ class Pass:
     collected: Collection
     unsettled: set[str]  # folders that could not be read in full
     wall_clock: float
-    store_clock: float
+    store_clock: float  # at the pass before
 
 
 def update_filings(database: sqlite3.Connection, seen: Pass) -> None:

@@ -1,5 +1,6 @@
 """What the folders and their files held, as the store remembers it."""
 
+import hashlib
 import json
 import os
 import sqlite3
@@ -34,7 +35,7 @@ class Filing(NamedTuple):
     copies: int
     turn: int  # the intake that saw it arrive; the higher is the newer label
     labelled: float
-    gone: float | None  # when it was first missed, by the store's clock
+    gone: float | None  # when it was last seen, by the store's clock
     in_use: bool
 
 
@@ -45,8 +46,8 @@ class LastIntake(NamedTuple):
 
 
 _COLUMNS = ", ".join(Filing._fields)
-# A longer gap between intakes counts as this, so that a clock jump cannot expire mail.
-LONGEST_GAP_SECONDS = 7 * 86_400
+# A longer gap between intakes is taken for a jump of the clock, which must not expire mail.
+LONGEST_GAP_SECONDS = 5 * 365 * 86_400
 
 
 def load(database: sqlite3.Connection, corpus: Corpus) -> Iterable[Filing]:
@@ -97,7 +98,14 @@ def store_clock(database: sqlite3.Connection, now: float) -> float:
     wall_clock, elapsed = database.execute(
         "SELECT wall_clock, store_clock FROM intakes ORDER BY rowid DESC"
     ).fetchone() or (now, 0)
-    return float(elapsed + min(max(now - wall_clock, 0), LONGEST_GAP_SECONDS))
+    gap = now - wall_clock
+    return float(elapsed + (gap if 0 < gap <= LONGEST_GAP_SECONDS else 0))
+
+
+def clock_at_last_intake(database: sqlite3.Connection, corpus: Corpus) -> float:
+    """Mail that is missed now is not known to have been in its folder any later."""
+    row = database.execute("SELECT store_clock FROM intakes WHERE corpus = ?", (corpus,)).fetchone()
+    return float(row[0]) if row else 0.0
 
 
 def unseen_since(database: sqlite3.Connection, store_time: float) -> list[str]:
@@ -169,7 +177,7 @@ def load_seen_file(
     row = database.execute(
         """SELECT stamp, ending, reports, items FROM seen_files
            WHERE corpus = ? AND label = ? AND path = ?""",
-        (corpus, label, os.fsencode(path)),
+        (corpus, label, _path_digest(path)),
     ).fetchone()
     if row is None:
         return None
@@ -181,15 +189,25 @@ def save_seen_file(
 ) -> None:
     database.execute(
         "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (corpus, label, os.fsencode(path), *seen[:-1], json.dumps(seen.items)),
+        (corpus, label, _path_digest(path), *seen[:-1], json.dumps(seen.items)),
     )
 
 
 def keep_only_seen_files(
     database: sqlite3.Connection, corpus: Corpus, label: str, paths: Iterable[str]
 ) -> None:
-    kept = set(map(os.fsencode, paths))
+    kept = set(map(_path_digest, paths))
     where = "WHERE corpus = ? AND label = ?"
     rows = database.execute(f"SELECT path FROM seen_files {where}", (corpus, label))
     stale = [(corpus, label, path) for (path,) in rows if path not in kept]
     database.executemany(f"DELETE FROM seen_files {where} AND path = ?", stale)
+
+
+def drop_seen_files_with_paths(database: sqlite3.Connection) -> None:
+    """Format 1 kept the paths themselves."""
+    database.execute("DELETE FROM seen_files WHERE substr(path, 1, 1) = x'2f'")
+
+
+def _path_digest(path: str) -> bytes:
+    """A forgotten message's file is remembered too, and its name may say whose it is."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32].encode()

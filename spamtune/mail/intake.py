@@ -10,8 +10,8 @@ from pathlib import Path
 
 from spamtune.config import Config, Folders
 from spamtune.errors import UsageError
-from spamtune.mail import filings, messages
-from spamtune.mail.collect import Pass, collect, update_filings
+from spamtune.mail import filings, forgetting, messages
+from spamtune.mail.collect import FORGOTTEN, Pass, collect, update_filings
 from spamtune.mail.filings import Corpus, LastIntake
 from spamtune.mail.folders import Source, Walk, expand
 from spamtune.model import Basis, Conflict, Inputs, Intake, Label, Mail, Skipped
@@ -41,6 +41,7 @@ def take_in(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Int
     in one transaction at the end, and the next call carries on with the files not yet read.
     """
     with taking_turns(config.state_dir):
+        forgetting.keep_forgotten(database, config.state_dir)
         if inputs.has_mail:
             sources = _sources(Folders(inputs.ham, inputs.spam, mailboxes=inputs.mailboxes))
             if absent := _absent(sources):
@@ -84,7 +85,7 @@ def _read(
     walk = Walk(sources)
     last = filings.last_intake(database, corpus)
     with database:
-        _update(database, corpus, walk, last, config.folders.retention_days)
+        _update(database, corpus, walk, last, config)
         mail = messages.current_mail(database, corpus)
         given = config.folders if corpus is Corpus.FOLDERS else filings.last_inputs(database)
         roots = tuple(f"{r}/" for mailbox in given.mailboxes for r in expand(mailbox))
@@ -107,15 +108,17 @@ def _placed(database: sqlite3.Connection, mail: Mail) -> Mail:
 
 
 def _update(
-    database: sqlite3.Connection, corpus: Corpus, walk: Walk, last: LastIntake, days_kept: float
+    database: sqlite3.Connection, corpus: Corpus, walk: Walk, last: LastIntake, config: Config
 ) -> None:
     collected = collect(database, corpus, walk)
     named = frozenset((source.label.value, source.pattern) for source in walk.sources)
     now = time.time()
-    clock = filings.store_clock(database, now)
+    clock = filings.clock_at_last_intake(database, corpus)
     update_filings(database, Pass(corpus, last, named, collected, walk.unsettled, now, clock))
     filings.count_intake(database, corpus, named, now)
-    messages.erase(database, filings.unseen_since(database, clock - days_kept * _DAY))
+    seconds_kept = config.folders.retention_days * _DAY
+    expired = filings.unseen_since(database, filings.store_clock(database, now) - seconds_kept)
+    forgetting.expire(database, config.state_dir, expired, seconds_kept)
 
 
 def _fingerprint(mail: Iterable[Mail]) -> str:
@@ -131,7 +134,9 @@ def _skip_notes(skipped: Iterable[Skipped]) -> Iterator[str]:
         by_reason.setdefault(reason, []).append(path)
     for reason, paths in by_reason.items():
         more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-        yield f"Skipped {paths[0]}{more}: {reason}."
+        # The daemon saves these notes, so they must not name forgotten mail.
+        which = counted(len(paths), "message") if reason == FORGOTTEN else f"{paths[0]}{more}"
+        yield f"Skipped {which}: {reason}."
 
 
 def _conflict_notes(conflicts: Sequence[Conflict]) -> Iterator[str]:

@@ -145,16 +145,16 @@ def erase(database: sqlite3.Connection, keys: Iterable[str]) -> None:
     database.executemany("DELETE FROM messages WHERE key = ?", ((key,) for key in keys))
 
 
-def forget(database: sqlite3.Connection, keys: Sequence[str]) -> bool:
-    """Erase messages and bar their return.
+def bar(database: sqlite3.Connection, keys: Iterable[str]) -> None:
+    """Keep these messages from being taken in, inside the caller's transaction."""
+    database.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", ((key,) for key in keys))
 
-    False means that a reader kept the write-ahead log, with old pages in it, from being emptied.
-    """
+
+def forget(database: sqlite3.Connection, keys: Sequence[str]) -> None:
+    """Erase messages and bar their return."""
     with database:
-        database.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", ((key,) for key in keys))
+        bar(database, keys)
         erase(database, keys)
-    busy, *_ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    return not busy
 
 
 def forgotten_keys(database: sqlite3.Connection) -> set[str]:

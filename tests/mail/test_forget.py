@@ -1,4 +1,6 @@
 import json
+import os
+import time
 
 import pytest
 
@@ -30,6 +32,8 @@ def stored(site):
         (["ham"], [A, B]),
         (["spam/box.0"], [C]),
         ([key(B)], [B]),
+        ([key(B)[:12]], [B]),
+        ([key(B)[:12].upper()], [B]),
         (["--address", "KIM@site.test"], [C]),
         (["--address", "@secret-sender.example"], [B]),
         (["--before", "2023-11-16"], [A, B]),
@@ -40,7 +44,7 @@ def stored(site):
 )
 def test_selection(stocked, spamtune, tmp_path, arguments, erased):
     before = stored(stocked)
-    spamtune("forget", *arguments, cwd=tmp_path)
+    spamtune("forget", *arguments, "--yes", cwd=tmp_path)
     assert before - stored(stocked) == set(map(key, erased))
 
 
@@ -48,7 +52,7 @@ def test_selection(stocked, spamtune, tmp_path, arguments, erased):
 def test_mail_that_has_left_the_folders(stocked, spamtune, tmp_path, arguments):
     (stocked.ham / "a").unlink()
     stocked.take_in()
-    result = spamtune("forget", *arguments, "--json", cwd=tmp_path)
+    result = spamtune("forget", *arguments, "--yes", "--json", cwd=tmp_path)
     assert json.loads(result.stdout)["forgotten"] == 1
     assert key(A) not in stored(stocked)
 
@@ -93,8 +97,66 @@ def test_a_forgotten_message_stays_out_until_that_is_undone(stocked, spamtune):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["typo"], ["--all", "--deleted"], ["--undo", "--deleted"]]
+    "arguments",
+    [[], [""], ["--address", ""], ["typo"], ["--all", "--deleted"], ["--undo", "--deleted"]],
 )
 def test_an_unclear_request_erases_nothing(stocked, spamtune, arguments):
     spamtune("forget", *arguments, status=2)
     assert len(stored(stocked)) == 4
+
+
+@pytest.mark.parametrize("arguments", [["--all"], ["--before", "2030-01-01"]])
+@pytest.mark.parametrize(("answer", "left"), [("n\n", 4), ("", 4), ("y\n", 0)])
+def test_it_asks_without_a_terminal_too(stocked, spamtune, arguments, answer, left):
+    spamtune("forget", *arguments, input=answer, status=1 if left else 0)
+    assert len(stored(stocked)) == left
+
+
+def test_the_admins_own_files_in_the_state_directory_stay(stocked, spamtune):
+    own = [put(stocked.state / name, b"<p>Mine") for name in ("notes.html", "ham/1", "a.json")]
+    spamtune("forget", "--all", "--yes")
+    assert [path.read_bytes() for path in own] == [b"<p>Mine"] * 3
+
+
+def test_a_forgotten_file_is_not_named_again_by_later_runs(site, spamtune):
+    path = put(site.ham / "letter-from-eve.eml", B)
+    put(site.ham / "a", A)
+    site.take_in()
+    site.take_in(ham=[path])
+    spamtune("forget", path)
+    notes = site.take_in().notes
+    assert notes and "from-eve" not in str(notes)
+    assert not any(b"from-eve" in file.read_bytes() for file in site.state.iterdir())
+
+
+@pytest.mark.parametrize("damage", [b"", b"junk" * 5000])
+def test_forgotten_mail_stays_out_when_the_database_is_lost(stocked, spamtune, damage):
+    spamtune("forget", key(B))
+    (stocked.state / "spamtune.db").write_bytes(damage)
+    spamtune("status", status=None)  # which replaces it
+    assert key(A) in stocked.labels()
+    assert key(B) not in stored(stocked)
+
+
+def test_a_restored_backup_does_not_bring_forgotten_mail_back(stocked, spamtune):
+    backup = (stocked.state / "spamtune.db").read_bytes()
+    spamtune("forget", key(B))
+    (stocked.state / "spamtune.db").write_bytes(backup)
+    assert key(B) not in stocked.labels()
+    assert key(B) not in stored(stocked)
+
+
+@pytest.mark.parametrize("runs", [[200], [1, 190], [31] * 6])
+def test_retention_holds_however_rare_the_runs(stocked, monkeypatch, runs):
+    damaged = put(stocked.state / "spamtune.db.damaged-1", B)
+    report = put(stocked.state / "report.html", b"<code>%b</code>" % key(B)[:12].encode())
+    os.unlink(stocked.ham / "eve/b")
+    now = time.time()
+    for days in runs:
+        assert key(B) in stored(stocked)
+        now += days * 86_400
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        stocked.take_in()
+    assert len(stored(stocked)) == 3
+    assert not (damaged.exists() or report.exists())
+    assert b"eve/b" not in (stocked.state / "spamtune.db").read_bytes()

@@ -104,7 +104,7 @@ def test_a_log_is_never_written_over_mail_or_the_other_log(site):
     for options, cause in (
         (["--ham", site.ham / "1", "--ham-log", site.ham / "1"], "given as mail too"),
         (["--ham-log", site.root / "spam.log"], "must be different files"),
-        (["--ham-log", site.root / "absent/ham.log"], "cannot write a log"),
+        (["--ham-log", site.root / "absent/ham.log"], "cannot write"),
     ):
         assert cause in site.scan(*options, status=2).stderr
     assert snapshot(site.ham) == before
