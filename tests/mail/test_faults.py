@@ -16,7 +16,6 @@ import pytest
 
 from spamtune.errors import SpamtuneError
 from spamtune.mail import collect, filings, messages
-from spamtune.mail import filings as seen_files
 from spamtune.store import state
 from tests.support.mail import Site, key, message, put
 
@@ -94,8 +93,8 @@ def test_intake_is_light_enough_for_the_daemon():
     ("module", "step", "calls"),
     [
         (messages, "add", 5),
-        (seen_files, "save", 9),
-        (seen_files, "keep_only", 1),
+        (collect, "save_seen_file", 9),
+        (collect, "keep_only_seen_files", 1),
         (filings, "save", 1),
         (filings, "count_intake", 1),
         (filings, "save_fingerprint", 1),
@@ -141,10 +140,10 @@ def test_a_file_renamed_during_the_pass_is_no_relabel(site, monkeypatch):
     put(site.spam / "1", MAIL[0])
     site.take_in()
     path.touch()
-    open_file = collect.growth.open_file
+    open_file = collect.open_file
     with monkeypatch.context() as patch:
         patch.setattr(
-            collect.growth,
+            collect,
             "open_file",
             lambda name: path.rename(site.ham / "1:2,S") and open_file(name),
         )

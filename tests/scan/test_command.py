@@ -102,7 +102,7 @@ def test_a_configuration_that_fails_lint_is_not_scanned(site):
 def test_a_log_is_never_written_over_mail_or_the_other_log(site):
     before = snapshot(site.ham)
     for options, cause in (
-        (["--ham", site.ham / "1", "--ham-log", site.ham / "1"], "given as mail too"),
+        (["--ham", site.ham / "1", "--ham-log", site.ham / "1"], "spamtune reads"),
         (["--ham-log", site.root / "spam.log"], "must be different files"),
         (["--ham-log", site.root / "absent/ham.log"], "cannot write"),
     ):
