@@ -211,12 +211,24 @@ SCORE_LIMIT = 6.0  # no tuned score is larger in either direction; larger ones a
 _LONGEST_NAME = 40  # lint warns of longer ones
 
 
+class GeneratedRule:
+    """A rule that spamtune makes up: a BayesBand, a SubruleMeta or a Tally."""
+
+    __slots__ = ()
+    terms: tuple[str, ...]  # the sub-rules that it rests on
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, slots=True)
-class BayesBand:
+class BayesBand(GeneratedRule):
     """Hits once where `low < probability <= high`. The edges have at most six decimals."""
 
     low: float
     high: float
+    terms = ()
 
     @property
     def name(self) -> str:
@@ -225,20 +237,21 @@ class BayesBand:
 
 
 @dataclass(frozen=True, slots=True)
-class Conjunction:
-    """Hits once where all of `terms` hit. Without negation, it falls silent if a term is gone."""
+class SubruleMeta(GeneratedRule):
+    """Gives points to one sub-rule, a sign of spam. It falls silent if an update removes that."""
 
-    terms: tuple[str, ...]
+    terms: tuple[str]
 
     @property
     def name(self) -> str:
-        digest = hashlib.sha256(" ".join(self.terms).encode()).hexdigest()[:4].upper()
-        stem = GENERATED_PREFIX + "_".join(term.strip("_").upper() for term in self.terms)
+        (term,) = self.terms
+        digest = hashlib.sha256(term.encode()).hexdigest()[:4].upper()
+        stem = GENERATED_PREFIX + term.strip("_").upper()
         return f"{stem[: _LONGEST_NAME - 5]}_{digest}"
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(GeneratedRule):
     """Hits once where the weights of the terms that hit add up to `least`.
 
     A few tallies over the same terms score many signs of good mail, yet cap what all of them
@@ -253,9 +266,6 @@ class Tally:
     def name(self) -> str:
         digest = hashlib.sha256(repr((self.terms, self.weights)).encode()).hexdigest()[:6].upper()
         return f"{GENERATED_PREFIX}GOOD_SIGNS_{self.least}_{digest}"
-
-
-GeneratedRule = BayesBand | Conjunction | Tally
 
 
 @dataclass(frozen=True)

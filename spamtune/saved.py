@@ -14,10 +14,10 @@ import numpy as np
 
 from spamtune.config import Config
 from spamtune.files import code_digest
-from spamtune.model import SiteRules
+from spamtune.model import GeneratedRule, SiteRules
 from spamtune.optimise.problem import Front
 from spamtune.scoring.matrix import HeldOut, HitMatrix
-from spamtune.store.proposal import generated_rule_from_json
+from spamtune.store.codec import from_plain
 from spamtune.store.state import read_state_file, write_state_file
 from spamtune.tune.replay import rounds
 from spamtune.tune.search import Fronts, search
@@ -95,7 +95,7 @@ def search_unless_saved(matrix: HitMatrix, site: SiteRules, config: Config) -> F
 
 
 def _front(saved: dict[str, Any], number: int) -> Front:
-    generated = tuple(map(generated_rule_from_json, saved[f"generated{number}"]))
+    generated = from_plain(saved[f"generated{number}"], tuple[GeneratedRule, ...])
     arrays = (saved[f"{name}{number}"] for name in _ARRAYS)
     return Front(tuple(saved[f"rules{number}"]), generated, *arrays)
 

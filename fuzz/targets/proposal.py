@@ -4,17 +4,18 @@ import json
 import math
 import re
 
-from spamtune.model import BayesBand, Conjunction, Tuning
-from spamtune.store.proposal import parse_proposal, tuning_to_json
+from spamtune.model import BayesBand, SubruleMeta, Tuning
+from spamtune.store.codec import to_plain
+from spamtune.store.proposal import parse_proposal
 
-_GENERATED = (BayesBand(0.5, 0.6), Conjunction(("A", "__B")))
+_GENERATED = (BayesBand(0.5, 0.6), SubruleMeta(("__B",)))
 _SCORES = dict.fromkeys(("A", *(rule.name for rule in _GENERATED)), (1.0, 0.0, -2.5, 0.001))
 _PROPOSAL = {
     "format": 1,
     "created": 1_700_000_000,
     "fingerprint": "a" * 32,
     "score_sets": [2, 0],
-    "tuning": tuning_to_json(Tuning(5.0, _SCORES, _GENERATED)),
+    "tuning": to_plain(Tuning(5.0, _SCORES, _GENERATED)),
     "teach": {"ham": ["b" * 32], "spam": []},
 }
 SEEDS = [json.dumps(_PROPOSAL).encode()]
@@ -25,6 +26,6 @@ def check(data: bytes) -> None:
         tuning = parse_proposal(data).tuning
     except ValueError:
         return
-    terms = (term for rule in tuning.generated for term in getattr(rule, "terms", ()))
+    terms = (term for rule in tuning.generated for term in rule.terms)
     assert all(re.fullmatch(r"\w+", name, re.ASCII) for name in (*tuning.scores, *terms))
     assert math.isfinite(tuning.required_score + sum(map(sum, tuning.scores.values())))

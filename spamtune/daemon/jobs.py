@@ -1,7 +1,6 @@
 """The daemon's neighbours: its child processes, what they tell it, and systemd."""
 
 import fcntl
-import json
 import logging
 import os
 import signal
@@ -13,8 +12,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import IO, Self
+
+from spamtune.store.codec import decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,11 @@ class Findings:
         return f"{self.setup}-{self.labels}"
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return encode(self).decode()
 
     @classmethod
     def from_json(cls, data: bytes) -> Self:
-        return cls(**json.loads(data))
+        return decode(data, cls)
 
 
 # --- Tell systemd how the service is doing, as sd_notify(3) describes. Silent without systemd.

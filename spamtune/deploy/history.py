@@ -5,19 +5,18 @@ where SpamAssassin loads nothing from a subdirectory. Anyone may read the entrie
 hold passwords, so they are private.
 """
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError
 from spamtune.model import Proposal, Tuning
-from spamtune.store.proposal import tuning_from_json, tuning_to_json
+from spamtune.store.codec import decode, to_plain
+from spamtune.store.proposal import require_well_formed
 
 DIRECTORY_NAME = "spamtune-history"
-_TUNINGS = ("before", "after")
 
 
 @dataclass(frozen=True)
@@ -78,16 +77,16 @@ def find(history: Sequence[Entry], proposal: Proposal) -> Entry | None:
 
 
 def entry_to_json(entry: Entry) -> dict[str, Any]:
-    document = {field.name: getattr(entry, field.name) for field in fields(entry)}
-    return document | {key: document[key] and tuning_to_json(document[key]) for key in _TUNINGS}
+    return dict(to_plain(entry))
 
 
 def read_entry(path: Path) -> Entry:
     try:
-        document = json.loads(path.read_bytes())
-        tunings = {key: document[key] and tuning_from_json(document[key]) for key in _TUNINGS}
-        return Entry(**document | tunings)
-    except (ValueError, LookupError, TypeError) as error:
+        entry = decode(path.read_bytes(), Entry)
+        for tuning in filter(None, (entry.before, entry.after)):
+            require_well_formed(tuning)
+    except ValueError as error:
         raise SpamtuneError(
             f"{path} is damaged; restore it from a backup, or move it away to forget that change"
         ) from error
+    return entry

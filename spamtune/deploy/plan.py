@@ -13,6 +13,7 @@ from spamtune.model import (
     RuleSet,
     Scores,
     SiteRules,
+    SubruleMeta,
     Tally,
     Tuning,
 )
@@ -32,6 +33,11 @@ from spamtune.store.proposal import load_proposal
 # --- Hold a proposal to the policy. Whoever wrote it, what passes is bounded scores and our rules.
 
 _EDGE_DECIMALS = 6
+_GENERATED_RANGES = {
+    BayesBand: policy.EITHER_SIGN,
+    SubruleMeta: policy.POSITIVE,
+    Tally: policy.NEGATIVE,
+}
 
 
 def vet(tuning: Tuning, stock_rules: RuleSet, config: Config) -> None:
@@ -55,7 +61,7 @@ def _objections(tuning: Tuning, stock_rules: RuleSet, config: Config) -> Iterato
     for rule in tuning.generated:
         yield from _objections_to_generated(rule, stock_rules, config.pinned)
         scores = tuning.scores.get(rule.name)
-        allowed = policy.NEGATIVE if isinstance(rule, Tally) else policy.EITHER_SIGN
+        allowed = _GENERATED_RANGES[type(rule)]
         if not scores or not all(not score or _is_within(score, allowed) for score in scores):
             yield f"{rule.name} has no score, or one out of range"
     for name in sorted(tuning.scores.keys() - generated):
@@ -86,7 +92,7 @@ def _objections_to_generated(
         if not (is_exact and 0 <= rule.low < rule.high <= 1):
             yield "a Bayes band has impossible edges"
         return
-    most = policy.MOST_TALLY_TERMS if isinstance(rule, Tally) else policy.MOST_TERMS
+    most = policy.MOST_TALLY_TERMS if isinstance(rule, Tally) else 1
     if not 1 <= len(rule.terms) == len(set(rule.terms)) <= most:
         yield f"{rule.name} must have 1 to {most} different terms"
     if isinstance(rule, Tally):
@@ -97,6 +103,8 @@ def _objections_to_generated(
     for term in rule.terms:
         if reason := policy.policy_reason(stock_rules, term, pinned):
             yield f"{rule.name} may not use {term}, as {reason}"
+        elif not stock_rules.rules[term].is_subrule:
+            yield f"{rule.name} may not use {term}, as it is not a sub-rule"
 
 
 def _is_within(score: float, allowed: policy.Range) -> bool:

@@ -15,7 +15,8 @@ from spamtune.report.page import Report, effect, make_report
 from spamtune.retune import Retune
 from spamtune.saved import load_held_out
 from spamtune.scoring.metrics import interval
-from spamtune.store.proposal import load_proposal, tuning_to_json
+from spamtune.store.codec import to_plain
+from spamtune.store.proposal import load_proposal
 from spamtune.store.results import count_fitted, load_outcome
 
 # --- A retune's result: for the terminal, as JSON and as a page.
@@ -71,7 +72,7 @@ def outcome_to_json(retuned: Retune) -> dict[str, Any]:
         and {
             "score_sets": proposal.score_sets,
             "messages_to_teach": len(proposal.teach),
-            **tuning_to_json(proposal.tuning),
+            **to_plain(proposal.tuning),
         },
     }
 

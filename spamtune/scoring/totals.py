@@ -46,8 +46,7 @@ def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_arr
             places = (rows, np.full(len(rows), at))
             in_bands += csr_array((np.ones(len(rows), dtype=bool), places), shape=in_bands.shape)
             continue
-        size = len(rule.terms)
-        tally = rule if isinstance(rule, Tally) else Tally(rule.terms, (1,) * size, size)
+        tally = rule if isinstance(rule, Tally) else Tally(rule.terms, (1,), 1)
         least[at] = tally.least
         for term, weight in zip(tally.terms, tally.weights, strict=True):
             if term in matrix.columns:

@@ -11,10 +11,10 @@ from spamtune.model import (
     GENERATED_PREFIX,
     SCORE_DECIMALS,
     BayesBand,
-    Conjunction,
     GeneratedRule,
     RuleSet,
     Scores,
+    SubruleMeta,
     Tally,
     Tuning,
 )
@@ -68,16 +68,16 @@ def describe(rule: GeneratedRule) -> str:
         return f"Bayes spam probability is {rule.low * 100:g} to {rule.high * 100:g}%"
     if isinstance(rule, Tally):
         return f"Signs of good mail add up to {rule.least}"
-    return f"Hit {' and '.join(rule.terms)}"
+    return f"Hit {rule.terms[0]}"
 
 
 def score_line(name: str, scores: Scores) -> str:
     return f"score {name} {' '.join(map(number, scores))}"
 
 
-def _expression(rule: Conjunction | Tally) -> str:
-    if isinstance(rule, Conjunction):
-        return " && ".join(rule.terms)
+def _expression(rule: GeneratedRule) -> str:
+    if not isinstance(rule, Tally):
+        return rule.terms[0]
     pairs = zip(rule.terms, rule.weights, strict=True)
     return f"({' + '.join(f'{weight} * ({term} > 0)' for term, weight in pairs)}) >= {rule.least}"
 
@@ -106,7 +106,7 @@ _OURS = rf"{GENERATED_PREFIX}[A-Z0-9_]+"
 _THRESHOLD = re.compile(rf"required_score ({_NUMBER})")
 _SCORE = re.compile(rf"score ({RULE_NAME})((?: {_NUMBER}){{4}}| {_NUMBER})")
 _BAND = re.compile(rf"body ({_OURS}) eval:check_bayes\('({_NUMBER})', '({_NUMBER})'\)")
-_META = re.compile(rf"meta ({_OURS}) ({RULE_NAME}(?: && {RULE_NAME})*)")
+_META = re.compile(rf"meta ({_OURS}) ({RULE_NAME})")
 _SIGN = rf"([0-9]{{1,6}}) \* \(({RULE_NAME}) > 0\)"
 _TALLY = re.compile(rf"meta ({_OURS}) \({_SIGN}(?: \+ {_SIGN})*\) >= (?P<least>[0-9]{{1,6}})")
 _DERIVED = re.compile(rf"|{BAYES_GUARD}|endif|(?:describe|tflags) {_OURS} .*")
@@ -182,7 +182,7 @@ def _generated_rule(line: str) -> GeneratedRule | None:
     if match := _BAND.fullmatch(line):
         rule = BayesBand(float(match[2]), float(match[3]))
     elif match := _META.fullmatch(line):
-        rule = Conjunction(tuple(match[2].split(" && ")))
+        rule = SubruleMeta((match[2],))
     elif match := _TALLY.fullmatch(line):
         weights, terms = zip(*re.findall(_SIGN, line), strict=True)
         rule = Tally(terms, tuple(map(int, weights)), int(match["least"]))

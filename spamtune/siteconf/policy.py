@@ -18,10 +18,10 @@ from spamtune.model import (
 
 Range = tuple[float, float]
 
-EITHER_SIGN: Range = (-SCORE_LIMIT, SCORE_LIMIT)  # for Bayes bands and generated rules
+EITHER_SIGN: Range = (-SCORE_LIMIT, SCORE_LIMIT)  # for Bayes bands
+POSITIVE: Range = (SMALLEST_SCORE, SCORE_LIMIT)  # also for the meta of a sub-rule
 NEGATIVE: Range = (-SCORE_LIMIT, -SMALLEST_SCORE)  # also for tallies
 MOST_GENERATED_RULES = 500
-MOST_TERMS = 4
 MOST_TALLY_TERMS = 40
 LARGEST_WEIGHT = 100
 THRESHOLD = "required_score"
@@ -76,7 +76,7 @@ def allowed_range(
         return None
     if is_bayes_band(rule):
         return EITHER_SIGN
-    return (SMALLEST_SCORE, SCORE_LIMIT) if stock > 0 else NEGATIVE
+    return POSITIVE if stock > 0 else NEGATIVE
 
 
 def threshold_range(stock_rules: RuleSet, configured: Sequence[float]) -> Range:

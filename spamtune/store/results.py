@@ -1,26 +1,16 @@
 """What past runs found, kept for `status` and for the next run."""
 
 import hashlib
-import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from collections.abc import Iterable
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from spamtune.errors import SpamtuneError
-from spamtune.model import (
-    DaemonState,
-    Drift,
-    Errors,
-    Guard,
-    OperatingPoint,
-    Outcome,
-    Shadow,
-    Trial,
-    Tuning,
-)
+from spamtune.model import DaemonState, Drift, Errors, Outcome, Shadow, Tuning
+from spamtune.store.codec import decode, encode
 from spamtune.store.state import read_state_file, write_state_file
 
 # --- The last retune's outcome, as one JSON file in the state directory.
@@ -29,7 +19,7 @@ OUTCOME_NAME = "outcome.json"
 
 
 def save_outcome(state_dir: Path, outcome: Outcome) -> None:
-    write_state_file(state_dir / OUTCOME_NAME, json.dumps(asdict(outcome)).encode())
+    _save(state_dir / OUTCOME_NAME, outcome)
 
 
 def load_outcome(state_dir: Path) -> Outcome | None:
@@ -38,22 +28,9 @@ def load_outcome(state_dir: Path) -> Outcome | None:
     if data is None:
         return None
     try:
-        saved = json.loads(data)
-        trials = tuple(map(_trial, saved.pop("trials")))
-        return Outcome(**saved | {"trials": trials, "advice": tuple(saved["advice"])})
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        return decode(data, Outcome)
+    except ValueError as error:
         raise SpamtuneError(f"{path} is damaged; run `spamtune tune` to make it anew") from error
-
-
-def _trial(saved: dict[str, Any]) -> Trial:
-    return Trial(
-        score_set=saved["score_set"],
-        stock=Errors(**saved["stock"]),
-        live=Errors(**saved["live"]),
-        proposed=Errors(**saved["proposed"]),
-        front=tuple(OperatingPoint(p["ham_cost"], Errors(**p["errors"])) for p in saved["front"]),
-        guards=tuple(Guard(**guard) for guard in saved["guards"]),
-    )
 
 
 # --- The daemon's state, the shadow scores and the drift: JSON files that `status` reads at once.
@@ -71,10 +48,7 @@ def save_daemon_state(state_dir: Path, state: DaemonState) -> None:
 
 
 def load_daemon_state(state_dir: Path) -> DaemonState:
-    def build(saved: Any) -> DaemonState:
-        return DaemonState(**saved | {"notes": tuple(saved["notes"])})
-
-    return _load(state_dir / DAEMON_NAME, build) or DaemonState()
+    return _load(state_dir / DAEMON_NAME, DaemonState) or DaemonState()
 
 
 def save_shadow(state_dir: Path, shadow: Shadow) -> None:
@@ -82,7 +56,7 @@ def save_shadow(state_dir: Path, shadow: Shadow) -> None:
 
 
 def load_shadow(state_dir: Path) -> Shadow | None:
-    return _load(state_dir / SHADOW_NAME, lambda saved: Shadow(**_whole_numbers(saved)))
+    return _load(state_dir / SHADOW_NAME, Shadow)
 
 
 def save_drift(state_dir: Path, drift: Drift | None) -> None:
@@ -93,31 +67,22 @@ def save_drift(state_dir: Path, drift: Drift | None) -> None:
 
 
 def load_drift(state_dir: Path) -> Drift | None:
-    """Whole numbers only, since root acts on it."""
-
-    def build(saved: Any) -> Drift:
-        entry = int(saved.pop("entry"))
-        return Drift(entry, **{name: Errors(**_whole_numbers(n)) for name, n in saved.items()})
-
-    return _load(state_dir / DRIFT_NAME, build)
+    """Root acts on it, so one with impossible counts is as good as none."""
+    drift = _load(state_dir / DRIFT_NAME, Drift)
+    errors = [each for each in vars(drift).values() if isinstance(each, Errors)] if drift else []
+    return drift if all(min(astuple(each)) >= 0 for each in errors) else None
 
 
-def _save(path: Path, value: DaemonState | Shadow | Drift) -> None:
-    write_state_file(path, json.dumps(asdict(value)).encode())
+def _save(path: Path, value: object) -> None:
+    write_state_file(path, encode(value))
 
 
-def _load(path: Path, build: Callable[[Any], Saved]) -> Saved | None:
+def _load(path: Path, kind: type[Saved]) -> Saved | None:
     """Each file is made anew from the mail, so a damaged one is as good as none."""
     try:
-        return build(json.loads(read_state_file(path, limit=_LARGEST_FILE) or b""))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return decode(read_state_file(path, limit=_LARGEST_FILE) or b"", kind)
+    except ValueError:
         return None
-
-
-def _whole_numbers(saved: dict[str, Any]) -> dict[str, int]:
-    if not all(type(number) is int and 0 <= number < 1 << 53 for number in saved.values()):
-        raise ValueError("not a count")
-    return saved
 
 
 # --- What `compare` has finished, and which mail each set of scores was fitted to.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from spamtune.model import BayesBand, Conjunction, GeneratedRule, RuleSet, Tally
+from spamtune.model import BayesBand, GeneratedRule, RuleSet, SubruleMeta, Tally
 from spamtune.optimise.convex import slope
 from spamtune.optimise.space import Space, build_space, pose, unproven
 from spamtune.scoring.bayes import bands
@@ -105,7 +105,7 @@ def choose_rules(
     matrix: HitMatrix, stock_rules: RuleSet, pinned: Sequence[str], weights: tuple[Floats, Floats]
 ) -> Signed:
     bands: Signed = [(band, 0) for band in finer_bands(matrix, stock_rules)]
-    metas = [Conjunction((name,)) for name in usable_subrules(matrix, stock_rules, pinned)]
+    metas = [SubruleMeta((name,)) for name in usable_subrules(matrix, stock_rules, pinned)]
     if not metas:
         return bands
     signs = _proven_signs(build_space(matrix, stock_rules, pinned, bands), metas, matrix, weights)
@@ -122,7 +122,7 @@ def choose_rules(
 
 
 def _proven_signs(
-    space: Space, metas: Sequence[Conjunction], matrix: HitMatrix, weights: tuple[Floats, Floats]
+    space: Space, metas: Sequence[SubruleMeta], matrix: HitMatrix, weights: tuple[Floats, Floats]
 ) -> Floats:
     """Which way each meta improves a fit to the earlier mail; 0 unless the later mail gains too."""
     ham, spam = weights
@@ -141,7 +141,7 @@ def _proven_signs(
     return np.asarray(earlier * (earlier == later))
 
 
-def _tallies(signs: Sequence[tuple[Conjunction, float]], matrix: HitMatrix) -> Signed:
+def _tallies(signs: Sequence[tuple[SubruleMeta, float]], matrix: HitMatrix) -> Signed:
     if not signs:
         return []
     metas, points = zip(*sorted(signs, key=lambda sign: sign[0].terms), strict=True)

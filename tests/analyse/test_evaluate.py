@@ -2,7 +2,7 @@
 
 import pytest
 
-from spamtune.model import Conjunction, Proposal, Tuning
+from spamtune.model import Proposal, SubruleMeta, Tuning
 from spamtune.siteconf.block import render
 from spamtune.store.database import open_database
 from spamtune.store.proposal import save_proposal
@@ -12,8 +12,8 @@ from tests.support.differential import ask_in
 
 pytestmark = pytest.mark.needs("spamassassin")
 
-PAIR = Conjunction(("OFFER", "WINNER"))
-TUNING = Tuning(4.0, {"TABLE": (0.5,) * 4, PAIR.name: (2.5,) * 4}, (PAIR,))
+META = SubruleMeta(("WINNER",))
+TUNING = Tuning(4.0, {"TABLE": (0.5,) * 4, META.name: (2.5,) * 4}, (META,))
 FILES = {
     "spamtune's own": render(TUNING, study.stock_rules()),
     "short scores": "required_hits 3\r\nscore TABLE 0.1 # too high\r\nscore PILLS (2)\r\n",

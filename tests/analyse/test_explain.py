@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spamtune.mail.messages import stored_keys
-from spamtune.model import Conjunction, Label, Proposal, Tally, Tuning
+from spamtune.model import Label, Proposal, SubruleMeta, Tally, Tuning
 from spamtune.siteconf.block import render
 from spamtune.siteconf.site import read_site
 from spamtune.store.database import open_database
@@ -57,9 +57,9 @@ def assert_agrees(site, path, explanation, side):
 
 def test_totals_are_spamassassins_before_and_after_a_proposal(site, explain):
     path = put(site.root / "new.eml", message(body=TEXT))
-    both, signs = Conjunction(("PILLS", "__CHEAP")), Tally(("SHOUTS", "__CHEAP"), (1, 2), 3)
-    scores = {"SHOUTS": (0.125,) * 4, both.name: (0.5,) * 4, signs.name: (-2.0,) * 4}
-    tuning, stock_rules = Tuning(6.0, scores, (both, signs)), read_site(site.config).stock_rules
+    meta, signs = SubruleMeta(("__CHEAP",)), Tally(("SHOUTS", "__CHEAP"), (1, 2), 3)
+    scores = {"SHOUTS": (0.125,) * 4, meta.name: (0.5,) * 4, signs.name: (-2.0,) * 4}
+    tuning, stock_rules = Tuning(6.0, scores, (meta, signs)), read_site(site.config).stock_rules
     save_proposal(site.state, Proposal(tuning, stock_rules.fingerprint, (0,), 0))
     before = as_json(explain, path)
     assert_agrees(site, path, before, "live")

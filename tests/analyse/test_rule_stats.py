@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from spamtune.analyse.rules import rule_stats
 from spamtune.model import Rule, RuleSet, SiteRules, Tuning
 from tests.support import study
-from tests.support.report import BOTH, SIGNS, TUNING
+from tests.support.report import META, SIGNS, TUNING
 
 
 def stats(rules, **options):
@@ -33,7 +33,7 @@ def test_rates_and_overlaps_match_a_count_by_hand():
     found = rule_stats(SiteRules.untuned(study.stock_rules()), matrix, TUNING, 9)
     rows = {name: set(matrix.hits[:, [at]].nonzero()[0]) for at, name in enumerate(matrix.names)}
     live = set(rows)
-    rows |= {BOTH.name: rows["OFFER"] & rows["WINNER"], SIGNS.name: rows["MINUTES"] & rows["TABLE"]}
+    rows |= {META.name: rows["WINNER"], SIGNS.name: rows["MINUTES"] & rows["TABLE"]}
     assert [rule.name for rule in found] == sorted(rows)
     for rule in found:
         own = rows[rule.name]
@@ -51,7 +51,7 @@ def test_each_score_and_the_file_that_sets_it():
     rules = dict(stock_rules.rules)
     rules["OFFER"] = replace(rules["OFFER"], defined_in="20.cf", scored_in="50.cf")
     rules["WINNER"] = replace(rules["WINNER"], defined_in="20.cf")
-    live = Tuning(5.0, {"PILLS": (1, 1, 2.5, 1), BOTH.name: (0, 0, 1.5, 0)}, (BOTH,))
+    live = Tuning(5.0, {"PILLS": (1, 1, 2.5, 1), META.name: (0, 0, 1.5, 0)}, (META,))
     site = SiteRules(replace(stock_rules, rules=rules), live)
     proposed = Tuning(5.0, {"OFFER": (1, 1, 3, 1), SIGNS.name: (0, 0, -1, 0)}, (SIGNS,))
     found = {
@@ -61,7 +61,7 @@ def test_each_score_and_the_file_that_sets_it():
     assert found["PILLS"] == (1, 2.5, 1, "local.cf")
     assert found["OFFER"] == (1, 1, 3, "50.cf")
     assert found["WINNER"] == (0.5, 0.5, 0.5, "20.cf")
-    assert found[BOTH.name] == (None, 1.5, None, "local.cf")
+    assert found[META.name] == (None, 1.5, None, "local.cf")
     assert found[SIGNS.name] == (None, None, -1, "")
 
 

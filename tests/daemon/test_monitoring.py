@@ -14,7 +14,6 @@ from spamtune.delivery.traffic import recent_traffic, shadow
 from spamtune.deploy import drift, history
 from spamtune.model import (
     BayesBand,
-    Conjunction,
     DaemonState,
     Drift,
     Errors,
@@ -24,6 +23,7 @@ from spamtune.model import (
     Proposal,
     Shadow,
     SiteRules,
+    SubruleMeta,
     Tuning,
 )
 from spamtune.scoring.totals import totals
@@ -74,7 +74,7 @@ def test_shadow_scores_include_generated_rules(site):
     log_scan(site.log, message(3), hits={"A": 6})
     log_scan(site.log, message(4))
     live_traffic(site)
-    generated = (Conjunction(("__LISTED",)), BayesBand(0, 0.2))
+    generated = (SubruleMeta(("__LISTED",)), BayesBand(0, 0.2))
     scores = {generated[0].name: (0, 0, 0, 2.5), generated[1].name: (0, 0, 0, -1)}
     proposal = replace(PROPOSAL, tuning=Tuning(5, scores, generated))
     with open_database(site.state) as database:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from spamtune.model import BayesBand, Conjunction, RuleSet, Tally, Tuning
+from spamtune.model import BayesBand, RuleSet, SubruleMeta, Tally, Tuning
 from spamtune.scoring.matrix import HitMatrix
 from spamtune.scoring.totals import totals
 from spamtune.siteconf import block
@@ -20,7 +20,7 @@ from tests.support.small_site import RULES, mail
 from tests.support.spamd import running_spamd
 
 needs_spamd = pytest.mark.needs("spamassassin", "spamd", "spamc")
-PAIR, SINGLE = Conjunction(("PILLS", "__CHEAP")), Conjunction(("__CHEAP",))
+META, TALLY = SubruleMeta(("__CHEAP",)), Tally(("__CHEAP",), (1,), 1)
 LOW, HIGH = BayesBand(0, 0.000001), BayesBand(0.5, 1)
 
 
@@ -32,22 +32,22 @@ def apply(site, scores):
 
 @needs_spamd
 def test_a_meta_hits_once_and_not_at_all_where_it_scores_zero(site):
-    proposal = apply(site, {PAIR: (1.5, 0, 0, 0), SINGLE: (0, 4, 4, 4)})
+    proposal = apply(site, {META: (1.5, 0, 0, 0), TALLY: (0, -4, -4, -4)})
     live = site.read().live
-    assert (live.scores, set(live.generated)) == (proposal.tuning.scores, {PAIR, SINGLE})
+    assert (live.scores, set(live.generated)) == (proposal.tuning.scores, {META, TALLY})
     with running_spamd(site.site, rules_dir=site.rules) as server:
         answer = server.check(mail("cheap cheap cheap pills"))
-        assert (answer.score, answer.hits) == (3.5, ["PILLS", PAIR.name])
-        assert server.check(mail("cheap")).hits == []
+        assert (answer.score, answer.hits) == (3.5, ["PILLS", META.name])
+        assert server.check(mail("dear")).hits == []
 
 
 @needs_spamd
 def test_a_meta_falls_silent_when_an_update_removes_a_term(site):
-    apply(site, {PAIR: (1.5, 0, 0, 0), SINGLE: (-1, 0, 0, 0)})
+    apply(site, {META: (1.5, 0, 0, 0), TALLY: (-1, 0, 0, 0)})
     kept = (line for line in RULES.splitlines(keepends=True) if "__CHEAP" not in line)
     (site.rules / "10_rules.cf").write_text("".join(kept))
     lint(site.config, fresh=True)
-    assert set(site.read().live.generated) == {PAIR, SINGLE}
+    assert set(site.read().live.generated) == {META, TALLY}
     with running_spamd(site.site, rules_dir=site.rules) as server:
         assert server.check(mail("cheap pills")).hits == ["PILLS"]
 
@@ -58,7 +58,9 @@ def test_tallies_give_the_predicted_totals(site, terms_gone):
     update = site.rules / "20_more.cf"
     more = tuple(f"__A_SIGN_OF_GOOD_MAIL_NUMBER_{n}" for n in range(36))
     update.write_text("".join(f"body {name} /minutes/\n" for name in more))
-    terms, weights = ("__CHEAP", "OFFER", "PILLS", "LISTED", *more), (3, 4, 12, 100, *[1] * 36)
+    site.append("body __OFFER /offer/\nbody __PILLS /pills/\nmeta __LISTED LISTED\n")
+    terms = ("__CHEAP", "__OFFER", "__PILLS", "__LISTED", *more)
+    weights = (3, 4, 12, 100, *[1] * 36)
     tallies = {Tally(terms, weights, least): (-0.25, 0, 0, 0) for least in (3, 6, 7, 15, 39, 55)}
     tuning = apply(site, tallies).tuning
     assert set(site.read().live.generated) == set(tallies)
@@ -68,7 +70,8 @@ def test_tallies_give_the_predicted_totals(site, terms_gone):
     counts = np.array(list(product((0, 1, 3), (0, 1), (0, 1), (0, 1))))
     words, names = ("cheap ", "offer ", "pills ", "minutes "), (*terms[:3], "MINUTES")
     names += () if terms_gone else more
-    hits = csr_array(counts[:, [min(column, 3) for column in range(len(names))]])
+    hits = csr_array(counts[:, [*(min(column, 3) for column in range(len(names))), 1, 2]])
+    names += ("OFFER", "PILLS")
     none = np.zeros(len(counts))
     matrix = HitMatrix(0, names, hits, *[none] * 9)
     with running_spamd(site.site, rules_dir=site.rules) as server:
@@ -85,7 +88,8 @@ def test_tallies_give_the_predicted_totals(site, terms_gone):
 @needs_spamd
 @pytest.mark.parametrize("network", [True, False])
 def test_a_meta_over_a_network_rule_waits_for_its_answer(site, network):
-    rule = Conjunction(("LISTED", "PILLS"))
+    site.append("meta __LISTED_PILLS LISTED && PILLS\n")
+    rule = SubruleMeta(("__LISTED_PILLS",))
     zone = {listed("93.184.216.34", "list.example"): {"A": ["127.0.0.2"]}}
     with dns_server(zone) as dns:
         site.append(dns.spamassassin_config)
@@ -124,10 +128,10 @@ def test_bands_lint_without_the_bayes_plugin(site):
 
 
 def test_generated_rules_stay_out_of_auto_learning():
-    scores = {PAIR.name: (1, 0, 0, 0), LOW.name: (0, 0, -1, 0), HIGH.name: (0, 0, 1, 0)}
-    text = render(Tuning(5, scores, (PAIR, LOW, HIGH)), RuleSet({}, 5, ""), assumes_learned=True)
+    scores = {META.name: (1, 0, 0, 0), LOW.name: (0, 0, -1, 0), HIGH.name: (0, 0, 1, 0)}
+    text = render(Tuning(5, scores, (META, LOW, HIGH)), RuleSet({}, 5, ""), assumes_learned=True)
     assert [line for line in text.splitlines() if line.startswith("tflags")] == [
-        f"tflags {PAIR.name} noautolearn",
+        f"tflags {META.name} noautolearn",
         f"tflags {LOW.name} learn nice",
         f"tflags {HIGH.name} learn",
     ]
@@ -149,11 +153,7 @@ names = st.from_regex(r"[A-Za-z_][A-Za-z0-9_]{0,30}", fullmatch=True)
 tallies = st.dictionaries(names, st.integers(1, 100), min_size=1).map(
     lambda signs: Tally(tuple(signs), tuple(signs.values()), sum(signs.values()))
 )
-rules = (
-    tallies
-    | st.builds(BayesBand, edges, edges)
-    | st.builds(Conjunction, st.lists(names, min_size=1, max_size=3).map(tuple))
-)
+rules = tallies | st.builds(BayesBand, edges, edges) | st.builds(SubruleMeta, st.tuples(names))
 
 
 @given(points, st.dictionaries(names | rules, st.tuples(points, points, points, points)))

@@ -12,7 +12,7 @@ from spamtune import privileges
 from spamtune.deploy.plan import vet
 from spamtune.errors import SpamtuneError
 from spamtune.mail import messages
-from spamtune.model import BayesBand, Conjunction, Label, Proposal, Tally, Tuning
+from spamtune.model import BayesBand, Label, Proposal, SubruleMeta, Tally, Tuning
 from spamtune.siteconf.block import BEGIN
 from spamtune.spamassassin.learning import read_backup
 from spamtune.store.database import DATABASE_NAME, open_database
@@ -55,15 +55,16 @@ def with_rule(rule, scores=ONE):
         (Tuning(5, {"CERTAIN": (1, 100, 100, 100)}), "beyond 6"),
         (Tuning(5, {"MINUTES": (-2, -1, -1, -1)}), "pinned"),
         (Tuning(5, {"USER_IN_WELCOMELIST": ONE}), "no such rule"),
-        (Tuning(5, {}, (Conjunction(("PILLS",)),)), "no score"),
-        (with_rule(Conjunction(("PILLS",)), (7, 0, 0, 0)), "out of range"),
-        (with_rule(Conjunction(("HOUSE_RULE",))), "site policy"),
-        (with_rule(Conjunction(("PILLS", "MINUTES"))), "pinned"),
-        (with_rule(Conjunction(("exit",))), "no such rule"),
-        (with_rule(Conjunction(())), "terms"),
-        (with_rule(Tally(("PILLS",), (1,), 1)), "out of range"),
-        (with_rule(Tally(("PILLS",), (1,), 0), MINUS), "every message"),
-        (with_rule(Tally(("PILLS",), (101,), 1), MINUS), "weight"),
+        (Tuning(5, {}, (SubruleMeta(("__CHEAP",)),)), "no score"),
+        (with_rule(SubruleMeta(("__CHEAP",)), (7, 0, 0, 0)), "out of range"),
+        (with_rule(SubruleMeta(("HOUSE_RULE",))), "site policy"),
+        (with_rule(SubruleMeta(("MINUTES",))), "pinned"),
+        (with_rule(SubruleMeta(("exit",))), "no such rule"),
+        (with_rule(SubruleMeta(("PILLS",))), "not a sub-rule"),
+        (with_rule(SubruleMeta(("__CHEAP",)), MINUS), "out of range"),
+        (with_rule(Tally(("__CHEAP",), (1,), 1)), "out of range"),
+        (with_rule(Tally(("__CHEAP",), (1,), 0), MINUS), "every message"),
+        (with_rule(Tally(("__CHEAP",), (101,), 1), MINUS), "weight"),
         (with_rule(Tally(("PILLS", "PILLS"), (1, 1), 1), MINUS), "different terms"),
         (with_rule(Tally(("HOUSE_RULE",), (1,), 1), MINUS), "site policy"),
         (with_rule(BayesBand(0.5, 2)), "edges"),
@@ -87,7 +88,7 @@ def test_apply_enforces_the_policy(site):
 
 
 def test_a_proposal_survives_saving_and_can_be_withdrawn(tmp_path):
-    rules = (BayesBand(0.1, 0.2), Conjunction(("A", "__B")), Tally(("A", "B"), (3, 4), 5))
+    rules = (BayesBand(0.1, 0.2), SubruleMeta(("__B",)), Tally(("A", "B"), (3, 4), 5))
     tuning = Tuning(5.5, TUNED | {rule.name: ONE for rule in rules}, rules)
     proposal = Proposal(tuning, "f", (2, 0), 7, {"ab": Label.HAM, "cd": Label.SPAM})
     save_proposal(tmp_path, proposal)
@@ -105,6 +106,10 @@ def test_a_proposal_survives_saving_and_can_be_withdrawn(tmp_path):
         ('"generated": []', '"generated": [{"low": "0\'); x(\'", "high": 1}]'),
         ('"generated": []', '"generated": [{"terms": ["A"], "weights": ["1;x"], "least": 1}]'),
         ('"generated": []', '"generated": [{"terms": ["A"], "weights": [], "least": 1}]'),
+        ('"generated": []', '"generated": [{"terms": ["__A", "__B"]}]'),
+        ('"generated": []', '"generated": [{"terms": []}]'),
+        ('"generated": []', '"generated": [7]'),
+        ('"ham": []', f'"{SECRET}": []'),
         ('"ham": []', '"ham": ["../../etc/shadow"]'),
         ('"created": 1', '"created": 1' + "0" * 30),
         *(("5.5", bad) for bad in ("NaN", "1e999", "true", "9" * 5000, "[" * 100_000, SECRET)),

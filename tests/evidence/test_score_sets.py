@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from spamtune.config import Live
-from spamtune.model import Conjunction, Inputs, Tuning
+from spamtune.model import Inputs, SubruleMeta, Tuning
 from spamtune.scoring.matrix import Origin
 from spamtune.siteconf.block import render
 from tests.support.logged import log_scan
@@ -83,7 +83,7 @@ def test_network_rules_are_unknown_in_a_rescan(site):
 
 def test_the_live_block_is_never_a_column_and_rescans_nothing(site):
     before = site.gather()
-    rule = Conjunction(("__CHEAP",))
+    rule = SubruleMeta(("__CHEAP",))
     tuning = Tuning(5.5, {"PILLS": (3.0, 2.0, 2.0, 2.0), rule.name: (1.0, 0, 0, 0)}, (rule,))
     site.add_lines(render(tuning, before.site.stock_rules))
     after = site.gather()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamtune.model import BayesBand, Conjunction, Tally
+from spamtune.model import BayesBand, SubruleMeta, Tally
 from spamtune.optimise.space import build_space
 from spamtune.tune.generated import usable_subrules
 from tests.support.evidence import mail, rule, site, with_recorded_bayes
@@ -12,7 +12,7 @@ STOCK_RULES = site().stock_rules
 MATRIX = with_recorded_bayes(mail(), STOCK_RULES)
 GENERATED = [
     (BayesBand(0.5, 0.6), 0),
-    (Conjunction(("__HURRY",)), 1),
+    (SubruleMeta(("__HURRY",)), 1),
     (Tally(("__QUOTED", "__SIGNED"), (1, 1), 1), -1),
     (Tally(("__QUOTED", "__SIGNED"), (1, 1), 2), -1),
 ]

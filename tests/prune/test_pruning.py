@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from spamtune.model import Conjunction
+from spamtune.model import SubruleMeta
 from spamtune.prune import tradeoff
 from tests.support.small_site import mail, small_site
 
@@ -32,8 +32,7 @@ score  STOPS     0.01
 shortcircuit STOPS on
 body   TAGS      /(?<WORD>extra)/
 score  TAGS      0.01
-body   TERM      /\bextra\b/
-score  TERM      0.01
+body   __TERM    /\bextra\b/
 body   TUNED     /\bextra\b/
 score  TUNED     0.01
 """
@@ -79,7 +78,7 @@ def site():
 
 def test_a_pruning_from_proposal_to_undoing(site):
     write_mail(site, usual_spam)
-    term = Conjunction(("TERM", "PILLS"))
+    term = SubruleMeta(("__TERM",))
     site.propose({"TUNED": (0.02, 0.5, 0.01, 0.01), term.name: (0.01,) * 4}, (term,))
     site.run("apply", "--yes")
     before = site.local_cf.read_bytes()
@@ -96,7 +95,7 @@ def test_a_pruning_from_proposal_to_undoing(site):
         "__POLITE": "speaks for good mail",
         "STOPS": "does more than score",
         "TAGS": "does more than score",
-        "TERM": "term of a generated rule",
+        "__TERM": "term of a generated rule",
         "UNSEEN": "too little mail to judge",
     }
     assert {name: rules[name]["protected"] for name in reasons} == reasons

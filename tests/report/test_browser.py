@@ -3,7 +3,7 @@
 import pytest
 
 from spamtune.report.page import make_report
-from tests.support.report import BOTH, SHOWN, SIGNS, retune_results
+from tests.support.report import META, SHOWN, SIGNS, retune_results
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -80,7 +80,7 @@ def test_hostile_text_stays_text(visit):
 
 def test_rules_are_searched_and_sorted_by_keyboard(visit):
     page = visit()
-    assert {BOTH.name, SIGNS.name, "PILLS"} <= set(rule_names(page))
+    assert {META.name, SIGNS.name, "PILLS"} <= set(rule_names(page))
     page.focus("#search")
     page.keyboard.type("good signs")
     assert rule_names(page) == [SIGNS.name]
@@ -91,13 +91,13 @@ def test_rules_are_searched_and_sorted_by_keyboard(visit):
     assert len(rule_names(page)) == 4
     for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
-    assert rule_names(page) == ["PILLS", SIGNS.name, BOTH.name, "TABLE"]
+    assert rule_names(page) == ["PILLS", SIGNS.name, META.name, "TABLE"]
     for key in (*["Tab"] * 7, "Enter"):
         page.keyboard.press(key)
     assert page.inner_text("#rule-table [aria-sort=descending]") == "Change"
-    assert rule_names(page) == [BOTH.name, "PILLS", SIGNS.name, "TABLE"]
+    assert rule_names(page) == [META.name, "PILLS", SIGNS.name, "TABLE"]
     page.keyboard.press("Enter")
-    assert rule_names(page) == ["TABLE", SIGNS.name, "PILLS", BOTH.name]
+    assert rule_names(page) == ["TABLE", SIGNS.name, "PILLS", META.name]
 
 
 def test_shows_everything_without_scripts(visit):

@@ -9,7 +9,7 @@ import pytest
 from spamtune.model import Proposal
 from spamtune.store.proposal import save_proposal
 from tests.support.mail import message, put
-from tests.support.report import BOTH, HOSTILE, SHOWN, TUNING
+from tests.support.report import HOSTILE, META, SHOWN, TUNING
 from tests.support.study import study_site
 
 pytestmark = pytest.mark.needs("spamassassin")
@@ -62,7 +62,7 @@ def test_rules_shows_a_proposal_and_its_generated_rules(site):
     finally:
         save_proposal(site.root / "state", None)
     assert (found["PILLS"]["live"], found["PILLS"]["proposed"]) == (1.25, 4)
-    assert found[BOTH.name]["spam"] > 0
+    assert found[META.name]["spam"] > 0
     assert max(map(len, text.splitlines())) <= 80
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spamtune.model import BayesBand, Conjunction, Tally, Tuning
+from spamtune.model import BayesBand, SubruleMeta, Tally, Tuning
 from spamtune.scoring.metrics import time_blocks
 from spamtune.scoring.totals import generated_hits, totals
 from tests.support.evidence import from_columns, rule, site
@@ -30,13 +30,12 @@ def test_generated_rules_hit_once_and_fall_silent_without_their_terms():
     matrix = from_columns([1, 1, 1], {"__A": [5, 1, 0], "__B": [1, 0, 1]})
     matrix = replace(matrix, bayes=np.array([0.5, 0.55, np.nan]))
     rules = [
-        Conjunction(("__A",)),
-        Conjunction(("__A", "__B")),
-        Conjunction(("__A", "__GONE")),
+        SubruleMeta(("__A",)),
+        SubruleMeta(("__GONE",)),
         Tally(("__A", "__B", "__GONE"), (2, 3, 9), 3),
         BayesBand(0.5, 0.6),
     ]
-    expected = [[1, 1, 0], [1, 0, 0], [0, 0, 0], [1, 0, 1], [0, 1, 0]]
+    expected = [[1, 1, 0], [0, 0, 0], [1, 0, 1], [0, 1, 0]]
     assert generated_hits(matrix, rules).toarray().T.tolist() == expected
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from spamtune.analyse.messages import heading_of
 from spamtune.model import (
-    Conjunction,
     Guard,
     OperatingPoint,
     Outcome,
     Proposal,
     SiteRules,
+    SubruleMeta,
     Tally,
     Trial,
     Tuning,
@@ -24,12 +24,12 @@ from tests.support.mail import message
 
 HOSTILE = "=1+1 </td></script><img src=x onerror=alert(1)> \x1b]0;title\x07\x1b[31m [bold]{{7*7}}"
 SHOWN = "=1+1 </td></script><img src=x onerror=alert(1)>"
-BOTH = Conjunction(("OFFER", "WINNER"))
+META = SubruleMeta(("WINNER",))
 SIGNS = Tally(("MINUTES", "TABLE"), (2, 1), 3)
 TUNING = Tuning(
     5.0,
-    {"PILLS": (4.0,) * 4, "TABLE": (0.5,) * 4, BOTH.name: (3.5,) * 4, SIGNS.name: (-1.0,) * 4},
-    (BOTH, SIGNS),
+    {"PILLS": (4.0,) * 4, "TABLE": (0.5,) * 4, META.name: (3.5,) * 4, SIGNS.name: (-1.0,) * 4},
+    (META, SIGNS),
 )
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from spamtune.config import Config
 from spamtune.deploy.plan import vet
-from spamtune.model import BayesBand, Conjunction, SiteRules, Tally, Tuning
+from spamtune.model import BayesBand, SiteRules, SubruleMeta, Tally, Tuning
 from spamtune.scoring.bayes import with_bayes
 from spamtune.scoring.totals import totals
 from spamtune.tune.guards import costs
@@ -51,7 +51,7 @@ def test_only_the_set_with_evidence_changes(usual):
 
 def test_signs_of_spam_get_metas_and_signs_of_good_mail_share_a_capped_tally(usual):
     generated, scores = usual.tuning.generated, usual.tuning.scores
-    assert [r.terms for r in generated if isinstance(r, Conjunction)] == [("__HURRY",)]
+    assert [r.terms for r in generated if isinstance(r, SubruleMeta)] == [("__HURRY",)]
     assert {r.terms for r in generated if isinstance(r, Tally)} == {("__QUOTED", "__SIGNED")}
     earned = sum(scores[r.name][0] for r in generated if isinstance(r, Tally))
     assert -5 < earned + scores["MINUTES"][0] - RULES["MINUTES"][0] < 0
