@@ -26,7 +26,7 @@ use constant {
   RULE_LISTS_KEPT => 32,
   RETRY_SECONDS   => 60,
   SECONDS_A_DAY   => 86_400,
-  BODY_BYTES      => 262_144,    # amavis passes on only the start of a large message
+  BODY_BYTES      => 16_384,     # amavis passes on only the start of a large message
   APPEND          => O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK,
 };
 

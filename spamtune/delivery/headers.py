@@ -21,7 +21,12 @@ _NUMBER = r"-?\d{1,6}(?:\.\d{1,20})?"
 _HOST = r"([\w.-]{1,255})"
 _TEST = rf"\w{{1,128}}(?:={_NUMBER})?"
 _STOCK_TESTS = re.compile(rf"\btests=({_TEST}(?:,\s*{_TEST})*)(?:\s|$)", re.ASCII)
-_AMAVIS_TESTS = re.compile(rf"\btests=\[\s*+((?:{_TEST}(?:,\s*{_TEST})*)?)\s*\]", re.ASCII)
+# amavis lists its own points among the tests: for senders, pen pals and virus scanners' findings.
+_AMAVIS_OWN = re.compile(r"A[MV][.:][^\s,=\]]{1,128}")
+_AMAVIS_TEST = rf"(?:{_AMAVIS_OWN.pattern}={_NUMBER}|{_TEST})"
+_AMAVIS_TESTS = re.compile(
+    rf"\btests=\[\s*+((?:{_AMAVIS_TEST}(?:,\s*{_AMAVIS_TEST})*)?)\s*\]", re.ASCII
+)
 _TAG_LEVEL = re.compile(rf"\b(?:tagged_above|tag)=({_NUMBER})", re.ASCII)
 _NOT_SCANNED = re.compile(r"\b(?:score|hits)=x\b|\bshortcircuit=(?:ham|spam|default)\b")
 _TABLE_HEADING = re.compile(r"pts rule name +description")
@@ -38,7 +43,7 @@ _EXIM_HOST = re.compile(rf'\bon the system\s+"{_HOST}"', re.ASCII)
 class VerdictHeader:
     host: str  # as `host_name` gives it; empty where the headers name none
     hits: Mapping[str, int]
-    offset: float  # points from DYNAMIC_RULES, where the header shows points
+    offset: float  # points from DYNAMIC_RULES and amavis's own, where the header shows points
     has_tag_level: bool = False  # the host writes no header on mail that scores low
 
 
@@ -67,7 +72,8 @@ def _from_status(status: str, values: Mapping[str, list[str]]) -> VerdictHeader 
         level = _TAG_LEVEL.search(status)
         has_tag_level = bool(level and float(level[1]) > _NO_TAG_LEVEL)
         host = _host(_AMAVIS_HOST, values.get("x-virus-scanned", []))
-        host = host or _host(_AMAVIS_RELAY, values.get("received", []))
+        relay = _host(_AMAVIS_RELAY, values.get("received", []))
+        host = relay if _is_within(relay, host) else host
         return _verdict(host, _listed(tests[1]), has_tag_level)
     if tests := _STOCK_TESTS.search(status):
         host = _host(_STOCK_HOST, values.get("x-spam-checker-version", []))
@@ -82,6 +88,10 @@ def _from_report(report: str) -> VerdictHeader | None:
         return None
     rows = [(name, points) for points, name in _TABLE_ROW.findall(tables[-1])]
     return _verdict(_host(_EXIM_HOST, [report]), rows)
+
+
+def _is_within(host: str, domain: str) -> bool:
+    return not domain or host.endswith(f".{domain}")
 
 
 def _listed(tests: str) -> list[tuple[str, str]]:
@@ -99,7 +109,9 @@ def _verdict(
     host: str, tests: Iterable[tuple[str, str]], has_tag_level: bool = False
 ) -> VerdictHeader:
     tests = list(tests)
-    offset = sum(float(points) for name, points in tests if points and name in DYNAMIC_RULES)
+    own = {name for name, _ in tests if _AMAVIS_OWN.fullmatch(name)}
+    offset = sum(float(points) for name, points in tests if points and name in DYNAMIC_RULES | own)
+    tests = [test for test in tests if test[0] not in own]
     return VerdictHeader(host, Counter(name for name, _ in tests), offset, has_tag_level)
 
 
@@ -118,7 +130,7 @@ def from_trusted_hosts(
     doubled = 0
     others: Counter[str] = Counter()
     for message in mail:
-        verdicts = _verdicts(database, message)
+        verdicts = _verdicts(database, message, trusted)
         ours = [verdict for verdict in verdicts or () if verdict.host in trusted]
         if verdicts is None or any(v.hits.keys() != ours[0].hits.keys() for v in ours):
             doubled += 1
@@ -180,12 +192,15 @@ def agreeing_with_rescan(
     return kept
 
 
-def _verdicts(database: sqlite3.Connection, mail: Mail) -> list[VerdictHeader] | None:
+def _verdicts(
+    database: sqlite3.Connection, mail: Mail, trusted: Collection[str]
+) -> list[VerdictHeader] | None:
     headers = messages.verdict_headers(database, mail.key)
     verdicts = read_verdicts(headers)
-    if all(verdict.host for verdict in verdicts or ()):
+    others = [verdict.host for verdict in verdicts or () if verdict.host not in trusted]
+    if all(others) and not any(_is_within(host, other) for host in trusted for other in others):
         return verdicts
-    # Without a virus scanner, amavis names itself only in its Received line.
+    # amavis's virus header, if there is one, names the mail domain. Its Received line has the host.
     lines = received_lines(messages.read_bytes(database, mail.key))
     return read_verdicts([*headers, *(("Received", line.decode("latin-1")) for line in lines)])
 

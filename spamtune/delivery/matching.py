@@ -15,7 +15,8 @@ from spamtune.delivery.records import Record, parse_record
 from spamtune.mail import messages
 from spamtune.model import Mail
 
-BODY_BYTES = 262_144
+# The plug-in digests so much of the body: amavis shows it only the start of a large message.
+BODY_BYTES = (16_384, 262_144)  # the second in the records of 0.1.0
 SECONDS_OF_SLACK = 600  # between a scan and its delivery, on clocks that may differ
 MOST_SCANS_OF_ONE_TEXT = 1000
 _MOST_TRACES = 30
@@ -72,9 +73,10 @@ def clues_in(message: bytes) -> scans.Clues:
     """The digests that sa_rules/Spamtune.pm computes, for each way that it may have seen this."""
     head, body = _head_and_body(message)
     sender, message_id = (_squeezed(b"".join(_fields(head, n))) for n in (b"From", b"Message-ID"))
-    text = _squeezed(body)[:BODY_BYTES]
+    text = _squeezed(body)
     # Some servers add a missing Message-ID after the scan.
-    contents = {_digest(b"\n".join((sender, seen, text))) for seen in (message_id, b"")}
+    ways = {(seen, text[:size]) for seen in (message_id, b"") for size in BODY_BYTES}
+    contents = {_digest(b"\n".join((sender, *way))) for way in ways}
     traces = (_digest(_squeezed(line)) for line in received_lines(message) or [b""])
     return scans.Clues(tuple(sorted(contents)), tuple(traces))
 

@@ -49,6 +49,9 @@ _HOST_VERDICTS = rb"X-Spam(?:[-_]Flag|[-_]Status)?|X-(?:[\w-]{1,40}-)?MailScanne
 _LONGEST_TAG = 80
 _WRAPPER_HOP = re.compile(rb"\nReceived: from localhost by \S+\s+with SpamAssassin \(version ")
 _WRAPPER_BOUNDARY = re.compile(rb"-{10}=_[0-9A-F]{8}\.[0-9A-F]{8}(?:/[0-9A-F]{8})*")
+_MIMEDEFANG_BOUNDARY = re.compile(rb"-{10}=_\d+-\d+-\d+")
+_REPORT_NAME = b"SpamAssassinReport.txt"
+_MIME_FIELDS = field_pattern(rb"MIME-Version|Content-(?:Type|Transfer-Encoding)")
 _CLIENT_ADDRESS = re.compile(rb"[\[(](?:IPv6:)?([0-9a-fA-F]*[.:][0-9a-fA-F.:]{2,45})[\])]")
 _LOCAL_NETWORKS = [
     ipaddress.ip_network(network)
@@ -70,8 +73,7 @@ def unwrapped(header: bytes, body: bytes) -> bytes | None:
         return None
     hop = _WRAPPER_HOP.search(b"\n" + header)
     if hop is None:
-        _refuse_milters_wrapper(header, original)
-        return None
+        return _under_its_own_header(header, original)
     later, own = header[: hop.start()], header[hop.start() :]
     # A scan of a forged wrapper moves the X-Spam headers above the forged hop.
     is_last_scan = value(own, b"X-Spam-(?:Checker-Version|Flag|Status)")
@@ -90,11 +92,52 @@ def _wrapped_part(header: bytes, body: bytes) -> bytes | None:
     return original[1:] if is_original else None
 
 
-def _refuse_milters_wrapper(header: bytes, original: bytes) -> None:
-    """A milter puts the wrapper's body under the message's own header, as any sender could."""
-    inner_id = value(split_message(original)[0], b"Message-ID")
-    if _was_flagged(header) and value(header, b"Message-ID") == inner_id:
-        raise Unusable("wrapped by a milter, which a sender could forge; set `report_safe 0`")
+def _under_its_own_header(header: bytes, original: bytes) -> bytes | None:
+    """A milter wraps only the body, as any sender could. So only the body is taken back.
+
+    The header inside is not used either: the milter made up its first lines.
+    """
+    inner, body = split_message(original)
+    # The server may have added what the original lacked.
+    is_same = all(value(inner, n) in (value(header, n), b"") for n in (b"Message-ID", b"Date"))
+    if not (_was_flagged(header) and is_same):
+        return None
+    subject, tagged = value(inner, b"Subject"), value(header, b"Subject")
+    if tagged.endswith(subject) and len(tagged) - len(subject) <= _LONGEST_TAG:
+        header = _with_field_of(inner, b"Subject", header)
+    return _with_field_of(inner, b"Content-Type", header) + body
+
+
+def _with_field_of(source: bytes, name: bytes, header: bytes) -> bytes:
+    """`header` with the field as `source` has it, in the same place, or without it."""
+    pattern = field_pattern(name)
+    field = found[0] if (found := pattern.search(b"\n" + source)) else b""
+    changed, count = pattern.subn(lambda _: field, b"\n" + header, count=1)
+    return changed[1:] if count else (changed[:-1] + field + b"\n")[1:]
+
+
+def without_attached_report(header: bytes, body: bytes) -> tuple[bytes, bytes]:
+    """MIMEDefang adds a last part to flagged mail, which it first makes multipart if need be."""
+    boundary = parameter(value(header, b"Content-Type"), b"boundary")
+    verdict = boundary and field_pattern(b"X-Spam-(?:Score|Flag|Status)").search(b"\n" + header)
+    if not verdict or _REPORT_NAME not in body:
+        return header, body
+    delimiter = b"\n--" + boundary
+    rest, _, epilogue = body.rpartition(delimiter + b"--")
+    rest, _, report = rest.rpartition(delimiter + b"\n")
+    if parameter(value(split_message(report)[0], b"Content-Type"), b"name") != _REPORT_NAME:
+        return header, body
+    if not _MIMEDEFANG_BOUNDARY.fullmatch(boundary) or rest.count(delimiter) != 1:
+        return header, rest + delimiter + b"--" + epilogue
+    inner, body = split_message(rest.partition(delimiter + b"\n")[2])
+    # Fields that it had to add come after its verdict.
+    added = header[verdict.end() :]
+    header = header[: verdict.end()] + _MIME_FIELDS.sub(b"", b"\n" + added)[1:]
+    if value(added, b"Content-Type"):
+        inner = field_pattern(b"Content-Type").sub(b"", b"\n" + inner)[1:]
+    for name in (b"Type", b"Transfer-Encoding", b"Disposition", b"Language", b"Description", b"ID"):
+        header = _with_field_of(inner, b"Content-" + name, header)
+    return header, body
 
 
 def without_markup(header: bytes) -> tuple[bytes, list[tuple[str, str]]]:
@@ -192,6 +235,7 @@ def clean(data: bytes) -> CleanMessage:
     """Raises Unusable for what is not mail or is past a limit."""
     from_line, header, body = _taken_apart(data)
     delivered = parsing.delivery_time(header, from_line)
+    header, body = without_attached_report(header, body)
     original = unwrapped(header, body)
     header, verdicts = without_markup(header)
     if original is not None:

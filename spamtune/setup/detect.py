@@ -71,6 +71,7 @@ class HostProgram:
     reject_levels: tuple[float, ...] = ()
     site_dir: Path | None = None
     has_virtual_users: bool = False
+    bayes_path: Path | None = None  # if it keeps Bayes outside its account's home
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Host:
     scanner: HostProgram | None
     uses_bayes: bool
     bayes_user: str | None
+    bayes_path: Path | None
     has_one_bayes_database: bool
     bayes_is_remote: bool
     thresholds: tuple[float, ...]
@@ -112,11 +114,12 @@ def detect(tree: Tree, site_dir: Path | None = None) -> Host:
         scanner=scanner,
         uses_bayes=_last(r"^\s*use_bayes\s+(\w+)", site) not in ("0", "no"),
         bayes_user=user or _owner_of_bayes_files(tree, site),
+        bayes_path=scanner.bayes_path if scanner and not (is_shared or "SQL" in store) else None,
         has_one_bayes_database=is_shared or (bool(user) and not has_virtual_users),
         bayes_is_remote="SQL" in store or "Redis" in store,
         thresholds=tuple(sorted({level for level, rejects in levels if not rejects})),
         reject_levels=tuple(sorted({level for level, rejects in levels if rejects})),
-        names=_names(tree),
+        names=_names(tree, scanner),
     )
 
 
@@ -145,7 +148,11 @@ def _scanners(tree: Tree) -> Iterator[HostProgram]:
         is_local = _shell_value("LOCALONLY", text) == "1" or bool(
             _last(r"(--L|--local-only)", text)
         )
-        yield HostProgram("spampd", ("spampd.service",), user or "spampd", is_local)
+        home = _last(r"--homedir[= ](/[^\s'\"]*)", text) or "/var/cache/spampd"
+        units = ("spampd.service",)
+        yield HostProgram(
+            "spampd", units, user or "spampd", is_local, bayes_path=Path(home, "bayes")
+        )
     text = tree.settings(
         "/etc/default/spamassassin", "/etc/default/spamd", "/etc/sysconfig/spamassassin"
     )
@@ -212,11 +219,13 @@ def _owner_of_bayes_files(tree: Tree, site: str) -> str | None:
     return _last(rf"^([^:\n]+):[^:\n]*:{uid}:", tree.settings("/etc/passwd")) if uid else None
 
 
-def _names(tree: Tree) -> tuple[str, ...]:
+def _names(tree: Tree, scanner: HostProgram | None) -> tuple[str, ...]:
     """What this host calls itself in verdict headers, found without asking DNS."""
     own = tree.settings("/etc/hostname").lower().split()[:1]
     aliases = tree.settings("/etc/hosts").lower().split()
     full = [alias for name in own for alias in aliases if alias.startswith(f"{name}.")]
+    if scanner and scanner.name == "amavis":
+        own += tree.settings("/etc/mailname").lower().split()[:1]
     return tuple(name for name in dict.fromkeys(full + own) if not name.startswith("localhost"))
 
 

@@ -61,6 +61,8 @@ def config_text(host: Host, state_dir: Path, wishes: "Wishes") -> str:
         lines.append("bayes:")
     if host.bayes_user:
         lines.append(f"  user: {_yaml(host.bayes_user)}")
+    if host.bayes_path:
+        lines.append(f"  path: {_yaml(host.bayes_path)}")
     if not host.has_one_bayes_database:
         lines.append("  teach: false  # found no single Bayes database for all recipients")
     lines += ["live:  # verdict headers are believed only from these hosts"]

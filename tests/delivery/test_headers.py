@@ -54,6 +54,7 @@ def verdicts(headers):
         (stock("A=1.2,AWL=-0.25").replace(b"\n", b"\r\n"), {"A": 1, "AWL": 1}, -0.25),
         (amavis("A=1.2,\n\tAWL=-0.1, RCVD_IN_BL=2"), {"A": 1, "AWL": 1, "RCVD_IN_BL": 1}, -0.1),
         (amavis("none"), {}, 0),
+        (amavis("AM.WBL=-3, AM:BOOST=1, AV:Junk.1-2.UNOFFICIAL=0.5, A=1"), {"A": 1}, -1.5),
         (exim(), {"RCVD_IN_BL": 1, "AWL": 1, "A": 1}, -0.5),
         (
             exim("\n pts rule name description\n -9.0 B trusted"),
@@ -61,7 +62,16 @@ def verdicts(headers):
             -0.5,
         ),
     ],
-    ids=["stock", "none", "points", "amavis", "amavis none", "exim", "exim with a drawn table"],
+    ids=[
+        "stock",
+        "none",
+        "points",
+        "amavis",
+        "amavis none",
+        "amavis own",
+        "exim",
+        "exim with a drawn table",
+    ],
 )
 def test_each_form_is_read(headers, hits, offset):
     (verdict,) = verdicts(headers)
@@ -188,14 +198,21 @@ def test_headers_that_good_mail_mostly_lacks_are_not_learned_from(site, marked, 
     assert any("sa_tag_level_deflt" in note for note in notes) != is_used
 
 
-def test_amavis_without_a_virus_scanner_is_known_by_its_received_line(site):
+@pytest.mark.parametrize(
+    ("domain", "is_believed"), [(None, True), ("site.test", True), ("other.test", False)]
+)
+def test_amavis_is_known_by_its_received_line_unless_it_names_another_site(
+    site, domain, is_believed
+):
     relay = (
         f"Received: from {HOST} ([127.0.0.1]) by localhost ({HOST} [127.0.0.1])\n"
         "\t(amavis, port 10024) with ESMTP id 1\n"
     )
-    status = amavis("RCVD_IN_BL=2").partition(b"\n")[2]
+    status = amavis("RCVD_IN_BL=2", host=domain)
+    status = status if domain else status.partition(b"\n")[2]
     site.file("spam", "one", status + relay.encode() + message(5, text="relayed"))
-    assert evidence(site)[0]["one"].hits == {"RCVD_IN_BL": 1}
+    found = evidence(site)[0].get("one")
+    assert (found and found.hits) == ({"RCVD_IN_BL": 1} if is_believed else None)
 
 
 @pytest.mark.needs("spamd", "spamc")

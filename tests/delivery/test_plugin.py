@@ -115,6 +115,12 @@ def test_perl_and_python_compute_the_same_digests(site):
         assert record["trace"] == clues.traces[0], name
 
 
+def test_a_large_message_is_known_by_the_start_that_amavis_passes_on(site):
+    large = message(1, text="A line of a long letter.\n" * 20_000)
+    scan(site, large[: 64 * 1024])
+    assert site.records()[0]["content"] in clues_in(large).contents
+
+
 def test_lint_rescans_and_probes_leave_no_record(site):
     lint = ["spamassassin", "--lint", f"--siteconfigpath={site.site}", f"--configpath={site.rules}"]
     assert subprocess.run([*lint, "-x", "-p", os.devnull], capture_output=True).returncode == 0

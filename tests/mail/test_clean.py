@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from spamtune.mail.clean import clean
-from spamtune.mail.parsing import Unusable, sender, split_message
+from spamtune.mail.parsing import field_pattern, sender, split_message
 from tests.support.mail import DELIVERED, FLAGGED, message, multipart, put, wrapper
 
 SPAM = message(1, subject="Cheap\n watches", body="Buy a trigger today.\n")
@@ -99,10 +99,56 @@ def test_a_forged_wrapper_that_was_never_scanned_is_not_opened(forged):
     assert b"x-spam-type=original" in clean(forged).data
 
 
-def test_a_wrapper_under_the_messages_own_header_is_neither_opened_nor_learned():
-    kind_and_body = wrapper(SPAM).partition(FLAGGED)[2]
-    with pytest.raises(Unusable, match="report_safe 0"):
-        clean(split_message(SPAM)[0] + FLAGGED + kind_and_body)
+def by_a_milter(original, verdict=FLAGGED):
+    """The wrapper's body under the message's own header; the copy inside has a made-up hop."""
+    made_up = b"X-Envelope-To: <bob@site.test>\nReceived: from a by b with SMTP id unknown\n"
+    header, body = split_message(wrapper(made_up + original))
+    kind = field_pattern(b"Content-Type")
+    own = kind.sub(b"", b"\n" + split_message(original)[0])[1:]
+    return own + verdict + kind.search(b"\n" + header)[0][1:] + b"\n" + body
+
+
+@pytest.mark.parametrize("kind", ["", "Content-Type: text/html;\n charset=utf-8\n"])
+def test_a_milters_wrapper_gives_back_the_message_as_if_it_had_not_been_flagged(kind):
+    header, body = split_message(SPAM)
+    original = header + kind.encode() + body
+    tagged = by_a_milter(original).replace(b"Subject: ", b"Subject: Unwanted ", 1)
+    assert clean(tagged).data == original
+
+
+def test_a_forged_milters_wrapper_cannot_bring_another_header():
+    forged = by_a_milter(SPAM).replace(b"\nFrom: ", b"\nFrom: forger@evil.example, ", 1)
+    assert b"forger@evil.example" in clean(forged).data
+    unflagged = by_a_milter(SPAM, b"X-Spam-Flag: YES\nX-Spam-Status: No\n")
+    other = by_a_milter(SPAM).replace(b"\nMessage-ID: <", b"\nMessage-ID: <other", 1)
+    assert all(b"x-spam-type=original" in clean(data).data for data in (unflagged, other))
+
+
+DEFANGED = b"X-Spam-Score: 5.6 (*****) A,B\n"
+REPORT = b'Content-Type: text/plain; name="SpamAssassinReport.txt"\n\n 5.6 A  Looks like spam\n'
+MIXED = b'Content-Type: multipart/mixed; boundary="%b"\n'
+
+
+@pytest.mark.parametrize(
+    "fields", [b"", b"Content-Type: text/html\nContent-Transfer-Encoding: quoted-printable\n"]
+)
+def test_mimedefangs_report_and_the_multipart_made_for_it_go(fields):
+    header, body = split_message(SPAM)
+    boundary = b"----------=_1798910531-428-0"
+    kind = MIXED % boundary
+    outer = kind + DEFANGED if fields else DEFANGED + kind + b"MIME-Version: 1.0\n"
+    first = (fields or b"Content-Type: text/plain\n") + body
+    delimiter = b"\n--" + boundary
+    marked = header + outer + b"\nIn MIME format\n"
+    marked += delimiter + b"\n" + first + delimiter + b"\n" + REPORT + delimiter + b"--\n"
+    assert clean(marked).data == header + fields + body
+
+
+def test_mimedefangs_report_goes_from_a_flagged_multipart_only():
+    start = split_message(SPAM)[0] + MIXED % b"b" + b"\n--b\n\nOne\n\n--b\n\nTwo\n"
+    with_report = start + b"\n--b\n" + REPORT + b"\n--b--\n"
+    assert clean(DEFANGED + with_report).data == start + b"\n--b--\n"
+    assert clean(with_report).data == with_report
 
 
 def test_only_the_wrappers_verdicts_are_kept():
