@@ -1,11 +1,19 @@
 """A real spamd picks up the scores, and no other service is touched."""
 
 import json
+import os
 import random
+import re
+import signal
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from string import ascii_lowercase
 
 import pytest
 
+from spamtune.deploy.handover import is_allowed
 from spamtune.spamassassin import hosts
 from tests.support.small_site import mail, small_site
 from tests.support.spamd import free_port, running_spamd
@@ -50,6 +58,67 @@ def test_tune_and_apply_make_spamd_flag_a_spam_and_rollback_undoes_it(site):
         site.run("rollback", "--yes")
         assert site.local_cf.read_bytes() == original
         assert server.check(spam).score == 2.5
+
+
+@contextmanager
+def streams_of_spam(*options):
+    """Yields a list of what each message came back as."""
+    line = ["spamc", "-F", os.devnull, *options]
+    results, over = [], threading.Event()
+
+    def stream():
+        while not over.wait(0.05):
+            results.append(subprocess.run(line, input=SPAM, capture_output=True).stdout)
+
+    with ThreadPoolExecutor(3) as clients:
+        for _ in range(3):
+            clients.submit(stream)
+        try:
+            yield results
+        finally:
+            over.set()
+
+
+SLOW_PLUGIN = """package Slow;
+use parent 'Mail::SpamAssassin::Plugin';
+sub check_start { select undef, undef, undef, 0.05; 1 }
+1;
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may hold another process's sockets")
+@pytest.mark.parametrize("over", ["TCP", "a UNIX socket"])
+def test_no_mail_passes_unscanned_while_spamd_reloads(site, over):
+    (site.site / "Slow.pm").write_text(SLOW_PLUGIN)
+    (site.site / "slow.cf").write_text("loadplugin Slow Slow.pm\n")
+    site.propose()
+    path = site.bayes / "spamd.sock"
+    with running_spamd(site.site, f"--socketpath={path}", rules_dir=site.rules) as server:
+        tcp = ["-d", "127.0.0.1", "-p", str(server.port)]
+        with streams_of_spam(*(tcp if over == "TCP" else ["-U", path])) as results:
+            site.run("apply", "--yes")
+        assert server.check(SPAM).score == 5.5
+    scores = {re.search(rb"score=([\d.]+)|$", result)[1] for result in results}
+    assert scores - {b"5.5"} == {b"2.0"}
+    assert sorted(site.bayes.glob("*.sock*")) == [path]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may hold another process's sockets")
+def test_spamd_goes_on_if_spamtune_is_killed_while_it_is_paused(site):
+    site.configure(apply={"reload_command": "kill -9 $PPID"})
+    site.propose()
+    with running_spamd(site.site, rules_dir=site.rules) as server:
+        site.run("apply", "--yes", status=-signal.SIGKILL)
+        assert server.check(SPAM).score == 2.0
+
+
+@pytest.mark.parametrize(
+    ("address", "is_let_in"),
+    [("10.1.2.3", True), ("10.1.9.9", False), ("10.10.2.3", False), ("2001:db8::7", True)],
+)
+def test_only_clients_that_spamd_allows_are_relayed_from_other_hosts(address, is_let_in):
+    allowed = ["!10.1.9.0/24", "10.1.", "[2001:db8::]/32", "192.0.2.1"]
+    assert is_allowed(address, allowed) == is_let_in
 
 
 def test_only_the_spamd_of_this_site_is_reloaded(site):
@@ -99,7 +168,8 @@ def test_a_unit_that_does_not_come_back_is_a_failure(site):
     site.propose()
     failure = site.run("apply", "--yes", status=1).stderr
     assert "journalctl -u amavis.service" in failure and "check that mail is being" in failure
-    assert site.systemctl_calls() == ["try-restart amavis.service"] * 2
+    verbs = [call.removesuffix(" amavis.service") for call in site.systemctl_calls()]
+    assert verbs == ["try-restart", "reset-failed", "restart"]
 
 
 def test_a_configured_probe_must_answer(site):
