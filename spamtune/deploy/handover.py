@@ -112,7 +112,7 @@ class _Spamd:
         pause.add([self.process])
         deadline = min(deadline, time.monotonic() + _SECONDS_TO_DRAIN)
         while _wait(self.is_idle, deadline):
-            children = self.process.children()
+            children: list[psutil.Process] = self.process.children()
             pause.add(children)
             if self.is_idle():
                 return children
