@@ -13,9 +13,11 @@ use warnings;
 
 use Digest::SHA qw(sha256_hex);
 use Fcntl qw(O_APPEND O_CREAT O_EXCL O_NOFOLLOW O_NONBLOCK O_WRONLY);
-use List::Util qw(first reduce);
+use File::Spec ();
+use List::Util qw(first min reduce);
 use Mail::SpamAssassin::Logger qw(info);
 use Mail::SpamAssassin::Util qw(untaint_var);
+use Scalar::Util qw(looks_like_number);
 use Time::HiRes ();
 
 use parent 'Mail::SpamAssassin::Plugin';
@@ -29,7 +31,7 @@ use constant {
   BODY_BYTES      => 16_384,     # amavis passes on only the start of a large message
   APPEND          => O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK,
 };
-
+use constant DYNAMIC_RULES => qw(AWL TXREP SHORTCIRCUIT);
 
 sub new {
   my ($class, $main) = @_;
@@ -40,6 +42,7 @@ sub new {
     { setting => 'spamtune_log_megabytes', default => 256, is_admin => 1,
       type => $Mail::SpamAssassin::Conf::CONF_TYPE_NUMERIC },
   ]);
+  $self->{loaded} = Time::HiRes::time();
   return $self;
 }
 
@@ -51,6 +54,9 @@ sub finish_parsing_end {
   $self->{file_bytes} = $conf->{spamtune_log_megabytes} * 2**20 / LOG_FILES;
   $self->{rule_list}  = rule_list($conf);
   $self->{rules_id}   = substr sha256_hex($self->{rule_list}), 0, 16;
+  # Before any recipient's preferences change them.
+  $self->{site_scores}   = [ map { +{%$_} } @{ $conf->{scoreset} } ];
+  $self->{site_required} = $conf->{required_score};
   $self->log_files;
   return;
 }
@@ -100,13 +106,46 @@ sub record {
   my $conf = $scan->{conf};
   my %hits;
   $hits{$_}++ for @{ $scan->{test_names_hit} }, @{ $scan->{subtest_names_hit} };
-  my %dynamic = map { $_ => $conf->{scores}{$_} + 0 } grep { $hits{$_} } qw(AWL TXREP SHORTCIRCUIT);
+  my %dynamic = map { $_ => $conf->{scores}{$_} + 0 } grep { $hits{$_} } DYNAMIC_RULES;
   return sprintf qq(\n{"v":1,"time":%.6f,"set":%d,"rules":"%s","content":"%s","trace":"%s",)
-    . qq("complete":%s,"score":%.3f,"required":%.3f,"bayes":%s,"dynamic":%s,"hits":%s}\n),
+    . qq("complete":%s,"score":%.3f,"required":%.3f,"bayes":%s,"dynamic":%s,"hits":%s,)
+    . qq("loaded":%.6f,"site_required":%.3f,"host_required":%s,"own":%s,"database":%s}\n),
     Time::HiRes::time(), $conf->get_score_set, $self->{rules_id},
     content_digest($fields, $body), digest(squeezed($fields->{received}[0] // '')),
     is_complete($scan) ? 'true' : 'false', $scan->{score}, $conf->{required_score},
-    $scan->{bayes_score} // 'null', json_numbers(\%dynamic), json_numbers(\%hits);
+    $scan->{bayes_score} // 'null', json_numbers(\%dynamic), json_numbers(\%hits),
+    $self->{loaded}, $self->{site_required}, amavis_level() // 'null',
+    json_numbers($self->own_scores($scan)), bayes_database($scan) // 'null';
+}
+
+# The rules that hit and were worth other points than the site's files give them.
+sub own_scores {
+  my ($self, $scan) = @_;
+  my ($used, $site) = ($scan->{conf}{scores}, $self->{site_scores}[ $scan->{conf}->get_score_set ]);
+  my %own = map { $_ => $used->{$_} + 0 }
+    grep { defined $used->{$_} && $used->{$_} != ($site->{$_} // 0) } @{ $scan->{test_names_hit} };
+  delete @own{ (DYNAMIC_RULES) };
+  return \%own;
+}
+
+# amavis ignores required_score.
+sub amavis_level {
+  no warnings 'once';
+  my $level = min grep { looks_like_number($_) && abs($_) < 1e6 }
+    $Amavis::Conf::sa_tag2_level_deflt, $Amavis::Conf::sa_kill_level_deflt;
+  return defined $level ? sprintf('%.3f', $level) : undef;
+}
+
+# A digest of the name that spamtune/spamassassin/learning.py gives it, which may be a recipient's.
+sub bayes_database {
+  my ($scan) = @_;
+  my ($main, $conf) = @$scan{qw(main conf)};
+  return if !$main->{bayes_scanner} || !$conf->{use_bayes};
+  my $store = $conf->{bayes_store_module} // '';
+  my $name  = $store =~ /Redis/ ? ''
+    : $store =~ /SQL/ ? $conf->{bayes_sql_override_username} || $main->{username} // ''
+    : File::Spec->canonpath($main->sed_path($conf->{bayes_path}) // '');
+  return '"' . digest(squeezed($name)) . '"';
 }
 
 sub is_complete {

@@ -182,6 +182,13 @@ class Config:
         least=1,
         most=50,
     )
+    host_threshold: float | None = setting(
+        None,
+        "The score at which mail is really flagged, where that is not `required_score`: under "
+        "MailScanner, MIMEDefang or an Exim ACL. The plug-in reports amavis's.",
+        least=0.1,
+        most=1000,
+    )
     outside_thresholds: tuple[float, ...] = setting(
         (), "Scores at which something else flags mail: amavis, Exim, user preferences."
     )

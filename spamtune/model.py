@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -369,6 +369,30 @@ class Shadow:
     flagged: int  # by the live scores
     newly_flagged: int
     newly_delivered: int
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How spamtune's predictions match the scans since the configuration last changed."""
+
+    fingerprint: str  # of the stock rules
+    rules_since: float  # when those last changed
+    since: float  # when any of the configuration did
+    scans: int
+    agreeing: int  # in total and threshold
+    score_sets: dict[int, float]  # the share of the traffic in each
+    differences: tuple[str, ...] = ()  # sentences: what differs, why, and how to mend it
+    refusal: str | None = None  # the one that forbids a proposal
+
+    def for_score_set(self, wanted: int | str) -> "Agreement":
+        """Also hold the `score_set` setting against the traffic. Teaching may yet add Bayes."""
+        if isinstance(wanted, str) or not self.score_sets:
+            return self
+        if not self.score_sets.keys().isdisjoint({wanted, wanted & ~BAYES_BIT}):
+            return self
+        used = " and ".join(map(str, sorted(self.score_sets)))
+        wrong = f"Mail is scanned in score set {used}, not {wanted}; set score_set to auto."
+        return replace(self, differences=(wrong, *self.differences), refusal=wrong)
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 @click.command("learn")
 @mail_options
 @common_options
+@click.option("--backup", is_flag=True, help="Only print the database, as sa-learn --backup does.")
 def command(
     config: "Config",
     as_json: bool,
+    backup: bool,
     mailboxes: tuple[Location, ...],
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
@@ -36,6 +38,14 @@ def command(
       sudo spamtune learn
       spamtune learn --ham ~/Maildir --spam ~/Maildir/.Junk
     """
+    if backup:
+        from spamtune.spamassassin.learning import backup_text
+
+        if as_json or ham or spam or mailboxes:
+            raise click.UsageError("--backup takes no mail and prints no JSON")
+        click.echo(backup_text(config), nl=False)
+        return
+
     import logging
 
     from spamtune.deploy.teach import Labels, teach

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spamtune.delivery.matching import received_lines
 from spamtune.mail import messages
@@ -28,6 +28,7 @@ _AMAVIS_TESTS = re.compile(
     rf"\btests=\[\s*+((?:{_AMAVIS_TEST}(?:,\s*{_AMAVIS_TEST})*)?)\s*\]", re.ASCII
 )
 _TAG_LEVEL = re.compile(rf"\b(?:tagged_above|tag)=({_NUMBER})", re.ASCII)
+_REQUIRED = re.compile(rf"\b(?:required|tag2)=({_NUMBER})", re.ASCII)
 _NOT_SCANNED = re.compile(r"\b(?:score|hits)=x\b|\bshortcircuit=(?:ham|spam|default)\b")
 _TABLE_HEADING = re.compile(r"pts rule name +description")
 _TABLE_ROW = re.compile(
@@ -45,6 +46,9 @@ class VerdictHeader:
     hits: Mapping[str, int]
     offset: float  # points from DYNAMIC_RULES and amavis's own, where the header shows points
     has_tag_level: bool = False  # the host writes no header on mail that scores low
+    flagged: bool | None = None
+    required: float | None = None  # the recipient's threshold
+    is_from_amavis: bool = False
 
 
 def read_verdicts(headers: Sequence[tuple[str, str]]) -> list[VerdictHeader] | None:
@@ -74,11 +78,15 @@ def _from_status(status: str, values: Mapping[str, list[str]]) -> VerdictHeader 
         host = _host(_AMAVIS_HOST, values.get("x-virus-scanned", []))
         relay = _host(_AMAVIS_RELAY, values.get("received", []))
         host = relay if _is_within(relay, host) else host
-        return _verdict(host, _listed(tests[1]), has_tag_level)
-    if tests := _STOCK_TESTS.search(status):
+        verdict = replace(_verdict(host, _listed(tests[1]), has_tag_level), is_from_amavis=True)
+    elif tests := _STOCK_TESTS.search(status):
         host = _host(_STOCK_HOST, values.get("x-spam-checker-version", []))
-        return _verdict(host, _listed(tests[1]))
-    return None
+        verdict = _verdict(host, _listed(tests[1]))
+    else:
+        return None
+    required = _REQUIRED.search(status)
+    flagged = {"yes": True, "no": False}.get(status.partition(",")[0].strip().lower())
+    return replace(verdict, flagged=flagged, required=float(required[1]) if required else None)
 
 
 def _from_report(report: str) -> VerdictHeader | None:

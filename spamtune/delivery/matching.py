@@ -6,6 +6,7 @@ first ties it to this text and no other; the second tells deliveries of the same
 """
 
 import hashlib
+import os
 import re
 import sqlite3
 from collections.abc import Sequence
@@ -79,6 +80,11 @@ def clues_in(message: bytes) -> scans.Clues:
     contents = {_digest(b"\n".join((sender, *way))) for way in ways}
     traces = (_digest(_squeezed(line)) for line in received_lines(message) or [b""])
     return scans.Clues(tuple(sorted(contents)), tuple(traces))
+
+
+def name_digest(name: str) -> str:
+    """How a record names a Bayes database."""
+    return _digest(_squeezed(os.fsencode(name)))
 
 
 def received_lines(message: bytes) -> list[bytes]:

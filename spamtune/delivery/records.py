@@ -49,10 +49,22 @@ class Record:
     content: str  # digests, as in `matching`
     trace: str
     complete: bool  # not short-circuited, timed out or without DNS
-    flagged: bool  # the verdict at the time
+    score: float
+    required: float  # the recipient's required_score
     bayes: float | None
     offset: float  # points from DYNAMIC_RULES
     hits: Mapping[str, int]
+    # An older plug-in wrote none of the rest.
+    loaded: float | None  # when the scanner read its configuration
+    site_required: float | None  # required_score before the recipient's preferences
+    host_required: float | None  # amavis's own level
+    own: Mapping[str, float]  # points for one hit, where they were not the site's
+    database: str | None  # a digest of the Bayes database's name
+
+    @property
+    def flagged(self) -> bool:
+        """The verdict at the time, unless a host that the plug-in cannot ask gave it."""
+        return self.score >= (self.required if self.host_required is None else self.host_required)
 
     def hits_in(self, stock_rules: RuleSet) -> dict[str, int]:
         """Leaves out generated rules, and rules that have since been removed."""
@@ -81,7 +93,7 @@ def parse_rule_list(data: bytes, name: str) -> dict[str, int] | None:
 
 
 def _record(fields: dict[str, Any]) -> Record:
-    score_set, bayes = fields["set"], fields["bayes"]
+    score_set, database = fields["set"], fields.get("database")
     if type(score_set) is not int or not 0 <= score_set <= 3:
         raise ValueError("not a score set")
     dynamic = (points for name, points in fields["dynamic"].items() if name in DYNAMIC_RULES)
@@ -92,11 +104,21 @@ def _record(fields: dict[str, Any]) -> Record:
         content=_digest(fields["content"], 32),
         trace=_digest(fields["trace"], 32),
         complete=fields["complete"] is True,
-        flagged=_number(fields["score"]) >= _number(fields["required"]),
-        bayes=None if bayes is None else _number(bayes, 0, 1),
+        score=_number(fields["score"]),
+        required=_number(fields["required"]),
+        bayes=_number_or_none(fields["bayes"], 0, 1),
         offset=sum(map(_number, dynamic)),
         hits=_counts(fields["hits"]),
+        loaded=_number_or_none(fields.get("loaded"), 0, _LATEST_TIME),
+        site_required=_number_or_none(fields.get("site_required")),
+        host_required=_number_or_none(fields.get("host_required")),
+        own={name: _number(points) for name, points in fields.get("own", {}).items()},
+        database=None if database is None else _digest(database, 32),
     )
+
+
+def _number_or_none(value: Any, *limits: float) -> float | None:
+    return None if value is None else _number(value, *limits)
 
 
 def _number(value: Any, least: float = -_MOST_POINTS, most: float = _MOST_POINTS) -> float:

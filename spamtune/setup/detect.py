@@ -70,7 +70,7 @@ class HostProgram:
     thresholds: tuple[float, ...] = ()
     reject_levels: tuple[float, ...] = ()
     site_dir: Path | None = None
-    has_virtual_users: bool = False
+    spamd: hosts.Options | None = None
     bayes_path: Path | None = None  # if it keeps Bayes outside its account's home
 
 
@@ -82,7 +82,6 @@ class Host:
     bayes_user: str | None
     bayes_path: Path | None
     has_one_bayes_database: bool
-    bayes_is_remote: bool
     thresholds: tuple[float, ...]
     reject_levels: tuple[float, ...]
     names: tuple[str, ...]
@@ -104,7 +103,8 @@ def detect(tree: Tree, site_dir: Path | None = None) -> Host:
         _last(r"^\s*(bayes_path\s+/|bayes_sql_override_username\s)", site)
     )
     user = scanner.user if scanner else None
-    has_virtual_users = bool(scanner and scanner.has_virtual_users)
+    spamd = scanner.spamd if scanner else None
+    follows_recipient = bool(spamd and spamd.bayes_follows_recipient(is_sql="SQL" in store))
     levels = [*_exim_levels(tree), *_milter_levels(tree)]
     if scanner:
         levels += [(level, False) for level in scanner.thresholds]
@@ -115,8 +115,7 @@ def detect(tree: Tree, site_dir: Path | None = None) -> Host:
         uses_bayes=_last(r"^\s*use_bayes\s+(\w+)", site) not in ("0", "no"),
         bayes_user=user or _owner_of_bayes_files(tree, site),
         bayes_path=scanner.bayes_path if scanner and not (is_shared or "SQL" in store) else None,
-        has_one_bayes_database=is_shared or (bool(user) and not has_virtual_users),
-        bayes_is_remote="SQL" in store or "Redis" in store,
+        has_one_bayes_database=is_shared or (bool(user) and not follows_recipient),
         thresholds=tuple(sorted({level for level, rejects in levels if not rejects})),
         reject_levels=tuple(sorted({level for level, rejects in levels if rejects})),
         names=_names(tree, scanner),
@@ -164,7 +163,7 @@ def _scanners(tree: Tree) -> Iterator[HostProgram]:
             options.user,
             options.is_local,
             site_dir=options.site_dir,
-            has_virtual_users=options.has_virtual_users,
+            spamd=options,
         )
 
 

@@ -31,6 +31,12 @@ SYSUSERS = Path("/etc/sysusers.d/spamtune.conf")
 TMPFILES = Path("/etc/tmpfiles.d/spamtune.conf")
 PLUGIN_FILES = ("Spamtune.pm", "10_spamtune.cf")  # the code before the file that loads it
 
+_FIXED_UNITS = (
+    "spamtune-bayes.socket",
+    "spamtune-bayes@.service",
+    "spamtune-apply.service",
+    "spamtune-apply.timer",
+)
 _STANDARD_STATE_DIR = Config().state_dir
 _SHIPPED_COMMAND = "/usr/bin/env spamtune"
 _HOMES = ("/home", "/root", "/run/user")
@@ -53,6 +59,10 @@ def config_text(host: Host, state_dir: Path, wishes: "Wishes") -> str:
     if host.scanner and host.scanner.is_local:
         score_set = 2 if host.uses_bayes else 0
         lines.append(f"score_set: {score_set}  # {host.scanner.name} runs no network tests")
+    if host.scanner and host.scanner.name in ("MailScanner", "MIMEDefang"):
+        # The plug-in reads amavis's level from amavis itself.
+        for level in host.scanner.thresholds[:1]:
+            lines.append(f"host_threshold: {level}  # {host.scanner.name} flags mail at this")
     if host.thresholds:
         lines.append(f"outside_thresholds: {_yaml(host.thresholds)}  # mail is flagged at these")
     if host.reject_levels:
@@ -88,9 +98,8 @@ def installed_files(host: Host, config: Config, config_path: Path) -> dict[Path,
     texts = {
         SYSUSERS: shipped("spamtune.sysusers"),
         TMPFILES: shipped("spamtune.tmpfiles").replace(f" root {ACCOUNT} ", owners),
-        UNIT_DIRECTORY / "spamtune.service": _opened_up(shipped("spamtune.service"), host, config),
-        UNIT_DIRECTORY / "spamtune-apply.service": shipped("spamtune-apply.service"),
-        UNIT_DIRECTORY / "spamtune-apply.timer": shipped("spamtune-apply.timer"),
+        UNIT_DIRECTORY / "spamtune.service": _opened_up(shipped("spamtune.service"), config),
+        **{UNIT_DIRECTORY / name: shipped(name) for name in _FIXED_UNITS},
     }
     rules = shipped_directory("sa_rules")
     plugin = {config.site_dir / name: (rules / name).read_bytes() for name in PLUGIN_FILES}
@@ -107,7 +116,7 @@ def own_code() -> list[Path]:
     return [Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve()]
 
 
-def _opened_up(unit: str, host: Host, config: Config) -> str:
+def _opened_up(unit: str, config: Config) -> str:
     """Relax the sandbox only where this site's paths and settings need it."""
     if config.state_dir != _STANDARD_STATE_DIR:
         writable = f"ReadWritePaths={_word(config.state_dir)}"
@@ -118,7 +127,7 @@ def _opened_up(unit: str, host: Host, config: Config) -> str:
     if _any_under([*read, config.state_dir], ("/tmp", "/var/tmp")):
         unit = unit.replace("PrivateTmp=yes", "ReadWritePaths=/tmp")
     uses_imap = any(map(is_address, config.folders.mailboxes))
-    if config.network.enabled or host.bayes_is_remote or uses_imap:
+    if config.network.enabled or uses_imap:
         unit = _NETWORK_LIMITS.sub(r"\1 AF_INET AF_INET6", unit)
     return unit
 

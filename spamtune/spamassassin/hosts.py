@@ -66,6 +66,11 @@ class Options:
     user: str | None = None
     is_local: bool = False
     has_virtual_users: bool = False
+    has_user_config: bool = True
+
+    def bayes_follows_recipient(self, *, is_sql: bool) -> bool:
+        """Unless the site names one database. Only -u with -x keeps to one account's files."""
+        return is_sql or not self.user or self.has_user_config or self.has_virtual_users
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,8 @@ def parse_options(words: Sequence[str]) -> Options:
     parser.add_argument("--listen", "--listen-ip", "--ip-address", "-i", nargs="?", action="append")
     for names in ("--port -p", "--username -u", "--socketpath", "--virtual-config-dir", "-m", "-H"):
         parser.add_argument(*names.split(), nargs="?")
-    for names in ("--local -L", "--ssl", "-c", "-d", "-x", "-q", "-Q", "-l", "-v", "-P"):
+    parser.add_argument("--nouser-config", "-x", action="store_true")
+    for names in ("--local -L", "--ssl", "-c", "-d", "-q", "-Q", "-l", "-v", "-P"):
         parser.add_argument(*names.split(), action="store_true")
     given = argparse.Namespace()
     with suppress(argparse.ArgumentError):
@@ -96,6 +102,7 @@ def parse_options(words: Sequence[str]) -> Options:
         user=given.username,
         is_local=given.local,
         has_virtual_users=bool(given.virtual_config_dir),
+        has_user_config=not given.nouser_config,
     )
 
 

@@ -37,7 +37,6 @@ class Resolved:
     rules: RuleSet
     signatures: Mapping[str, str]  # for each rule; a meta's leaves out the rules below it
     token_signature: str  # the same for Bayes tokens
-    has_shared_bayes: bool  # the site names one database for every account
     directives: tuple[tuple[str, str], ...]  # each accepted line's directive and value, in order
     plugins: Mapping[str, frozenset[str]]  # each loaded package, with the subs that it defines
 
@@ -76,7 +75,6 @@ class Description:
             rules=rule_set,
             signatures=signatures,
             token_signature=token_signature,
-            has_shared_bayes=self._has_shared_bayes(),
             directives=tuple((directive, value) for directive, value, _ in self._site_lines),
             plugins={name: frozenset(subs.split()) for name, subs, _ in self._records["plugin"]},
         )
@@ -164,13 +162,6 @@ class Description:
         values = _values(self._settings_by_bearing["totals"], "use_bayes")
         has_plugin = any(path.endswith("/Plugin/Bayes.pm") for path, _, _ in self._records["code"])
         return "1" if has_plugin and (values or ["1"])[-1].lower() in ("1", "yes") else "0"
-
-    def _has_shared_bayes(self) -> bool:
-        storage = self._settings_by_bearing["storage"]
-        if _values(storage, "bayes_sql_dsn"):
-            is_redis = any("Redis" in module for module in _values(storage, "bayes_store_module"))
-            return is_redis or bool(_values(storage, "bayes_sql_override_username"))
-        return (_values(storage, "bayes_path") or [""])[-1].startswith("/")
 
 
 def digest(*parts: object) -> str:

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from spamtune.delivery.matching import clues_in
+from spamtune.delivery.matching import clues_in, name_digest
 from spamtune.delivery.records import parse_record, parse_rule_list
 from spamtune.mail.clean import clean
 from tests.support.service import message
@@ -52,6 +52,8 @@ def test_a_scan_under_spamd_is_recorded_without_any_text(networked):
     assert record.pop("content") in clues.contents
     assert record.pop("trace") == clues.traces[0]
     assert abs(record.pop("time") - time.time()) < 600
+    assert 0 < time.time() - record.pop("loaded") < 600
+    assert record.pop("database") == name_digest(f"{networked.bayes}/bayes")
     name = record.pop("rules")
     assert record == {
         "v": 1,
@@ -59,6 +61,9 @@ def test_a_scan_under_spamd_is_recorded_without_any_text(networked):
         "complete": True,
         "score": 4.5,
         "required": 5,
+        "site_required": 5,
+        "host_required": None,
+        "own": {},
         "bayes": None,
         "dynamic": {},
         "hits": {"RCVD_IN_BL": 1, "__LISTED": 1, "OFFER": 1, "MUCH_CASH": 1, "__CASH": 3},
