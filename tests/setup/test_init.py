@@ -128,7 +128,7 @@ mounts = '''cd {0}; mkdir -p etc var work1 work2
 mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=work1 overlay /etc || exit 77
 mount -t overlay -o lowerdir=/var,upperdir=var,workdir=work2 overlay /var || exit 77
 mount -t tmpfs tmpfs /run; mkdir -p /run/systemd/system; exec "$@"'''
-anywhere = "import spamtune.cli as c, spamtune.setup.contents as s; s.own_code = list; c.main()"
+anywhere = "import spamtune.cli as c, spamtune.setup.init as s; s.own_code = list; c.main()"
 command = [sys.executable, "-c", anywhere, *sys.argv[1:]]
 os.execvp("unshare", ["unshare", "--mount", "sh", "-ec", mounts, "sh", *command])
 """
