@@ -8,6 +8,7 @@
 use strict;
 use warnings;
 
+use B ();
 use Digest::SHA;
 use File::Basename qw(basename dirname);
 use Mail::SpamAssassin;
@@ -169,7 +170,8 @@ sub load {
 
   my @names = sort keys %{ $main->{conf}{test_types} };
   push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } @names;
-  return map { @$_ } @records, describe_settings(), describe_plugins(), describe_installation();
+  return map { @$_ } describe_tables(), @records, describe_settings(), describe_plugins(),
+    describe_installation();
 }
 
 sub is_refusal {
@@ -198,6 +200,55 @@ sub describe_settings {
     [ 'setting', 'has_encode_detect', $INC{'Encode/Detect/Detector.pm'} ? 1 : 0, '' ],
     map { [ 'setting', $_, $conf->{$_}, '' ] }
     grep { defined $conf->{$_} && !ref $conf->{$_} } sort keys %names;
+}
+
+# The library's own tables and patterns, for engine/tables.py. A version may lack any of them.
+sub describe_tables {
+  my %tables = (
+    bayes_ignored_headers      => variable('Plugin::Bayes',      '$IGNORED_HDRS'),
+    bayes_presence_headers     => variable('Plugin::Bayes',      '$MARK_PRESENCE_ONLY_HDRS'),
+    bayes_header_abbreviations => variable('Plugin::Bayes',      '%HEADER_NAME_COMPRESSION'),
+    freemail_exceptions        => variable('Plugin::FreeMail',   '$email_welcomelist'),
+    freemail_bulk_senders      => variable('Plugin::FreeMail',   '$skip_replyto_envfrom'),
+    locale_charsets            => variable('Locales',            '%charsets_for_locale'),
+    time_zones                 => variable('Util',               '%TZ'),
+    html_elements              => variable('HTML',               '%elements'),
+    html_rendered_extras       => variable('HTML',               '%tricks'),
+    html_style_elements        => variable('HTML',               '%elements_text_style'),
+    html_whitespace_elements   => variable('HTML',               '%elements_whitespace'),
+    html_uri_elements          => variable('HTML',               '%elements_uri'),
+    html_style_attributes      => variable('HTML',               '%ok_attributes'),
+    html_colours               => variable('HTML',               '%html_color'),
+    freemail_address           => (plugin('FreeMail') // {})->{email_regex},
+    capital_charsets => scalar eval { Mail::SpamAssassin::Constants->CHARSETS_LIKELY_TO_FP_AS_CAPS },
+    text_uri => scalar eval { Mail::SpamAssassin::PerMsgStatus::_tbirdurire({ main => $main }) },
+  );
+  return map { [ 'line', 'spamtune_table', "$_ " . as_text($tables{$_}), '' ] }
+    grep { defined $tables{$_} } sort keys %tables;
+}
+
+sub as_text {
+  my ($table) = @_;
+  return "$table" if ref $table ne 'HASH';
+  my $value = sub { ref $_[0] ? join ' ', sort keys %{ $_[0] } : $_[0] };
+  return join "\n", map { "$_\t" . $value->($table->{$_}) } sort keys %$table;
+}
+
+# A module's scalar, or a reference to its hash. A `my` variable is found through a sub that uses it.
+sub variable {
+  my ($module, $name) = @_;
+  my ($sigil, $bare, $package) = (substr($name, 0, 1), substr($name, 1), "Mail::SpamAssassin::$module");
+  no strict 'refs';
+  my @found = $sigil eq '%' ? \%{"${package}::$bare"} : \${"${package}::$bare"};
+  for my $sub (grep { defined &$_ } map { "${package}::$_" } sort keys %{"${package}::"}) {
+    my $code = B::svref_2object(\&$sub);
+    next if $code->XSUB;
+    my ($names, $values) = map { [ $_->ARRAY ] } $code->PADLIST->ARRAY;
+    push @found, map { $values->[$_]->object_2svref }
+      grep { $names->[$_]->can('PV') && ($names->[$_]->PV // '') eq $name } 0 .. $#$names;
+  }
+  my ($value) = grep { ref eq 'HASH' ? %$_ : defined } map { $sigil eq '%' ? $_ : $$_ } @found;
+  return $value;
 }
 
 sub describe_plugins {

@@ -1,0 +1,37 @@
+"""Tables and patterns of the installed SpamAssassin, which come and are cached with its rules.
+
+`describe_tables` in helper.pl names them. Get them with `settings.derived(Tables)`.
+"""
+
+from spamtune.engine.patterns import Pattern, compile_bare
+from spamtune.engine.settings import Settings
+from spamtune.errors import Unknown
+
+DIRECTIVE = "spamtune_table"
+
+
+class MissingTable(Unknown):
+    """The answer needs a table of the installed SpamAssassin's, so no message is to blame."""
+
+
+class Tables:
+    """Each method raises `MissingTable` without SpamAssassin, or if its version lacks the table."""
+
+    def __init__(self, settings: Settings) -> None:
+        lines = (value.partition(b" ") for value in settings.values(DIRECTIVE))
+        self._texts = {name.decode(): text for name, _, text in lines}
+
+    def source(self, name: str) -> bytes:
+        """A pattern as a group with its own modifiers, fit to be part of a longer one."""
+        if name not in self._texts:
+            raise MissingTable(f"it needs SpamAssassin's own table of {name.replace('_', ' ')}")
+        return self._texts[name]
+
+    def pattern(self, name: str, template: bytes = b"%s") -> Pattern:
+        """Compiled, in the place of the template's `%s`."""
+        return compile_bare(template % self.source(name))
+
+    def mapping(self, name: str) -> dict[bytes, bytes]:
+        """A hash. One within it comes as its keys, with spaces between."""
+        rows = (line.partition(b"\t") for line in self.source(name).split(b"\n"))
+        return {key: value for key, _, value in rows}
