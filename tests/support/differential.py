@@ -14,6 +14,7 @@ from spamtune.engine.cache import filters_for
 from spamtune.engine.program import Program
 from spamtune.engine.scanner import Scanner
 from spamtune.engine.settings import Settings
+from tests.support.tables import with_tables
 
 PLUGINS = (
     *("Check", "Bayes", "BodyEval", "DKIM", "DNSEval", "FreeMail", "HTMLEval", "HTTPSMismatch"),
@@ -83,7 +84,10 @@ def spamassassin_hits(rules, messages, plugins=()):
 def native_hits_in(site_dir, rules_dir, messages):
     """As `spamassassin_hits_in`, with None for a rule that is unknown."""
     resolved = config.resolve(site_dir, rules_dir)
-    rules, settings = resolved.rules, Settings.of(resolved.directives, resolved.plugins)
+    rules, settings = (
+        resolved.rules,
+        with_tables(Settings.of(resolved.directives, resolved.plugins)),
+    )
     names = [name for name, rule in rules.rules.items() if rule.scores[0]]
     program = Program(rules, settings, names)
     with tempfile.TemporaryDirectory() as state_dir:

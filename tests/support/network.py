@@ -10,6 +10,7 @@ from spamtune.engine.network.client import DnsClient, RateLimit, site_resolver
 from spamtune.engine.settings import Settings
 from tests.support.differential import configured
 from tests.support.dns import HOST, dns_server
+from tests.support.tables import with_tables
 
 PLUGINS = ("AskDNS", "URIDNSBL")
 _REPORTING = "report_safe 0\nclear_headers\nadd_header all Hits _HEADER(X-Number)_ _TESTS_\n"
@@ -20,7 +21,7 @@ def network_hits(rules, messages, server, timeout=2):
     """For each message, True for each rule that hits and None for each that is unknown."""
     with configured(server.spamassassin_config + rules, PLUGINS) as directories:
         resolved = config.resolve(*directories)
-    settings = Settings.of(resolved.directives, resolved.plugins)
+    settings = with_tables(Settings.of(resolved.directives, resolved.plugins))
     with DnsClient(site_resolver(settings, timeout), RateLimit(1000), settings) as client:
         results = map(NetworkChecker(resolved.rules, settings, client).check, messages)
         return [{n: hit for n, hit in one.items() if hit is not False} for one in results]

@@ -66,6 +66,27 @@ WORDS = """\
 |=?gb2312?b?1tDOxA==?=|=?iso-2022-jp?b?GyRCRnxLXBsoQg==?=|=?us-ascii?q?=0A=00?=\
 |=?|?=|=|word|é|\udce9|\udc81|\xa0|\r|"|0|=?utf-8?q?=e9?=|=?utf-8?b?YQ==YQ==?=|=?utf-8?b?Y Q?=\
 |=?utf-8?q?é?="""
+ELEMENTS = """a a a area b base basefont big body br div embed font font font form img img link p p
+small span span table td td td th tr tr o:p section title"""
+ATTRIBUTES = """style style style style color color text bgcolor size size face width height href
+href src background action xx/href xx/src /href x/hrefs x-/src data-saferedirecturl"""
+PROPERTIES = """\
+color|color| COLOR|color |background|background|background-color|Background-Color|BACKGROUND\
+|display|display | visibility|Display|border-color|font-size"""
+COLOURS = "white|Black|snow|navy|transparent|inherit|ffffff|windowtext|rgb(100%,99%,98%)| white"
+CSS_WORDS = "url(a.png)|url(a, b)|none|,|!important|0|red|white|no-repeat|f(g(1),2)|(|)"
+CONTENT_TYPES = """\
+text/|text/html|text/plain|multipart/mixed|multipart/x; |a/b; |text/x-vcard|/|;|; | | |"|"|'|=|a|a\
+|b|0|boundary=|BOUNDARY = |boundary="a"|charset=|name=|filename="|name*0=|name*1=|name*=|x-|(|é"""
+FIELD_NAMES = """Sympa-To Sympa-Loop ARC-Seal ARC-Message-Signature Authentication-Results List-Id
+DKIM-Signature Google-DKIM-Signature Gm-Message-State Face GPG-Fingerprint Message-ID Message-Id
+Resent-Message-ID References In-Reply-To Mailer User-Agent Organization Content-Type MIME-Version
+Content-Disposition Status Spam-Level Spam Virus-Scanned Original-To Delivered-To Date Subject Loop
+Received Received-SPF Thread-Index Autocrypt Other Authentication-Warning UID Keywords"""
+TOKENS = """\
+word|Word|Word |WORD|the|it's|a|B|12|extraordinarily| | | |\n|\n\n|.|. |...|.......|-|--|,|'|"|*|!\
+|$|_|@|:|/|(|é|É|à|€|日本|😀|\xa0|\udce9|&eacute;|&#150;|example.com|1.0|192.0.2.1|<a1@b.example>\
+|id 0123456789|with|text|boundary="a1-b"|3 Feb 2025 10:00:00 +0000"""
 SAMPLES = {
     "Grüße, € 5 \u2013 “so”": "utf-8 cp1252 iso-8859-15 utf-16 utf-16-le utf-16-be utf-7 mac-roman",
     "Привет, мир": "koi8-r cp1251 iso-8859-5 cp866 utf-16-le utf-8",
@@ -118,3 +139,74 @@ def charset_mail(random):
     label = random.choice([codec.replace("cp12", "windows-12"), random.choice(LABELS.split())])
     head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
     return head.encode() + base64.encodebytes(data)
+
+
+def _colour(random):
+    """Many lie near white or black, where a small error in reading them shows."""
+    levels = [random.choice([0, 0, 9, 17, 56, 128, 199, 238, 246, 255, 255, 255]) for _ in range(3)]
+    digits = bytes(levels).hex()
+    return random.choice(
+        [
+            *[f"#{digits}"] * 3,
+            "#" + (digits * 2)[: random.randrange(9)],
+            random.choice(["rgb({},{},{})", "RGB( {}, {}, {} )", "rgba({},{},{},.5)"]).format(
+                *levels
+            ),
+            *random.choices(COLOURS.split("|"), k=3),
+        ]
+    )
+
+
+def _style(random):
+    def declaration():
+        name = random.choice(PROPERTIES.split("|"))
+        words = [_colour(random), *random.choices(CSS_WORDS.split("|"), k=random.choice([0, 0, 2]))]
+        if name.strip().lower() in ("display", "visibility"):
+            words = [random.choice(["none", "hidden", "None ", "block", "", "none!important"])]
+        random.shuffle(words)
+        return name + random.choice([":", ":", ": ", ":\n"]) + " ".join(words)
+
+    return ";".join(declaration() for _ in range(random.randint(1, 3)))
+
+
+def _tag(random):
+    name = random.choice(ELEMENTS.split())
+    if random.random() < 0.3:
+        return f"</{name}>"
+    values = {
+        "style": lambda: _style(random),
+        "size": lambda: random.choice(["1", "2", "6", "7", "+1", "+3", "-1", "-2", "x", ""]),
+        "face": lambda: _string(random, "Arial|a|2|'| |,|-|;|Sans", 4).decode(),
+        **dict.fromkeys(["color", "text", "bgcolor"], lambda: _colour(random)),
+        **dict.fromkeys(["width", "height"], lambda: _string(random, "0|1|25|%|px| ", 2).decode()),
+    }
+    written = ""
+    for key in random.choices(ATTRIBUTES.split(), k=random.randrange(4)):
+        value = values[key]() if key in values else f"http://example.com/{random.randrange(3)}"
+        written += random.choice([*[' {}="{}"'] * 8, '\n{} = "{}"', '/{}="{}"']).format(key, value)
+    return f"<{name}{written}{random.choice(['', '', '', '/', ' /'])}>"
+
+
+def styled_mail(random, most=10):
+    """Well-formed tags with colours, sizes and links, nested in any order."""
+    pieces = (
+        _tag(random) + random.choice(["", "", " ", "word", " é ", "Â\xa0", " Â\xa0a "])
+        for _ in range(random.randint(1, most))
+    )
+    return f"Content-Type: text/html\n\n{''.join(pieces)}end".encode()
+
+
+def content_type_mail(random, most=8):
+    delimiters = b"".join(b"--%s\n\ntext\n" % b for b in (b"a", b"a b", b"ab", b"'a'", b"a;"))
+    return b"Content-Type: %s\n\n%s" % (_string(random, CONTENT_TYPES, most), delimiters)
+
+
+def token_mail(random, most=10):
+    names = random.choices(FIELD_NAMES.split(), k=3)
+    names = [random.choice([str, str, str.lower, "X-{}".format])(name) for name in names]
+    fields = (
+        b"%s: %s\n" % (name.encode(), _string(random, TOKENS, most).replace(b"\n", b" "))
+        for name in names
+    )
+    kind = random.choice([b"", b"Content-Type: text/html\n"])
+    return b"".join(fields) + kind + b"\n" + _string(random, TOKENS, most)

@@ -8,10 +8,12 @@ from pathlib import Path
 from spamtune.engine.config import resolve
 from spamtune.engine.message import Message
 from spamtune.engine.message.characters import from_utf8, narrow
+from spamtune.engine.message.html import MEASURES
 from spamtune.engine.message.tokens import bayes_tokens, token_hashes
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
 from tests.support.differential import configured
+from tests.support.tables import with_tables
 
 DUMPER = Path(__file__).with_name("view_dump.pl")
 FLAGS = ("missing_mime_headers", "missing_mime_head_body_separator", "mime_epilogue_exists")
@@ -88,8 +90,7 @@ def html(message, real):
         yield "visible", narrow(document.visible), theirs[b"visible"]
         yield "titles", gathered(document.titles), facts[b"title"] or []
         yield "anchors", gathered(document.anchors), facts[b"anchor"] or []
-        skipped = (b"charsets", b"backhair_count")
-        measures = {k: v for k, v in facts.items() if isinstance(v, bytes) and k not in skipped}
+        measures = {k: v for k, v in facts.items() if v and k.decode() in MEASURES}
         ours = {name.encode(): value for name, value in document.measures.items()}
         yield "measures", numbers(ours), numbers(measures)
         links = {narrow(uri): (k.types, k.anchor_text) for uri, k in document.links.items()}
@@ -148,7 +149,7 @@ def compare(messages, config, scratch):
     with configured(config) as (site_dir, rules_dir):
         answers = ask_spamassassin(messages, site_dir, rules_dir, scratch)
         resolved = resolve(site_dir, rules_dir)
-    settings = Settings.of(resolved.directives, resolved.plugins)
+    settings = with_tables(Settings.of(resolved.directives, resolved.plugins))
     reasons = []
     for data, real in zip(messages, answers, strict=True):
         try:

@@ -21,10 +21,11 @@ class lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         known = vars(instance)
         if self._reason in known:
-            raise Unknown(known[self._reason])
+            kind, reason = known[self._reason]
+            raise kind(reason)
         try:
             value = known[self._name] = self._compute(instance)
         except Unknown as unknown:
-            known[self._reason] = str(unknown)
+            known[self._reason] = type(unknown), str(unknown)
             raise
         return value

@@ -55,7 +55,7 @@ class Part(Fields):
     def html(self) -> Document | None:
         if self.shown_as != b"text/html" or not self.content:
             return None
-        return Document(to_text(self.content, self.charset), len(self.content))
+        return Document(to_text(self.content, self.charset))
 
     @lazy
     def rendered(self) -> Text | None:

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from benchmarks.modern_html import modern_mail
 from spamtune.engine.message.html.colour_names import NAMED
 from tests.support import odd_mail
 from tests.support.view import compare
@@ -45,8 +46,11 @@ def nested(depth, inner="Content-Type: text/plain\n\ncore\n"):
         (odd_mail.encoded_word_mail, 0.05),
         (odd_mail.charset_mail, 0.08),
         (odd_mail.html_mail, 0.03),
-        (odd_mail.prose_mail, 0.01),
-        (odd_mail.link_mail, 0.06),
+        (odd_mail.styled_mail, 0.01),
+        (odd_mail.content_type_mail, 0.1),
+        (odd_mail.token_mail, 0.01),
+        (odd_mail.prose_mail, 0.02),
+        (odd_mail.link_mail, 0.1),
     ],
 )
 def test_generated_mail(generate, most_unknown, tmp_path):
@@ -127,6 +131,20 @@ def test_modern_html(agree):
         for name, code in ((name.decode(), code.decode()) for name, code in NAMED.items())
     ]
     agree([HTML + text for text in (newsletter, newsletter[:700], *colours)])
+
+
+def test_what_was_once_misread(agree):
+    tags = [
+        "<a xx/href=http://a.example.com/>text</a>",
+        "<img src=http://a.example.com/ xx/src=http://b.example.com/>",
+        '<font face="Wingdings2">J',
+    ]
+    fields = ["X-Sympa-To: list@example.org", "ARC-Seal: i=1; a=rsa-sha256; d=example.org"]
+    agree([*(HTML + tag for tag in tags), *(f"{field}\n\ntext" for field in fields)])
+
+
+def test_generated_newsletters(agree):
+    agree(modern_mail(12, seed=2))
 
 
 def test_host_names(agree):

@@ -8,11 +8,18 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.tokens import bayes_tokens
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
+from tests.support.tables import with_tables
 
-SETTINGS = Settings([("util_rb_tld", b"com"), ("bayes_stopword_en", b"the")])
+pytestmark = pytest.mark.needs("spamassassin")
+
 SIZE = 300_000
 HTML = b"Content-Type: text/html\n\n"
 PART = b"Content-Type: multipart/mixed; boundary=b\n\n--b\n"
+
+
+def configured(directives=(), plugins=()):
+    basics = [("util_rb_tld", b"com"), ("bayes_stopword_en", b"the")]
+    return with_tables(Settings([*basics, *directives], plugins))
 
 
 def repeated(start, unit, end=b""):
@@ -41,7 +48,7 @@ def repeated(start, unit, end=b""):
     ],
 )
 def test_is_read_to_the_end(data):
-    message = Message(data, SETTINGS)
+    message = Message(data, configured())
     assert message.full == data
     assert isinstance(message.rawbody_chunks, list)
     with contextlib.suppress(Unknown):
@@ -64,7 +71,7 @@ def test_is_read_to_the_end(data):
 )
 def test_says_why_it_does_not_know(data, reason):
     with pytest.raises(Unknown, match=reason):
-        _ = Message(data, SETTINGS).uris
+        _ = Message(data, configured()).uris
 
 
 @pytest.mark.parametrize(
@@ -76,14 +83,14 @@ def test_says_why_it_does_not_know(data, reason):
     ],
 )
 def test_settings_that_leave_tokens_unknown(directives, plugins, reason):
-    settings = Settings([*SETTINGS.directives, *directives], plugins)
+    settings = configured(directives, plugins)
     with pytest.raises(Unknown, match=reason):
         bayes_tokens(Message(b"\ntext", settings))
 
 
 def test_ignored_senders_and_recipients():
     lists = [("bayes_ignore_from", b"*@a.com"), ("bayes_ignore_to", b"abuse@b.com")]
-    settings = Settings([*SETTINGS.directives, *lists])
+    settings = configured(lists)
     heads = [b"From: x@a.com", b"To: abuse@b.com", b"From: abuse@b.com\nTo: x@a.com"]
     ignored = [bayes_tokens(Message(head + b"\n\ntext", settings)).ignored for head in heads]
     assert ignored == [True, True, False]

@@ -1,249 +1,250 @@
-"""One pass over an HTML part."""
+"""One HTML part, read in a single pass. Text is held as UTF-8 until the end."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
-from itertools import compress
 
-from spamtune.engine.message.characters import SPACES, Text, from_utf8, widen
-from spamtune.engine.message.html.colours import INVALID, is_low_contrast
+from spamtune.engine.message.characters import SPACES, WIDE_SPACE, Text, from_utf8, narrow
 from spamtune.engine.message.html.entities import decode_text
-from spamtune.engine.message.html.lexer import Lexer, is_comment
-from spamtune.engine.message.html.styles import Styles
-from spamtune.engine.message.html.tags import Notes, read_tag
+from spamtune.engine.message.html.lexer import Lexer
+from spamtune.engine.message.html.styles import USUAL_SIZE, Look, changed
+from spamtune.engine.message.html.tags import KNOWN_TAGS, Kind, Notes, Tag
 from spamtune.engine.message.html.targets import as_base, resolve
-from spamtune.engine.message.lazy import lazy
 
 MAX_URI_LENGTH = 8192
-MEASURES = frozenset(
-    """html embeds font_face_bad font_invalid_color font_low_contrast form_action_mailto length
-    html_length non_space_len ratio image_area min_size max_size closed_extra_ratio bad_tag_ratio
-    non_element_ratio obfuscation_ratio""".split()  # noqa: SIM905
-)
+_FLAGS = "html embeds font_face_bad font_invalid_color font_low_contrast form_action_mailto"
+_NUMBERS = """length non_space_len image_area max_size uri_truncated
+    bad_tag_ratio closed_extra_ratio non_element_ratio obfuscation_ratio"""
+MEASURES = frozenset(f"{_FLAGS} {_NUMBERS}".split())
 
-_EMPTY_ELEMENT = re.compile(rb"<(\w++)\s*+/>")
-_MISREAD_SPACE = "\xc2\xa0".encode()  # a no-break space in UTF-8 that was taken for Latin-1
-_PIXELS = re.compile(rb"(\d{1,15})(%?)$")
-_SCREEN = (800, 600)
-_USUAL_SIDE = 200
-_WORD_BYTES = frozenset(range(256)) - frozenset(b" \t\n\r\f\v!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~")
-
-# What a piece of the text is.
-_VISIBLE, _INVISIBLE, _SPACING = range(3)
+_SELF_CLOSED = re.compile(r"(<\w++)\s*+/>")
+_ASCII_SELF_CLOSED = re.compile(_SELF_CLOSED.pattern.encode())
+_BEYOND_LATIN_1 = re.compile(rb"[\xc4-\xff]")
+_ASCII_SPACES = b" \t\n\r\f\v"
+_IN_WORDS = frozenset(range(256)) - set(_ASCII_SPACES + rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""")
+_WIDE_SPACES = tuple(space.encode() for space in SPACES if not space.isascii())
+_GARBLED_SPACE = "\xc2\xa0".encode()  # a no-break space that was encoded twice
+_ENDED_BY = {b"td": (b"font", b"td"), b"tr": (b"font", b"td", b"tr")}
 
 
 @dataclass
 class Link:
-    types: set[bytes] = field(default_factory=set)  # the elements that name it
-    anchors: list[bytearray] = field(default_factory=list)  # in UTF-8, like all that is gathered
+    types: set[bytes] = field(default_factory=set)  # the elements that lead to it
+    anchors: list[bytearray] = field(default_factory=list)
 
     @property
     def anchor_text(self) -> list[Text]:
         return [from_utf8(bytes(anchor)) for anchor in self.anchors]
 
 
+class _Flow:
+    """The text so far, in the pieces that markup cuts it into."""
+
+    def __init__(self, is_wide: bool) -> None:
+        self.pieces: list[bytes] = []
+        self.hidden: set[int] = set()
+        self.broken_words = 0
+        self._is_wide = is_wide  # whether the source is characters, and so is all of its text
+        self._spacings = 0
+        self._follows_spacing = False
+
+    def add_spacing(self, spacing: bytes) -> None:
+        pieces = self.pieces
+        if pieces and not self._follows_spacing and len(pieces) - 1 not in self.hidden:
+            pieces[-1] = pieces[-1].removesuffix(b" ")
+        pieces.append(spacing)
+        self._spacings += 1
+        self._follows_spacing = True
+
+    def add_blank(self) -> None:
+        self.pieces.append(b"" if self._follows_spacing else b" ")
+        self._follows_spacing = False
+
+    def add_words(self, text: bytes, *, is_hidden: bool) -> None:
+        pieces = self.pieces
+        piece = b" ".join(text.split()).replace(_GARBLED_SPACE, b" ")
+        if text[0] in _ASCII_SPACES:
+            piece = b" " + piece
+        elif text[0] in _IN_WORDS and pieces and (last := pieces[-1]) and last[-1] in _IN_WORDS:
+            self.broken_words += not (
+                (last.endswith(_WIDE_SPACES) and self._holds_characters(last))
+                or (text.startswith(_WIDE_SPACES) and self._holds_characters(text))
+            )
+        if is_hidden:
+            self.hidden.add(len(pieces))
+        elif self._follows_spacing:
+            piece = piece.removeprefix(b" ")
+        pieces.append(piece + b" " if text[-1] in _ASCII_SPACES else piece)
+        self._follows_spacing = False
+
+    def texts(self) -> tuple[Text, Text, Text]:
+        """All of it, what is seen and what is hidden."""
+        whole = self._join(self.pieces, self._spacings)
+        if not self.hidden:
+            return whole, whole, b""
+        seen = [piece for at, piece in enumerate(self.pieces) if at not in self.hidden]
+        hidden = [self.pieces[at] for at in sorted(self.hidden)]
+        return whole, self._join(seen, self._spacings), self._join(hidden, 0)
+
+    def _join(self, pieces: list[bytes], spacings: int) -> Text:
+        text = b"".join(pieces)
+        return text.decode() if self._is_wide and len(pieces) > spacings else from_utf8(text)
+
+    def _holds_characters(self, piece: bytes) -> bool:
+        return self._is_wide or bool(_BEYOND_LATIN_1.search(piece))
+
+
 class Document:
-    def __init__(self, source: Text, encoded_length: int) -> None:
+    def __init__(self, source: Text) -> None:
         self.length = len(source)
-        self.inside: dict[bytes, int] = {}  # how often each element seen is still open
-        self.flags: set[str] = {"html"}
+        self.image_area = 0
+        self.flags = {"html"}
+        self.inside: dict[bytes, int] = {}  # each element met, and how many are left open
         self.links: dict[Text, Link] = {}
         self.anchors: list[bytearray] = []
-        self.titles: list[bytearray] = []
         self.comments: list[bytes] = []
         self.scripts: list[bytes] = []
-        self.image_area = 0
-        self._encoded_length = encoded_length
-        self._tags = self._elements = self._closed_extra = self._obfuscation = 0
-        self._is_element: dict[bytes, bool] = {}
-        self._styles = Styles()
-        self._base = b""
-        self._pieces: list[bytes] = [b""]
-        self._kinds: list[int] = [_INVISIBLE]
+        self.titles: list[bytearray] = []
         self._is_wide = isinstance(source, str)
-        self._read(_tidy(source))
-        self.text = self._select(_VISIBLE, _INVISIBLE, _SPACING)
+        self._base = b""
+        self._base_size = self._max_size = USUAL_SIZE
+        self._extra_ends = 0
+        flow = _Flow(self._is_wide)
+        tags = self._read(_prepared(source), flow)
+        self.text, self.visible, self.invisible = flow.texts()
+        self.measures = self._measure(tags, flow.broken_words)
 
-    @lazy
-    def visible(self) -> Text:
-        return self._select(_VISIBLE, _SPACING)
-
-    @lazy
-    def invisible(self) -> Text:
-        return self._select(_INVISIBLE)
-
-    def _select(self, *kinds: int) -> Text:
-        present = set(self._kinds[1:])
-        if present.issubset(kinds):
-            text = b"".join(self._pieces)
-        else:
-            text = b"".join(compress(self._pieces, map(kinds.__contains__, self._kinds)))
-        has_source_text = bool(present.intersection(kinds) - {_SPACING})
-        return text.decode() if self._is_wide and has_source_text else from_utf8(text)
-
-    @lazy
-    def measures(self) -> dict[str, float]:
-        """The numbers that rules test, by SpamAssassin's names. One that has no value is absent."""
-        text = widen(self.text)
-        spaces = SPACES if isinstance(self.text, str) else " \n"
-        measures: dict[str, float] = dict.fromkeys(self.flags, 1) | {
-            "length": self.length,
-            "html_length": len(text),
-            "non_space_len": len(text) - sum(map(text.count, spaces)),
-            "ratio": (self._encoded_length - len(text)) / self._encoded_length,
-            "image_area": self.image_area,
-            "min_size": min(self._styles.sizes),
-            "max_size": max(self._styles.sizes),
-        }
-        if self._tags:
-            measures["closed_extra_ratio"] = self._closed_extra / self._tags
-        if self._elements:
-            measures["bad_tag_ratio"] = (self._tags - self._elements) / self._tags
-        if known := sum(self._is_element.values()):
-            seen = len(self._is_element)
-            measures["non_element_ratio"] = (seen - known) / seen
-        if self._tags and self._obfuscation:
-            measures["obfuscation_ratio"] = self._obfuscation / self._tags
-        return measures
-
-    def _read(self, html: bytes) -> None:
-        pieces, kinds, inside = self._pieces, self._kinds, self.inside
+    def _read(self, html: bytes, flow: _Flow) -> list[Tag]:
+        """This loop runs for every tag, so it keeps what it needs in local names."""
+        inside, tags = self.inside, []
+        look = Look()
+        outer: list[tuple[bytes, Look]] = []  # each open element, and the look around it
+        open_styles: dict[bytes, int] = Counter()
+        start, end = Kind.START, Kind.END
         for text, markup in Lexer(html):
             if text:
-                self._add_text(decode_text(text) if b"&" in text else text)
-            if not markup or (markup[1] in b"!?</" and self._add_remark(markup)):
+                self._add_text(text, look, flow)
+            if not markup:
                 continue
-            name, is_start, is_element, spacing, styled_as, change, notes = read_tag(markup)
-            self._tags += 1
-            self._elements += is_element
-            depth = inside.get(name)
-            if depth is None:
-                depth = inside[name] = 0
-                self._is_element[name] = is_element
-            if is_start:
-                inside[name] = depth + 1
-            elif depth:
-                inside[name] = depth - 1
+            tag = KNOWN_TAGS[markup]
+            kind, name, _, spacing, styled_as, change, notes = tag
+            if kind is start:
+                inside[name] = inside.get(name, 0) + 1
+                if notes:
+                    self._note(name, notes)
+                if styled_as:
+                    if styled_as in _ENDED_BY and open_styles[styled_as]:
+                        while outer and outer[-1][0] in _ENDED_BY[styled_as]:
+                            closed, look = outer.pop()
+                            open_styles[closed] -= 1
+                    outer.append((styled_as, look))
+                    open_styles[styled_as] += 1
+                    if change:
+                        look = changed(look, change, self._base_size)
+                        if look.size > self._max_size and change.is_measured:
+                            self._max_size = look.size
+            elif kind is end:
+                if depth := inside.setdefault(name, 0):
+                    inside[name] = depth - 1
+                else:
+                    self._extra_ends += 1
+                if styled_as and open_styles[styled_as]:
+                    closed = b""
+                    while closed != styled_as:
+                        closed, look = outer.pop()
+                        open_styles[closed] -= 1
+            elif kind is Kind.DOCTYPE:
+                inside[name] = 0
             else:
-                self._closed_extra += 1
-            if change:
-                self._styles.open(styled_as, change)
-            elif styled_as:
-                self._styles.close(styled_as)
+                if kind is Kind.COMMENT:
+                    self.comments.append(markup[markup.startswith(b"<<") :])
+                continue
+            tags.append(tag)
             if spacing:
-                if kinds[-1] == _VISIBLE:
-                    pieces[-1] = pieces[-1].removesuffix(b" ")
-                pieces.append(spacing)
-                kinds.append(_SPACING)
-            if notes:
-                self._note(name, notes)
+                flow.add_spacing(spacing)
+        return tags
 
-    def _add_remark(self, markup: bytes) -> bool:
-        """Takes markup that is no tag, and says whether it was such."""
-        if is_comment(markup):
-            self.comments.append(markup[1:] if markup.startswith(b"<<") else markup)
-        elif markup[:9].lower() == b"<!doctype":
-            self._tags += 1
-            self._elements += 1
-            self.inside[b"!doctype"] = 0
-        elif markup.startswith(b"</"):
-            return False
-        return True
-
-    def _add_text(self, text: bytes) -> None:
-        inside = self.inside
-        if inside.get(b"script"):
+    def _add_text(self, text: bytes, look: Look, flow: _Flow) -> None:
+        if b"&" in text:
+            text = decode_text(text)
+        is_inside = self.inside.get
+        if is_inside(b"script"):
             self.scripts.append(text)
-            return
-        if inside.get(b"style"):
-            return
-        if inside.get(b"a"):
-            self.anchors[-1] += text
-        if inside.get(b"title"):
-            self.titles[-1] += text
-        kind = _VISIBLE
-        if text.isspace():
-            text = b" "
-        else:
-            self._obfuscation += self._continues_word(self._pieces[-1], text)
-            text = _squeeze(text)
-            if not text.isspace() and self._is_hidden():
-                kind = _INVISIBLE
-        if kind == _VISIBLE and self._kinds[-1] == _SPACING:
-            text = text.removeprefix(b" ")
-        self._pieces.append(text)
-        self._kinds.append(kind)
-
-    def _continues_word(self, before: bytes, after: bytes) -> bool:
-        """Whether only markup parts two letters or digits."""
-        if not before or before[-1] not in _WORD_BYTES or after[0] not in _WORD_BYTES:
-            return False
-        return not (self._is_wide_space(before, -1) or self._is_wide_space(after, 0))
-
-    def _is_wide_space(self, piece: bytes, end: int) -> bool:
-        if piece[end] < 0x80:
-            return False
-        text = piece.decode() if self._is_wide else from_utf8(piece)
-        return isinstance(text, str) and text[end] in SPACES
-
-    def _is_hidden(self) -> bool:
-        _, ink, paper, size, undisplayed, hidden = self._styles.stack[-1]
-        if is_low_contrast(ink, paper):
-            self.flags.add("font_low_contrast")
-        elif INVALID in (ink, paper):
-            self.flags.add("font_invalid_color")
-        else:
-            return size <= 1 or undisplayed or hidden
-        return True
+        elif not is_inside(b"style"):
+            if is_inside(b"a"):
+                self.anchors[-1] += text
+            if is_inside(b"title"):
+                self.titles[-1] += text
+            if text.isspace():
+                flow.add_blank()
+            else:
+                is_blank = _GARBLED_SPACE in text and text.replace(_GARBLED_SPACE, b" ").isspace()
+                flow.add_words(text, is_hidden=look.hides and not is_blank)
+                if look.flaw and not is_blank:
+                    self.flags.add(look.flaw)
 
     def _note(self, name: bytes, notes: Notes) -> None:
-        attributes, uris, flag = notes
-        if flag:
-            self.flags.add(flag)
-        for uri in filter(None, map(self._trim_uri, uris)):
-            if target := resolve(self._base, uri):
-                self._link(target).types.add(name)
-            if name == b"base":
-                self._base = as_base(uri) or self._base
+        for uri in notes.uris:
+            if uri := self._tidied(uri):
+                self._link(resolve(self._base, uri)).types.add(name)
+                if name == b"base":
+                    self._base = as_base(uri) or self._base
+        if notes.flag:
+            self.flags.add(notes.flag)
         if name == b"a":
             self.anchors.append(bytearray())
-            written = self._trim_uri(attributes.get(b"href", b""))
-            self._link(written).anchors.append(self.anchors[-1])
+            self._link(self._tidied(notes.href)).anchors.append(self.anchors[-1])
         elif name == b"img":
-            self.image_area += _image_area(attributes)
+            self.image_area += notes.area
             if self.inside.get(b"a"):
                 self.anchors[-1] += b"<img>\n"
         elif name == b"title":
             self.titles.append(bytearray())
+        elif notes.base_size is not None:
+            self._base_size = notes.base_size
 
-    def _link(self, uri: bytes) -> Link:
-        key = uri.decode() if self._is_wide and not uri.isascii() else from_utf8(uri)
-        return self.links.get(key) or self.links.setdefault(key, Link())
-
-    def _trim_uri(self, uri: bytes) -> bytes:
-        text = uri.decode().strip(SPACES if self._is_wide else " \t\n\r\f\v\xa0")
+    def _tidied(self, uri: bytes) -> bytes:
+        if uri.isascii() and len(uri) <= MAX_URI_LENGTH:
+            return uri.strip()
+        text = uri.decode()
+        is_wide = self._is_wide or isinstance(narrow(text), str)
+        text = text.strip(SPACES if is_wide else _ASCII_SPACES.decode())
         if len(text) > MAX_URI_LENGTH:
             self.flags.add("uri_truncated")
         return text[:MAX_URI_LENGTH].encode()
 
+    def _link(self, uri: bytes) -> Link:
+        key = uri.decode() if self._is_wide and not uri.isascii() else from_utf8(uri)
+        if key not in self.links:
+            self.links[key] = Link()
+        return self.links[key]
 
-def _tidy(source: Text) -> bytes:
+    def _measure(self, tags: list[Tag], broken_words: int) -> dict[str, float]:
+        measures: dict[str, float] = dict.fromkeys(self.flags, 1)
+        measures |= {"length": self.length, "image_area": self.image_area}
+        measures |= {"max_size": self._max_size, "non_space_len": _count_non_spaces(self.text)}
+        if tags:
+            strangers = [tag.name for tag in tags if not tag.is_element]
+            if len(strangers) < len(tags):
+                measures["bad_tag_ratio"] = len(strangers) / len(tags)
+            measures["closed_extra_ratio"] = self._extra_ends / len(tags)
+            if broken_words:
+                measures["obfuscation_ratio"] = broken_words / len(tags)
+            if (names := self.inside.keys() - {b"!doctype"}) > set(strangers):
+                measures["non_element_ratio"] = len(set(strangers)) / len(names)
+        return measures
+
+
+def _prepared(source: Text) -> bytes:
+    """`<br/>` counts as `<br>`, `&nbsp;` as a space and curly quotes as straight, everywhere."""
     if isinstance(source, str):
-        source = source.replace("\u201c", '"').replace("\u201d", '"').encode()
+        text = source.replace("&nbsp;", " ").replace("\u201c", '"').replace("\u201d", '"')
+        return (_SELF_CLOSED.sub(r"\1>", text) if "/>" in text else text).encode()
     html = source.replace(b"&nbsp;", b" ")
-    return _EMPTY_ELEMENT.sub(rb"<\1>", html) if b"/>" in html else html
+    return _ASCII_SELF_CLOSED.sub(rb"\1>", html) if b"/>" in html else html
 
 
-def _squeeze(text: bytes) -> bytes:
-    """One space for each run of white space. The dots keep those at the ends."""
-    return b" ".join((b".%s." % text).split())[1:-1].replace(_MISREAD_SPACE, b" ")
-
-
-def _image_area(attributes: dict[bytes, bytes]) -> int:
-    if b"width" not in attributes or b"height" not in attributes:
-        return 0
-    area = 1
-    for key, screen in zip((b"width", b"height"), _SCREEN, strict=True):
-        side = _PIXELS.match(attributes[key])
-        pixels = int(side[1]) * (screen // 100 if side[2] else 1) if side else 0
-        area *= pixels or _USUAL_SIDE
-    return area
+def _count_non_spaces(text: Text) -> int:
+    if isinstance(text, str):
+        text = WIDE_SPACE.sub("", text).encode("latin-1", "replace")
+    return len(text.translate(None, _ASCII_SPACES))

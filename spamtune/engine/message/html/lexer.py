@@ -21,7 +21,7 @@ _REMARK = rb"\?[^>]*+>|%s(?:>|-(?!-)[^>]*+>)|(?!%s|%s|!--)![^>]*+>" % (
     _DECLARED,
     _SECTION,
 )
-_OPENS_MARKUP = rb"<(?:[A-Za-z_:/!?]|\Z)"
+_OPENS_MARKUP = rb"<(?:[A-Za-z_:/!?]|(?<!<<)\Z)"
 _TEXT = rb"((?!%s).[^<]*+|)" % _OPENS_MARKUP
 _LITERAL = rb"(?i:script|style|xmp|iframe|plaintext|title|textarea)(?=[\s>])"
 # Once a comment has proved endless, the first `>` closes each one.

@@ -1,122 +1,141 @@
-"""How text looks under the elements that are open: as much as decides whether it can be seen."""
+"""How text looks, as far as that decides whether a reader can see it."""
 
 import re
-from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
-from spamtune.engine.message.characters import WIDE_SPACE
+from spamtune.engine.message.characters import SPACES
 from spamtune.engine.message.html.colours import (
-    TRANSPARENT,
+    Colour,
+    NoColour,
+    are_alike,
     attribute_colour,
-    background_colour,
-    style_colour,
+    css_colour,
 )
 from spamtune.errors import Unknown
 
-DEFAULT_SIZE = 3
+USUAL_SIZE = 3
+WITH_CSS = frozenset(b"a div p span table td th tr".split())
+STYLED = WITH_CSS | frozenset(b"basefont big body font small".split())
 
-_CELL = (b"bgcolor", b"style")
-# The elements that carry a style, each with the attributes that count on it.
-# Most, even `bgcolor`, change nothing, but an element that has one reports its font size.
-STYLED: dict[bytes, tuple[bytes, ...]] = {
-    b"body": (b"text", b"bgcolor", b"background", b"link", b"alink", b"vlink"),
-    b"font": (b"color", b"size", b"face"),
-    b"basefont": (b"color", b"size", b"face"),
-    b"marquee": (b"bgcolor", b"background"),
-    **dict.fromkeys((b"table", b"tr", b"td", b"th"), _CELL),
-    **dict.fromkeys((b"span", b"p", b"div", b"a"), (b"style",)),
-    **dict.fromkeys((b"big", b"small"), ()),
-}
-_IMPLIED_ENDS = {b"td": (b"font", b"td"), b"tr": (b"font", b"td", b"tr")}
-_STEPS = {b"big": 1, b"small": -1}
-_SIZE = re.compile(rb"\s*([+-]?)(\d{1,15})")
-_PROPERTY = re.compile(
-    rb"(?:\A|;)\s*+((?i:(?:background-)?color(?=:))|background(?=:)|display|visibility)\s*+:([^;]*+)"
+_COLOUR_ATTRIBUTES = {b"basefont": b"color", b"body": b"text", b"font": b"color"}
+_BODY_ATTRIBUTES = b"alink background bgcolor link text vlink".split()
+_FONT_ATTRIBUTES = b"color face size".split()
+_SIZE_STEPS = {b"big": 1, b"small": -1}
+_SIZE = re.compile(rb"\s*([-+]?)(\d+)")
+_DECLARATION = re.compile(
+    rb";\s*+(?:((?i:background-)?+(?i:color))|(background)|(display|visibility)\s*+):([^;]*+)"
 )
+_WORD = re.compile(rb"[^ ,()]*\([^()]*\)|[^ ,]+|,")
 
 
 class Change(NamedTuple):
-    """What a start tag does to the style. None inherits."""
+    """What a start tag sets. None leaves a property as it is."""
 
-    ink: bytes | None = None
-    paper: bytes | None = None
-    size: tuple[bool, int] | None = None  # whether it is relative to the base size, and how much
-    undisplayed: bool | None = None
-    hidden: bool | None = None
-
-
-# The element, then ink, paper, size, `display: none` and `visibility: hidden`.
-Style = tuple[bytes, bytes, bytes, int, bool, bool]
-NO_CHANGE = Change()
+    colour: Colour | None = None
+    background: Colour | None = None
+    is_undisplayed: bool | None = None
+    is_invisible: bool | None = None
+    size: int | None = None
+    size_from: str = ""  # what the size is added to: "base", "parent" or nothing
+    is_measured: bool = True  # whether the size that results counts towards the largest
 
 
-def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change:
-    values = {key: attributes[key] for key in STYLED[name] if key in attributes}
-    if not values:
-        return NO_CHANGE
-    if any(not value.isascii() and WIDE_SPACE.search(value.decode()) for value in values.values()):
-        raise Unknown("the message's HTML has a style with unusual white space")
-    ink = values.get(b"color", values.get(b"text"))
-    size = _SIZE.match(values.get(b"size", b""))
-    change = Change(
-        None if ink is None else attribute_colour(ink),
-        size=(bool(size[1]), int(size[1] + size[2])) if size else None,
-    )
-    for key, value in _PROPERTY.findall(values.get(b"style", b"")):
-        change = _with_property(change, key.lower(), value.strip() or value.strip(b"\n")[:1])
-    return change
+class Look(NamedTuple):
+    colour: Colour = (0, 0, 0)
+    background: Colour = (255, 255, 255)
+    is_undisplayed: bool = False
+    is_invisible: bool = False
+    size: int = USUAL_SIZE
+    # These follow from the rest.
+    flaw: str = ""
+    hides: bool = False
 
 
-def _with_property(change: Change, key: bytes, value: bytes) -> Change:
-    """A value of white space alone counts only as a colour, and an invalid one."""
-    if not value or b"\n" in value or (value.isspace() and not key.endswith(b"color")):
-        return change
-    if key == b"display":
-        return change._replace(undisplayed=value.lower() == b"none")
-    if key == b"visibility":
-        return change._replace(hidden=value.lower() == b"hidden")
-    colour = background_colour(value) if key == b"background" else style_colour(value)
-    if colour is None:
-        return change
-    return change._replace(ink=colour) if key == b"color" else change._replace(paper=colour)
+@lru_cache(maxsize=4096)
+def changed(look: Look, change: Change, base_size: int) -> Look:
+    background = change.background or look.background
+    if background is NoColour.TRANSPARENT:
+        background = look.background
+    colour = background if change.colour is NoColour.TRANSPARENT else change.colour or look.colour
+    undisplayed = look.is_undisplayed if change.is_undisplayed is None else change.is_undisplayed
+    invisible = look.is_invisible if change.is_invisible is None else change.is_invisible
+    size = look.size
+    if change.size is not None:
+        size = change.size + {"base": base_size, "parent": size, "": 0}[change.size_from]
+    flaw = _flaw(colour, background)
+    hides = bool(flaw) or undisplayed or invisible or size <= 1
+    return Look(colour, background, undisplayed, invisible, size, flaw, hides)
 
 
-class Styles:
-    def __init__(self) -> None:
-        self.stack: list[Style] = [(b"", b"000000", b"ffffff", DEFAULT_SIZE, False, False)]
-        self.sizes = {DEFAULT_SIZE}
-        self._open: Counter[bytes] = Counter()
-        self._base_size = DEFAULT_SIZE
+def _flaw(colour: Colour, background: Colour) -> str:
+    if colour == background:
+        return "font_low_contrast"
+    if isinstance(colour, NoColour) or isinstance(background, NoColour):
+        return "font_invalid_color" if NoColour.INVALID in (colour, background) else ""
+    return "font_low_contrast" if are_alike(colour, background) else ""
 
-    def open(self, name: bytes, change: Change) -> None:
-        stack = self.stack
-        if name == b"basefont" and change.size and not change.size[0]:
-            self._base_size = change.size[1]
-            return
-        if name in _IMPLIED_ENDS and self._open[name]:
-            while stack[-1][0] in _IMPLIED_ENDS[name]:
-                self._open[stack.pop()[0]] -= 1
-        _, ink, paper, size, undisplayed, hidden = stack[-1]
-        if change is NO_CHANGE:
-            size += _STEPS.get(name, 0)
+
+def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change | None:
+    """Some attributes, `bgcolor` among them, change nothing, but have the size measured."""
+    if name in WITH_CSS:
+        if b"style" in attributes:
+            return _read_css(attributes[b"style"])
+        return Change() if b"bgcolor" in attributes and name.startswith(b"t") else None
+    if name in _SIZE_STEPS:
+        return Change(size=_SIZE_STEPS[name], size_from="parent", is_measured=False)
+    written = attributes.get(_COLOUR_ATTRIBUTES[name])
+    colour = None if written is None else attribute_colour(_trimmed(written))
+    if name == b"body":
+        return None if attributes.keys().isdisjoint(_BODY_ATTRIBUTES) else Change(colour)
+    if attributes.keys().isdisjoint(_FONT_ATTRIBUTES):
+        return None
+    if not (size := _SIZE.match(attributes.get(b"size", b""))):
+        return Change(colour)
+    if len(size[2]) > 9:
+        raise Unknown("the message's HTML has a font size out of range")
+    return Change(colour, size=int(size[1] + size[2]), size_from="base" if size[1] else "")
+
+
+def _trimmed(value: bytes) -> bytes:
+    if value.isascii() or value.decode().strip(SPACES).encode() == value.strip():
+        return value.strip()
+    raise Unknown("the message's HTML has unusual white space in a style")
+
+
+def _read_css(style: bytes) -> Change:
+    if not style.isascii():
+        for piece in re.split(rb"[:;]", style):
+            _trimmed(piece)
+    return _css_change(tuple(_DECLARATION.findall(b";" + style)))
+
+
+@lru_cache(maxsize=4096)
+def _css_change(declarations: tuple[tuple[bytes, bytes, bytes, bytes], ...]) -> Change:
+    """The last declaration of a property wins. A value of several lines is ignored."""
+    colour = background = None
+    switches: dict[bytes, bool] = {}
+    for coloured, shorthand, switch, written in declarations:
+        value = written.strip()
+        if b"\n" in value or not written.strip(b"\n"):
+            continue
+        if switch:
+            if value:
+                switches[switch] = value.lower() == (b"none" if switch == b"display" else b"hidden")
+        elif shorthand:
+            background = _backdrop(written) or background
+        elif len(coloured) == len(b"color"):
+            colour = css_colour(value) or colour
         else:
-            new_ink, new_paper, new_size, now_undisplayed, now_hidden = change
-            if new_paper is not None and new_paper != TRANSPARENT:
-                paper = new_paper
-            if new_ink is not None:
-                ink = paper if new_ink == TRANSPARENT else new_ink
-            undisplayed = undisplayed if now_undisplayed is None else now_undisplayed
-            hidden = hidden if now_hidden is None else now_hidden
-            if new_size:
-                size = new_size[1] + self._base_size * new_size[0]
-            self.sizes.add(size)
-        stack.append((name, ink, paper, size, undisplayed, hidden))
-        self._open[name] += 1
+            background = css_colour(value) or background
+    return Change(colour, background, switches.get(b"display"), switches.get(b"visibility"))
 
-    def close(self, name: bytes) -> None:
-        """Closes whatever was left open inside the element too."""
-        if self._open[name] and name != b"body":
-            closed = None
-            while closed != name:
-                closed = self.stack.pop()[0]
-                self._open[closed] -= 1
+
+def _backdrop(shorthand: bytes) -> Colour | None:
+    """The first colour of the last layer (CSS Backgrounds 3, section 3.10)."""
+    if not shorthand.strip(b" "):
+        raise Unknown("the message's HTML has a blank background, at which SpamAssassin stops")
+    words = _WORD.findall(shorthand.strip().removesuffix(b","))
+    layer = words[len(words) - [*reversed(words), b","].index(b",") :]
+    colours = map(attribute_colour, layer)
+    return next((colour for colour in colours if colour is not NoColour.INVALID), None)

@@ -1,11 +1,13 @@
 """What one tag means, worked out once: mail repeats the same tags over and over."""
 
+import math
 import re
-from functools import lru_cache
+from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from spamtune.engine.message.html.entities import decode_attribute
-from spamtune.engine.message.html.lexer import ATTRIBUTE
+from spamtune.engine.message.html.lexer import ATTRIBUTE, is_comment
 from spamtune.engine.message.html.styles import STYLED, Change, read_change
 from spamtune.errors import Unknown
 
@@ -40,56 +42,81 @@ _URI_ATTRIBUTES = {
     for name in names.split()
 }
 _NOTABLE = {b"a", b"img", b"title"}
-_LONGEST_CACHED = 1024
+_WITH_ATTRIBUTES = {*_URI_ATTRIBUTES, *STYLED, b"meta"}
+_UNKNOWN_PIXELS = 200
+_SCREEN = {b"width": 800, b"height": 600}
+_LONGEST_KEPT = 1024
+_MOST_KEPT = 16384
 _NAME = re.compile(rb"</?([^\s>]+)\s*")
 _ATTRIBUTE = re.compile(ATTRIBUTE)
 _REFRESH_TARGET = re.compile(rb".*\burl\s*=\s*([^;]*)", re.I)
-_FACE_END = rb"""[a-z -]*[a-z]["']?"""
+_FACE_END = rb"""[a-z -]*[a-z]\d?["']?"""
 _FACES = re.compile(
     rb"""\s*+(?:["'][a-z ]|[a-z]|(?<= ))%s(?:,\s*+["']?[a-z]%s)*;?$""" % (_FACE_END, _FACE_END),
     re.I,
 )
 
 
-class Tag(NamedTuple):
-    name: bytes
-    is_start: bool
-    is_element: bool
-    spacing: bytes  # what it adds to the text
-    styled_as: bytes
-    change: Change | None
-    notes: "Notes | None"
+class Kind(Enum):
+    START = auto()
+    END = auto()
+    DOCTYPE = auto()
+    COMMENT = auto()
+    OTHER = auto()
 
 
 class Notes(NamedTuple):
     """For the few start tags that matter beyond text and style."""
 
-    attributes: dict[bytes, bytes]
-    uris: list[bytes]
-    flag: str | None
+    uris: Sequence[bytes] = ()
+    flag: str | None = None
+    href: bytes = b""
+    area: int = 0
+    base_size: int | None = None
 
 
-def read_tag(markup: bytes) -> Tag:
-    return _read_short_tag(markup) if len(markup) < _LONGEST_CACHED else _read_tag(markup)
+class Tag(NamedTuple):
+    kind: Kind
+    name: bytes = b""
+    is_element: bool = True
+    spacing: bytes = b""  # what it adds to the text
+    styled_as: bytes = b""
+    change: Change | None = None
+    notes: Notes | None = None
 
 
-def _read_tag(markup: bytes) -> Tag:
+class _KnownTags(dict[bytes, Tag]):
+    def __missing__(self, markup: bytes) -> Tag:
+        tag = _read_markup(markup)
+        if len(markup) < _LONGEST_KEPT:
+            if len(self) == _MOST_KEPT:
+                self.clear()
+            self[markup] = tag
+        return tag
+
+
+KNOWN_TAGS = _KnownTags()
+
+
+def _read_markup(markup: bytes) -> Tag:
+    if is_comment(markup):
+        return Tag(Kind.COMMENT)
+    if markup.startswith((b"<!", b"<?")):
+        is_doctype = markup[:9].lower() == b"<!doctype"
+        return Tag(Kind.DOCTYPE, b"!doctype") if is_doctype else Tag(Kind.OTHER)
     opening = _NAME.match(markup)
     assert opening
     name = opening[1].lower()
-    is_start = not markup.startswith(b"</")
     is_element = name in _ELEMENTS or bool(_OFFICE_ELEMENT.fullmatch(name))
+    spacing = _SPACING.get(name, b"")
     styled_as = (b"td" if name == b"th" else name) if name in STYLED else b""
-    change = notes = None
-    if is_start:
-        attributes = _attributes(markup, opening.end())
-        change = read_change(name, attributes) if styled_as else None
-        uris, flag = _uris(name, attributes), _flag(name, attributes)
-        notes = Notes(attributes, uris, flag) if uris or flag or name in _NOTABLE else None
-    return Tag(name, is_start, is_element, _SPACING.get(name, b""), styled_as, change, notes)
-
-
-_read_short_tag = lru_cache(maxsize=8192)(_read_tag)
+    if markup.startswith(b"</"):  # the body's colour lasts beyond its end
+        return Tag(Kind.END, name, is_element, spacing, b"" if name == b"body" else styled_as)
+    attributes = _attributes(markup, opening.end()) if name in _WITH_ATTRIBUTES else {}
+    change = read_change(name, attributes) if styled_as else None
+    if name == b"basefont" and change and change.size is not None and not change.size_from:
+        return Tag(Kind.START, name, notes=Notes(base_size=change.size))
+    return Tag(Kind.START, name, is_element, spacing, styled_as, change, _notes(name, attributes))
 
 
 def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
@@ -105,6 +132,25 @@ def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
     return attributes
 
 
+def _notes(name: bytes, attributes: dict[bytes, bytes]) -> Notes | None:
+    uris, flag = _uris(name, attributes), _flag(name, attributes)
+    if name == b"a":
+        return Notes(uris, flag, _link_attribute(b"href", attributes) or b"")
+    if name == b"img" and _SCREEN.keys() <= attributes.keys():
+        area = math.prod(_pixels(attributes[side], full) for side, full in _SCREEN.items())
+        return Notes(uris, flag, area=area)
+    return Notes(uris, flag) if uris or flag or name in _NOTABLE else None
+
+
+def _pixels(written: bytes, full: int) -> int:
+    number = written.removesuffix(b"\n").removesuffix(b"%")
+    if not number.isdigit() or not number.strip(b"0"):
+        return _UNKNOWN_PIXELS
+    if len(number) > 7:
+        raise Unknown("the message's HTML has an image size out of range")
+    return int(number) * (full // 100 if b"%" in written else 1)
+
+
 def _uris(name: bytes, attributes: dict[bytes, bytes]) -> list[bytes]:
     if name == b"meta" and b"refresh" in attributes.get(b"http-equiv", b"").lower():
         content = attributes.get(b"content", b"")
@@ -112,7 +158,19 @@ def _uris(name: bytes, attributes: dict[bytes, bytes]) -> list[bytes]:
             raise Unknown("the message's HTML has a redirect of several lines")
         target = _REFRESH_TARGET.match(content)
         return [target[1]] if target else []
-    return [attributes[key] for key in _URI_ATTRIBUTES.get(name, ()) if key in attributes]
+    read = attributes.get if name == b"base" else lambda key: _link_attribute(key, attributes)
+    return [uri for uri in map(read, _URI_ATTRIBUTES.get(name, ())) if uri]
+
+
+def _link_attribute(key: bytes, attributes: dict[bytes, bytes]) -> bytes | None:
+    """Browsers take a slash for white space, so `xx/href` is `href`, and even wins over it."""
+    names = b" ".join(attributes)
+    if key not in (b"href", b"src") or b"/" + key not in names:
+        return attributes.get(key)
+    hidden = [name for name in attributes if re.search(rb"\w/%s" % key, name)]
+    if len(hidden) > 1 or not names.isascii():
+        raise Unknown("the message's HTML has a link hidden among damaged attributes")
+    return attributes.get(hidden[0] if hidden else key)
 
 
 def _flag(name: bytes, attributes: dict[bytes, bytes]) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from spamtune.engine.headers import Headers
 from spamtune.engine.headers.addresses import mailboxes
@@ -13,68 +14,21 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.tokens.dates import without_dates
 from spamtune.engine.message.tokens.words import address_tokens
 from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
 from spamtune.errors import Unknown
 
-_SKIPPED_NAMES = frozenset(
-    b"""subject date delivered-to delivery-date lines content-length content-class replied forwarded
-    xref spam thread-index thread-topic mail-followup-to x-list x-unsub x-unsubscribe x-loop
-    x-mailman-version x-beenthere x-egroups-return x-egroups-from x-mdmailing-list x-xemacs-list
-    x-mime-autoconverted x-converted-to-plain-text x-mailscanner x-mailscanner-spamcheck x-spam
-    x-antispam x-rbl-warning x-mdaemon-deliver-to x-virus-scanned x-mass-check-id x-pyzor
-    x-filtered-by x-scanned-by x-scanner x-ap-spam-score x-ap-spam-status x-ripe-spam-status x-smtpd
-    x-perlmx-spam x-bogosity x-originalarrivaltime x-flags x-keywords x-uid x-uidl x-imapbase
-    x-gnus-mail-source x-vm-bookmark x-vm-pop-retrieved x-vm-imap-retrieved x-vm-labels
-    x-vm-last-modified x-vm-summary-format x-vm-vheader x-vm-message-order""".split()
-)
-_SKIPPED_WITH_OR_WITHOUT_X = frozenset(
-    b"""sender status envelope-to mailing-list spam-apparently-to resent-from resent-to resent-date
-    original-from original-to original-date list-admin list-archive list-comment list-help list-host
-    list-id list-manager list-name list-owner list-post list-subscribe list-unsubscribe
-    list-url""".split()
-)
-_SKIPPED_FAMILIES = re.compile(
-    rb"x-(?:spam-.*|spamcop-.+|bugzilla-.+|dcc-\S{2,25}-metrics|vm-v\d-data)"
-)
-_SHORT_NAMES = {
-    b"Content-Disposition": b"*cd",
-    b"Content-Transfer-Encoding": b"*ce",
-    b"Content-Type": b"*ct",
-    b"From": b"*F",
-    b"In-Reply-To": b"*i",
-    b"Message-ID": b"*M",
-    b"Message-Id": b"*m",
-    b"Organisation": b"*o",
-    b"Organization": b"*o",
-    b"Received": b"*r",
-    b"References": b"*f",
-    b"Reply-To": b"*R",
-    b"Return-Path": b"*p",
-    b"Return-path": b"*rp",
-    b"User-Agent": b"*u",
-    b"X-Authentication-Warning": b"*a",
-    b"X-Mailer": b"*x",
-    b"x-spam-relays-trusted": b"*RT",
-    b"x-spam-relays-untrusted": b"*RU",
-}
 _FAMILIES = {
     **dict.fromkeys((b"message-id", b"references", b"in-reply-to"), b"*MI"),
     **dict.fromkeys((b"from", b"to", b"cc"), b"*Ad"),
     **dict.fromkeys((b"x-mailer", b"user-agent"), b"*UA"),
 }
-_RELAY_LISTS = [
-    f"X-Spam-Relays-{kind}" for kind in ("External", "Internal", "Trusted", "Untrusted")
-]
+_RELAY_LISTS = {
+    f"x-spam-relays-{kind.lower()}".encode(): f"X-Spam-Relays-{kind}"
+    for kind in ("External", "Internal", "Trusted", "Untrusted")
+}
 _PLUGINS_WITH_TOKENS = frozenset({"RelayCountry", "TextCat"})
 _RELAY_KEY = re.compile(rb" [a-z]+=")
 _ADDRESS_FIELDS = b"return-path from to cc reply-to errors-to mail-followup-to sender".split()
-_PRESENCE_ONLY = {
-    *(b"dkim-signature", b"domainkey-signature", b"x-face"),
-    *(
-        b"x-%s-%sfingerprint" % (program, key)
-        for program in (b"gnupg", b"gnu-pg", b"gpg", b"pgp")
-        for key in (b"", b"key-")
-    ),
-}
 
 _ID_START = re.compile(rb"<([^<@]++)@")
 _WHOLE_ID = re.compile(rb"<([\w$]++)@(\S+)>")
@@ -91,22 +45,55 @@ _SEPARATORS = re.compile(rb"[-_.=]+")
 _TYPE_FILLER = re.compile(rb"\b(?:text|charset)\b")
 
 
+class _Treatment(NamedTuple):
+    prefixes: tuple[bytes, ...]
+    prepare: Callable[[bytes], bytes]
+
+
+class _Treatments:
+    """What becomes of each field, by the installed SpamAssassin's lists of names."""
+
+    def __init__(self, settings: Settings) -> None:
+        tables = settings.derived(Tables)
+        self._skipped = tables.pattern("bayes_ignored_headers", b"^%s$")
+        self._presence_only = tables.pattern("bayes_presence_headers", b"^%s$")
+        self._short_names = tables.mapping("bayes_header_abbreviations")
+        self._ignored = {name.lower() for name in settings.words("bayes_ignore_header")}
+        self.of = lru_cache(maxsize=1024)(self._of)
+
+    def _of(self, name: bytes) -> _Treatment | None:
+        key = name.lower()
+        if key in self._ignored or (name not in _RELAY_LISTS and self._skipped.matches(name)):
+            return None
+        family = (_FAMILIES[key],) if key in _FAMILIES else ()
+        return _Treatment((self._short_names.get(name, name), *family), self._preparer(name))
+
+    def _preparer(self, name: bytes) -> Callable[[bytes], bytes]:
+        key = re.sub(rb"^(?:x|resent)-", b"", name.lower())
+        if key == b"message-id":
+            return _message_id
+        if key in _ADDRESS_FIELDS:
+            return _addresses
+        if self._presence_only.matches(name):
+            return lambda value: b""
+        by_spelling = {
+            b"Received": _received,
+            b"Content-Type": _content_type,
+            b"MIME-Version": _version,
+        }
+        return by_spelling.get(name, lambda value: value)
+
+
 def header_texts(message: Message) -> dict[bytes, bytes]:
     """The text to tokenize under each name that tokens are prefixed with."""
-    ignored = message.settings.derived(_ignored_names)
+    treatment_of = message.settings.derived(_Treatments).of
     texts: dict[bytes, list[bytes]] = defaultdict(list)
     for name, value in _fields(message):
-        key = name.lower()
-        if key not in ignored:
-            value = _preparer(name)(value)
-            texts[_SHORT_NAMES.get(name, name)].append(value)
-            if key in _FAMILIES:
-                texts[_FAMILIES[key]].append(value)
+        if treatment := treatment_of(name):
+            value = treatment.prepare(value)
+            for prefix in treatment.prefixes:
+                texts[prefix].append(value)
     return {name: b" ".join(values) for name, values in texts.items()}
-
-
-def _ignored_names(settings: Settings) -> frozenset[bytes]:
-    return frozenset(name.lower() for name in settings.words("bayes_ignore_header"))
 
 
 def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
@@ -115,41 +102,14 @@ def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
     for name, value in message.decoded_fields():
         if name.lower() == b"received":
             received.append((name, b" " + value[:-1]))
-        elif not _is_skipped(name):
+        elif not name.lower().startswith(b"x-spam-"):  # a scan begins by dropping old verdicts
             yield name, b" " + value[:-1]
     if plugins := message.settings.plugins & _PLUGINS_WITH_TOKENS:
         raise Unknown(f"the {min(plugins)} plug-in adds Bayes tokens")
     headers = message.derived(Headers)
-    for spec in _RELAY_LISTS:
-        yield spec.lower().encode(), _RELAY_KEY.sub(b" ", b" " + (headers.get(spec) or b""))
+    for name, spec in _RELAY_LISTS.items():
+        yield name, _RELAY_KEY.sub(b" ", b" " + (headers.get(spec) or b""))
     yield from received[:-3:-1]
-
-
-@lru_cache(maxsize=1024)
-def _is_skipped(name: bytes) -> bool:
-    key = name.lower()
-    return (
-        key in _SKIPPED_NAMES
-        or key.removeprefix(b"x-") in _SKIPPED_WITH_OR_WITHOUT_X
-        or bool(_SKIPPED_FAMILIES.fullmatch(key))
-    )
-
-
-@lru_cache(maxsize=1024)
-def _preparer(name: bytes) -> Callable[[bytes], bytes]:
-    key = re.sub(rb"^(?:x|resent)-", b"", name.lower())
-    if key == b"message-id":
-        return _message_id
-    if key in _ADDRESS_FIELDS:
-        return _addresses
-    if name.lower() in _PRESENCE_ONLY:
-        return lambda value: b""
-    by_spelling = {
-        b"Received": _received,
-        b"Content-Type": _content_type,
-        b"MIME-Version": _version,
-    }
-    return by_spelling.get(name, lambda value: value)
 
 
 def _message_id(value: bytes) -> bytes:

@@ -1,136 +1,137 @@
-"""From text to Bayes tokens, and from tokens to the hashes that the database keeps."""
+"""Text cut into words, and the Bayes tokens that each word stands for."""
 
 import re
-from collections.abc import Iterable, Iterator
-from enum import IntEnum
+import string
+from collections.abc import Iterator
+from enum import Enum, auto
 from itertools import chain
 
-from spamtune.engine.message.characters import widen
 from spamtune.engine.patterns import Pattern, compile_bare
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
 from spamtune.model import token_hash
 
-CACHE_BYTES = 40_000_000
-SHORTEST_TOKEN = 3
+SHORTEST_WORD = 3
+MOST_REMEMBERED = 200_000  # words, in a process
+LONGEST_REMEMBERED = 64
 
-_OBJECT_BYTES = 56  # roughly, for a short string and its place in a container
-_WORD_BYTES = rb"""A-Za-z0-9,@*!_'"$.\x80-\xff-"""
-_TO_SPACES = re.sub(rb"[^%s]" % _WORD_BYTES, b" ", bytes(range(256)))
-_CHARACTER = rb"[\xc0-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
-_UP_TO_STRAY_BYTE = re.compile(rb"((?>(?:[^\x80-\xff]++|%s|[\xa1-\xff])*)).?" % _CHARACTER, re.S)
-# Dots or dashes between words. A word of one letter that follows starts no joint of its own.
-_JOINTS = (
-    re.compile(rb"(\.\.\.(?<=\w...)\.{,3})(\w\.*+)"),
-    re.compile(rb"(--(?<=\w..)-{,4})(\w-*+)"),
-)
-_SENTENCE = re.compile(rb"(\n|\. ++)([A-Z][^A-Z\n]+)(?: |(?=\n))")
-_WIDE_CHARACTER = re.compile(rb"(?:[\xe0-\xef]|[\xf0-\xf4][\x80-\xbf])[\x80-\xbf]{2}")
-_ABBREVIATION = re.compile(rb"(?>%s|.){7}(?=..)" % _CHARACTER, re.S)
-_HOST_LIKE = re.compile(rb".\.[A-Za-z]")
-_PUNCTUATION = re.sub(rb"[\w:*]", b"", bytes(range(256)))
-_WIDE_PUNCTUATION = bytes(byte for byte in _PUNCTUATION if not chr(byte).isalpha())
-_LOWER = widen(bytes(range(256))).lower().encode("latin-1")
-
-
-class Region(IntEnum):
-    HEADER = 0
-    BODY = 1
-    URI = 2
-    WIDE_URI = 3  # in characters, so that Latin-1 has letters and capitals
+_WORD_BYTES = (string.ascii_letters + string.digits + "_*").encode()
+_GAPS = bytes(set(range(128)) - set(_WORD_BYTES + b"!\"$',-.@\n"))
+_GAPS_TO_SPACES = bytes.maketrans(_GAPS, b" " * len(_GAPS))
+_DECORATION = bytes(set(range(256)) - set(_WORD_BYTES + b":"))
+_WIDE_DECORATION = bytes(code for code in _DECORATION if not chr(code).isalpha())
+_LONG_SEQUENCE = rb"[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
+_SEQUENCE = rb"[\xc0-\xdf][\x80-\xbf]|" + _LONG_SEQUENCE
+_IDEOGRAPH = re.compile(_LONG_SEQUENCE)
+_STRAY_CONTROL = re.compile(rb"((?:%s)++)|[\x80-\xa0]" % _SEQUENCE)
+_STEM = re.compile(rb"(?>%s|.){7}" % _SEQUENCE, re.S)
+# A pause within a word. Each uses up the letter after it, so `a--b--c` is only cut once.
+_PAUSES = [
+    (b"...", re.compile(rb"(\.(?<=\w\.)\.{2,5})(\w(?:\.{3,6}(?=\w))?)")),
+    (b"--", re.compile(rb"(-(?<=\w-)-{1,5})(\w(?:-{2,6}(?=\w))?)")),
+]
+_SENTENCE_START = re.compile(rb"(?:\n|\. +)[A-Z][^A-Z\n]+(?: |(?=\n))")
+_DOTTED_NAME = re.compile(rb".\.[a-zA-Z]", re.S)
 
 
-def split_words(lines: Iterable[bytes], region: Region) -> set[bytes]:
-    text = b"\n%s\n" % b"\n".join([line.translate(_TO_SPACES) for line in lines])
-    if not text.isascii():
-        text = b" ".join(_UP_TO_STRAY_BYTE.findall(text))
-    for joint in _JOINTS:
-        text = joint.sub(_space_out, text)
-    if region is not Region.HEADER:
-        text = _SENTENCE.sub(_uncapitalise, text)
-    return set(text.split())
-
-
-def _space_out(joint: re.Match[bytes]) -> bytes:
-    return b" %s %s" % joint.groups()
-
-
-def _uncapitalise(sentence: re.Match[bytes]) -> bytes:
-    return b" %s " % sentence[2].lower()
-
-
-def address_tokens(address: bytes) -> list[bytes]:
-    """The user, the host and each domain above it."""
-    at = address.rfind(b"@", 1, -1)
-    if at < 0:
-        return []
-    return [b"U*" + address[:at], *(b"D*" + domain for domain in _domains(address[at + 1 :]))]
-
-
-def _domains(host: bytes) -> Iterator[bytes]:
-    label = b"."
-    while label and host:
-        yield host
-        label, _, host = host.partition(b".")
+class Region(Enum):
+    BODY = auto()
+    HEADER = auto()
+    URI = auto()
+    WIDE_URI = auto()  # in Latin-1, whose letters count as letters
 
 
 class Vocabulary:
-    """Remembers each word's hashes, since most words of a message have been seen before."""
+    """Remembers the hashes of the words that it has met. Get it with `settings.derived`."""
 
     def __init__(self, settings: Settings) -> None:
         self._longest = settings.number("bayes_max_token_length", 15)
-        self._is_stopword = _stopwords(settings).matches
-        self._known: dict[tuple[bytes, Region], dict[bytes, tuple[bytes, ...]]] = {}
-        self._size = 0
+        self._stopwords = _stopwords(settings)
+        self._known: dict[tuple[bytes, Region], dict[bytes, list[bytes]]] = {}
+        self._remembered = 0
 
-    def hashes(self, lines: Iterable[bytes], prefix: bytes, region: Region) -> Iterator[bytes]:
-        if self._size > CACHE_BYTES:
-            self._known, self._size = {}, 0
-        if (known := self._known.get((prefix, region))) is None:
-            known = self._known[prefix, region] = {}
-            self._size += len(prefix) + _OBJECT_BYTES * 8
-        words = split_words(lines, region)
-        for word in words.difference(known):
-            known[word] = hashes = tuple(map(token_hash, self._tokens(word, prefix, region)))
-            self._size += len(word) + _OBJECT_BYTES * (3 + len(hashes))
-        return chain.from_iterable(map(known.__getitem__, words))
+    def hashes(self, texts: list[bytes], prefix: bytes, region: Region) -> Iterator[bytes]:
+        if self._remembered > MOST_REMEMBERED:
+            self._known.clear()
+            self._remembered = 0
+        known = self._known.setdefault((prefix, region), {})
+        words = set(_words(texts, region))
+        new = words.difference(known)
+        found = [*map(known.__getitem__, words - new)]
+        for word in new:
+            found.append([*map(token_hash, self._tokens(word, prefix, region))])
+            if len(word) <= LONGEST_REMEMBERED:
+                known[word] = found[-1]
+        self._remembered += len(new) + 1
+        return chain.from_iterable(found)
 
     def _tokens(self, word: bytes, prefix: bytes, region: Region) -> list[bytes]:
-        word = word.strip(b"-'\".,")
-        if len(word) < SHORTEST_TOKEN or self._is_stopword(word):
+        word = word.strip(b"\"',-.")
+        if len(word) < SHORTEST_WORD:
             return []
+        for stopwords in self._stopwords:
+            if stopwords.matches(word):
+                return []
         tokens = [] if region is Region.HEADER else _name_tokens(word)
         if len(word) > self._longest and b"*" not in word:
-            if characters := _WIDE_CHARACTER.findall(word):  # a script without spaces
-                return tokens + [prefix + b"u8:" + character for character in characters]
-            if region < Region.URI and (start := _ABBREVIATION.match(word)):
-                word = b"sk:" + start[0]
-        return tokens + [prefix + form for form in _spellings(word, region)]
+            if not word.isascii() and (ideographs := _IDEOGRAPH.findall(word)):
+                return tokens + [prefix + b"u8:" + ideograph for ideograph in ideographs]
+            if region in (Region.BODY, Region.HEADER) and (stem := _STEM.match(word)):
+                word = b"sk:" + stem[0]
+        if region is Region.HEADER:
+            return [prefix + word]
+        if region is Region.WIDE_URI:
+            spellings = {word, word.translate(None, _WIDE_DECORATION)}
+            if word != word.lower():
+                spellings |= {s.decode("latin-1").lower().encode("latin-1") for s in spellings}
+        else:
+            bare = word.translate(None, _DECORATION)
+            spellings = {word, word.lower(), bare, bare.lower()}
+        return tokens + [prefix + spelling for spelling in spellings]
 
 
-def _stopwords(settings: Settings) -> Pattern:
-    languages = settings.last("bayes_stopword_languages", b"en").lower().split()
-    names = [f"bayes_stopword_{widen(name)}" for name in languages if name != b"disable"]
-    for name in names:
-        if not settings.last(name):  # SpamAssassin then drops words erratically
-            raise Unknown(f"the rules do not set {name}")
-    either = b"|".join(b"(?:%s)" % settings.last(name) for name in names)
-    return compile_bare(b"^(?:%s)$" % either, b"i")
+def _stopwords(settings: Settings) -> list[Pattern]:
+    languages = settings.last("bayes_stopword_languages", b"en").lower().replace(b",", b" ").split()
+    patterns = []
+    for language in [] if languages == [b"disable"] else languages:
+        directive = f"bayes_stopword_{language.decode('latin-1')}"
+        if not (source := settings.last(directive)):
+            raise Unknown(f"the configuration has no {directive} line")
+        patterns.append(compile_bare(b"^%s$" % source, b"i"))
+    return patterns
 
 
-def _spellings(word: bytes, region: Region) -> set[bytes]:
-    """Outside the header a word also counts without its punctuation and its capitals."""
-    if region is Region.HEADER:
-        return {word}
-    lower, punctuation = word.lower(), _PUNCTUATION
-    if region is Region.WIDE_URI:
-        lower, punctuation = word if lower == word else word.translate(_LOWER), _WIDE_PUNCTUATION
-    return {word, lower, word.translate(None, punctuation), lower.translate(None, punctuation)}
+def _words(texts: list[bytes], region: Region) -> list[bytes]:
+    text = b"\n".join([b"", *texts, b""]).translate(_GAPS_TO_SPACES)
+    if not text.isascii():
+        text = _STRAY_CONTROL.sub(lambda found: found[1] or b" ", text)
+    for mark, pause in _PAUSES:
+        if mark in text:
+            text = pause.sub(rb" \1 \2", text)
+    if region is not Region.HEADER:
+        text = _SENTENCE_START.sub(lambda start: b" " + start[0].lower(), text)
+    return text.split()
 
 
 def _name_tokens(word: bytes) -> list[bytes]:
+    """A mail address or a host name also counts by its parts."""
     if b"@" in word[1:-1]:
         return address_tokens(word)
-    if b"." in word and _HOST_LIKE.search(word):
-        return [b"UD:" + domain for domain in _domains(word)]
+    if b"." in word and _DOTTED_NAME.search(word):
+        return [b"UD:" + name for name in _with_parents(word)]
     return []
+
+
+def address_tokens(address: bytes) -> list[bytes]:
+    at = address.rfind(b"@", 1, -1)
+    if at < 0:
+        return []
+    return [b"U*" + address[:at], *(b"D*" + name for name in _with_parents(address[at + 1 :]))]
+
+
+def _with_parents(name: bytes) -> Iterator[bytes]:
+    while name:
+        yield name
+        label, _, name = name.partition(b".")
+        if not label:
+            return

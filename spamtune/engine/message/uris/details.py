@@ -65,7 +65,7 @@ def collect_details(
         details[uri].types.update(types)
         return details[uri]
 
-    for uri, types in find_uris(b"\n".join(lines), domains):
+    for uri, types in find_uris(lines, settings):
         if (analysis := analyse(uri)).hosts:
             add(uri, analysis, types)
     for document in documents:
