@@ -89,7 +89,7 @@ def test_too_little_mail_is_a_reason_in_json_and_status(site):
 
 def test_output_never_replaces_the_admins_file(site):
     before = site.local_cf.read_bytes()
-    assert "name a new file" in tune(site, "--output", site.local_cf, status=2).stderr
+    assert "spamtune reads" in tune(site, "--output", site.local_cf, status=2).stderr
     assert site.local_cf.read_bytes() == before
 
 

@@ -5,7 +5,7 @@ import pickle
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -20,6 +20,7 @@ from spamtune.model import DaemonState
 from spamtune.output import plain
 from spamtune.store.database import DATABASE_NAME
 from spamtune.store.results import load_daemon_state, save_daemon_state
+from spamtune.store.state import mark_state_saved
 
 log = logging.getLogger(__name__)
 
@@ -298,6 +299,10 @@ class Service:
             return
         jobs.notify(f"STATUS={plain(state.activity)}")
         self._on_state(state)
-        with suppress(SpamtuneError):  # a full disk, which the jobs report
+        try:
             save_daemon_state(self._config.state_dir, state)
             self._saved_state = state
+        except (SpamtuneError, OSError) as error:
+            log.warning("%s", error)
+            self._saved_state = None
+        mark_state_saved(self._config.state_dir, self._saved_state is not None)

@@ -14,7 +14,7 @@ from spamtune.store import results
 from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.proposal import load_proposal
 from spamtune.store.results import load_outcome
-from spamtune.store.state import is_running
+from spamtune.store.state import is_running, is_state_saved
 
 # --- Where things stand, from saved results alone: no scan, no SpamAssassin and no numpy.
 
@@ -41,6 +41,9 @@ def read_status(config: Config) -> Status:
             counts, scans = messages.counts(database), summary(database)
     running = is_running(state_dir)
     daemon = results.load_daemon_state(state_dir) if running else DaemonState()
+    if running and not is_state_saved(state_dir):
+        failure = f"it cannot write to {state_dir}; free some space there, and see its log"
+        daemon = DaemonState(survey_failure=failure, fingerprint=daemon.fingerprint)
     entries = history.entries(config)
     applied = history.in_force(entries)
     outcome, proposal = None, None

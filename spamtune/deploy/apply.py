@@ -16,6 +16,7 @@ from spamtune.deploy.services import reachable_services
 from spamtune.errors import SpamtuneError
 from spamtune.files import write_atomically
 from spamtune.model import Proposal, RuleSet
+from spamtune.output import counted
 from spamtune.privileges import is_readable_by, read_as_owner
 from spamtune.siteconf import block
 from spamtune.siteconf.site import read_target
@@ -50,9 +51,9 @@ def require_clean_lint(config: Config, plan: ApplyPlan) -> None:
     raise SpamtuneError(f"nothing changed, as the new scores would not load: {failure}")
 
 
-def require_in_force(config: Config, plan: ApplyPlan) -> None:
+def require_in_force(config: Config, plan: ApplyPlan, edited: Mapping[Path, bytes]) -> None:
     """Every score that SpamAssassin now resolves must be the one that was measured."""
-    in_force, stock_rules = read_rules(config, fresh=True), plan.site.stock_rules
+    in_force, stock_rules = read_rules(config, edited=edited, fresh=True), plan.site.stock_rules
     tuning = plan.proposal.tuning
     if _definitions(in_force, but=[r.name for r in tuning.generated]) != _definitions(stock_rules):
         raise SpamtuneError("the rules changed during the apply, so run `spamtune tune` again")
@@ -89,9 +90,20 @@ def apply_plan(
     config: Config, plan: ApplyPlan, *, reload: bool, automatic: bool = False
 ) -> Deployment:
     require_clean_lint(config, plan)
-    # First, because scores that count on Bayes must never be live before it has learned.
     wanted = plan.proposal.teach
-    taught = teach.teach(config, partial(teach.still_labelled, wanted)) if wanted else 0
+    if wanted:
+        require_in_force(config, plan, {plan.target.path: plan.data})
+    taught, about_bayes = 0, ""
+
+    def teach_bayes() -> None:
+        """Scores that count on Bayes must never be live before it has learned."""
+        nonlocal taught, about_bayes
+        about_bayes = "; any mail that Bayes had learned by then stays learned"
+        taught = teach.teach(config, partial(teach.still_labelled, wanted))
+        about_bayes = (
+            f"; Bayes has learned {counted(taught, 'new message')}, for good" if taught else ""
+        )
+
     entry = Entry(
         number=transaction.next_number(config),
         action="apply",
@@ -103,16 +115,21 @@ def apply_plan(
         digest=transaction.digest(plan.data),
         proposal_created=plan.proposal.created,
         automatic=automatic,
+        teaches=bool(wanted),
     )
     to_reload = reachable_services(config) if reload else []
-    transaction.change(
-        config,
-        plan.target,
-        plan.data,
-        entry,
-        verify=lambda: require_in_force(config, plan),
-        to_reload=to_reload,
-    )
+    try:
+        transaction.change(
+            config,
+            plan.target,
+            plan.data,
+            entry,
+            verify=lambda: require_in_force(config, plan, {}),
+            to_reload=to_reload,
+            prepare=teach_bayes if wanted else None,
+        )
+    except SpamtuneError as error:
+        raise SpamtuneError(f"{error}{about_bayes}") from error
     return Deployment(entry, tuple(service.name for service in to_reload), taught)
 
 

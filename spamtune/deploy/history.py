@@ -32,6 +32,8 @@ class Entry:
     proposal_created: int | None = None
     undoes: int | None = None
     automatic: bool = False
+    digest_before: str | None = None  # of the checkpoint; format 1 has none
+    teaches: bool = False
 
 
 def directory(config: Config) -> Path:

@@ -11,6 +11,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from spamtune.config import Config
@@ -50,16 +51,26 @@ def change(
     *,
     verify: Callable[[], None],
     to_reload: Sequence[Service],
+    prepare: Callable[[], None] | None = None,
 ) -> None:
-    """Put `data` in place of the target, and record `entry`. Call it inside `exclusive`."""
-    if read_target(target.path) != target:
-        raise SpamtuneError(f"{target.path} was edited meanwhile; nothing changed, so run it again")
+    """Put `data` in place of the target, and record `entry`. Call it inside `exclusive`.
+
+    `prepare` does what cannot be undone, so it runs only once the disk has shown that it has room.
+    """
+    _require_unedited(target)
+    entry = replace(entry, digest_before=digest(target.data))
     pending = history.pending_path(config)
     try:
         write_atomically(history.checkpoint_path(config, entry.number), target.data or b"")
         write_atomically(pending, json.dumps(history.entry_to_json(entry)).encode(), mode=0o644)
         with suppress(OSError):
             os.link(os.path.realpath(target.path), _spare(target.path))
+        if prepare:
+            room = _spare(target.path, "room")
+            write_atomically(room, data or b"")
+            prepare()
+            room.unlink()
+            _require_unedited(target)
         install(target.path, data)
         verify()
         if to_reload:
@@ -75,6 +86,11 @@ def change(
             _sweep(config, target.path)
 
 
+def _require_unedited(target: Target) -> None:
+    if read_target(target.path) != target:
+        raise SpamtuneError(f"{target.path} was edited meanwhile; nothing changed, so run it again")
+
+
 def next_number(config: Config) -> int:
     return max((entry.number for entry in history.entries(config)), default=0) + 1
 
@@ -85,6 +101,8 @@ def digest(data: bytes | None) -> str:
 
 def undone(config: Config, entry: Entry, target: Target) -> bytes | None:
     """The file without `entry`'s change: the very bytes from before, plus any edits made since."""
+    if digest(target.data) == entry.digest_before:
+        return target.data
     checkpoint = history.checkpoint_path(config, entry.number)
     try:
         old = Target(target.path, checkpoint.read_bytes() if entry.existed else None)
@@ -93,11 +111,31 @@ def undone(config: Config, entry: Entry, target: Target) -> bytes | None:
             f"cannot read the checkpoint {checkpoint} ({error.strerror}); to go back to your own "
             f"scores, delete spamtune's block from {target.path}"
         ) from error
+    if not _is_whole(old, entry, target):
+        raise SpamtuneError(
+            f"the checkpoint {checkpoint} is damaged, so nothing was restored from it; put it back "
+            f"from a backup or, to go back to your own scores, delete spamtune's block from "
+            f"{target.path}"
+        )
     if digest(target.data) == entry.digest or target == old:
         return old.data
     if target.data is None and not old.parts.block:
         return None
     return target.parts.with_block(old.parts.block)
+
+
+def _is_whole(old: Target, entry: Entry, target: Target) -> bool:
+    if entry.digest_before is not None:
+        return digest(old.data) == entry.digest_before
+    # Without a digest: the change touched only the block, so all else must still agree.
+    try:
+        parts = old.parts
+    except SpamtuneError:
+        return False
+    if bool(parts.block) != (entry.before is not None):
+        return False
+    is_edited = digest(target.data) != entry.digest  # and then only the block is restored
+    return is_edited or parts.with_block(b"").rstrip() == target.parts.with_block(b"").rstrip()
 
 
 def _give_up(
@@ -133,6 +171,8 @@ def _recover(config: Config, *, reload: bool) -> Entry:
         _reloading(config).touch()  # a scanner may have started on the new file since
     _restore(config, entry)
     log.warning("an earlier %s was cut short; %s is back as it was before", entry.action, path)
+    if entry.teaches:
+        log.warning("any mail that it taught Bayes stays learned")
     must_reload = reload and _reloading(config).exists()
     try:
         if must_reload:
@@ -145,11 +185,13 @@ def _recover(config: Config, *, reload: bool) -> Entry:
 
 def _restore(config: Config, entry: Entry) -> None:
     target = read_target(config.site_dir / entry.file)
-    data = undone(config, entry, target)
     spare = _spare(target.path)
+    kept = read_target(spare).data
+    is_untouched = digest(target.data) == entry.digest and digest(kept) == entry.digest_before
+    data = kept if is_untouched else undone(config, entry, target)
     if data == target.data:
         return
-    if data is not None and read_target(spare).data == data:
+    if data is not None and kept == data:
         spare.replace(os.path.realpath(target.path))  # which works on a full disk
         sync_directory(spare.parent)
     else:
@@ -164,17 +206,17 @@ def _forget(config: Config, entry: Entry) -> None:
 def _sweep(config: Config, path: Path) -> None:
     real = Path(os.path.realpath(path))
     for leftover in [
-        *real.parent.glob(f".{glob.escape(real.name)}.*{TEMPORARY_SUFFIX}"),
+        *real.parent.glob(f".*{glob.escape(real.name)}.*{TEMPORARY_SUFFIX}"),
         *history.directory(config).glob(f"*{TEMPORARY_SUFFIX}"),
     ]:
         with suppress(OSError):
             leftover.unlink()
 
 
-def _spare(path: Path) -> Path:
+def _spare(path: Path, purpose: str = "old") -> Path:
     """A second name for the old file, while the new one is on trial."""
     real = Path(os.path.realpath(path))
-    return real.with_name(f".{real.name}.old{TEMPORARY_SUFFIX}")
+    return real.with_name(f".{real.name}.{purpose}{TEMPORARY_SUFFIX}")
 
 
 def _reloading(config: Config) -> Path:

@@ -1,5 +1,7 @@
 """Restore a message to what the filter was given."""
 
+import base64
+import binascii
 import codecs
 import hashlib
 import ipaddress
@@ -44,6 +46,12 @@ _COMMON_TAGS = re.compile(
     rb"(?:(?:\*{1,9} ?%b ?\*{1,9}|\[ ?%b ?\]|\{%b\})(?:\([\d.]+\))?:? ?)+" % ((_SPAM_WORD,) * 3),
     re.IGNORECASE,
 )
+_PLAIN_TAG = re.compile(rb"(?:%b: ?)+" % _SPAM_WORD, re.IGNORECASE)
+_ENCODED_WORD = re.compile(
+    rb"(?:\n?[ \t])*+(?P<start>=\?[\w*.:-]{1,60}\?(?:(?P<base64>[Bb])|[Qq])\?)(?P<text>[^?\n]*+)\?="
+)
+_QUOTED_BYTE = re.compile(rb"=[0-9A-Fa-f]{2}|.")
+_MOST_TAG_WORDS = 4
 # Where the programs that host SpamAssassin, and Rspamd, say that they flagged a message.
 _HOST_VERDICTS = rb"X-Spam(?:[-_]Flag|[-_]Status)?|X-(?:[\w-]{1,40}-)?MailScanner-SpamCheck"
 _LONGEST_TAG = 80
@@ -149,14 +157,51 @@ def without_markup(header: bytes) -> tuple[bytes, list[tuple[str, str]]]:
         if _was_flagged(header):
             for name in (b"Subject", b"From", b"To"):
                 bare = _restored(bare, name, header)
-    subject = _SUBJECT.search(bare)
-    tags = subject and _COMMON_TAGS.match(bare, subject.end())
-    # Mail often arrives with another system's `[SPAM]`, which the site's rules then did see.
-    if tags and (not tags[0].startswith(b"[") or _host_flagged(header)):
-        bare = bare[: tags.start()] + bare[tags.end() :]
+    if subject := _SUBJECT.search(bare):
+        bare = bare[: subject.end()] + _without_tags(bare[subject.end() :], header)
     return bare[1:], [
         (name.decode(), text.strip().decode(errors="replace")) for name, text in verdicts
     ]
+
+
+def _without_tags(text: bytes, header: bytes) -> bytes:
+    """`text` starts with the subject. A tag is plain, or else inside its first encoded words."""
+    text = text[_tags_length(text, header) :]
+    words: list[re.Match[bytes]] = []
+    while len(words) < _MOST_TAG_WORDS and (
+        word := _ENCODED_WORD.match(text, words[-1].end() if words else 0)
+    ):
+        words.append(word)
+    contents = [*map(_word_content, words)]
+    length = _tags_length(b"".join(contents), header) if words else 0
+    if not length:
+        return text
+    for word, content in zip(words, contents, strict=True):
+        if length < len(content):
+            if word["base64"]:
+                rest = base64.b64encode(content[length:])
+            else:
+                rest = b"".join(_QUOTED_BYTE.findall(word["text"])[length:])
+            return word["start"] + rest + text[word.end("text") :]
+        length -= len(content)
+    return re.sub(rb"\A(?:\n?[ \t])+", b"", text[words[-1].end() :])
+
+
+def _word_content(word: re.Match[bytes]) -> bytes:
+    if not word["base64"]:
+        return binascii.a2b_qp(word["text"], header=True)
+    return parsing.from_base64(word["text"])
+
+
+def _tags_length(subject: bytes, header: bytes) -> int:
+    if prefix := _PLAIN_TAG.match(subject):
+        # People write that too, so it takes a filter's header that does not say otherwise.
+        said = values(header, _HOST_VERDICTS)
+        is_tag = _host_flagged(header) if said else values(header, rb"X-Spam[\w-]*")
+        return prefix.end() if is_tag else 0
+    tags = _COMMON_TAGS.match(subject)
+    # Mail often arrives with another system's `[SPAM]`, which the site's rules then did see.
+    return tags.end() if tags and (not tags[0].startswith(b"[") or _host_flagged(header)) else 0
 
 
 def _was_flagged(header: bytes) -> bool:

@@ -280,12 +280,25 @@ def _entries(
     entries = split(stream, offset + len(opening) - len(text))
     first = next(entries)
     second = next(entries, None)
+    is_eml = not offset and path.lower().endswith(".eml")
+    if is_eml and second and first[1] and _is_cut_short(first[1]):
+        rest = (entry or bytes(MESSAGE_BYTES) for _, entry in chain([first, second], entries))
+        yield None, _at_least(rest, MESSAGE_BYTES + 1)
+        return
     # Delivery agents also put a `From ` line on a lone message, and then quote nothing.
-    is_mbox = second or offset or text.startswith(b"From - ") or _is_named_mbox(path)
+    is_thunderbirds = text.startswith(b"From - ") and not is_eml
+    is_mbox = second or offset or is_thunderbirds or _is_named_mbox(path)
     yield first if is_mbox else (None, first[1])
     if second:
         yield second
         yield from entries
+
+
+def _is_cut_short(entry: bytes) -> bool:
+    """Whether what follows is rather this message's body, or an mbox attached to it."""
+    header, body = parsing.split_message(entry.replace(b"\r\n", b"\n"))
+    boundary = parsing.parameter(value(header, b"Content-Type"), b"boundary")
+    return b"\n--%b--" % boundary not in body if boundary else not body.strip()
 
 
 def _at_least(stream: Iterator[bytes], size: int) -> bytes:
@@ -315,7 +328,7 @@ def _holds_one_message(path: str) -> bool:
         os.path.isdir(f"{directory}/../{part}") for part in ("cur", "new")
     )
     is_mh = name.isdigit() and os.path.exists(f"{directory}/.mh_sequences")
-    return is_maildir or is_mh or name.lower().endswith(".eml")
+    return is_maildir or is_mh
 
 
 def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> CleanMessage:

@@ -5,7 +5,10 @@ import calendar
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from email.utils import parsedate_tz
+from email.errors import HeaderParseError
+from email.header import decode_header
+from email.message import Message
+from email.utils import collapse_rfc2231_value, parsedate_tz
 from functools import cache
 from itertools import count
 from string import ascii_lowercase, ascii_uppercase
@@ -136,6 +139,7 @@ def registered_domain(host: bytes) -> bytes:
 
 # --- Just enough MIME to bound a message's structure and find its text and attachments.
 
+_LONGEST_NAMING = 4000
 _NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/]+")
 
 
@@ -149,31 +153,36 @@ class MimePart(NamedTuple):
         body = bytes(self.body[:most])
         encoding = value(self.header, b"Content-Transfer-Encoding").lower()
         if encoding == b"base64":
-            letters = _NOT_BASE64.sub(b"", body)
-            return binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
+            return from_base64(body)
         return binascii.a2b_qp(body) if encoding == b"quoted-printable" else body
+
+
+def from_base64(text: bytes) -> bytes:
+    letters = _NOT_BASE64.sub(b"", text)
+    return binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
 
 
 def parts(data: bytes, *, enter_messages: bool = True) -> list[MimePart]:
     """The leaves of a message, in order. Raises Unusable past the limits on depth and number."""
     leaves = []
-    pending = [(0, len(data), 0)]
+    pending = [(0, len(data), 0, b"text/plain")]
     boundaries = count(1)
     while pending:
-        start, end, depth = pending.pop()
+        start, end, depth, default = pending.pop()
         if depth > MIME_DEPTH:
             raise Unusable(f"MIME parts nested more than {MIME_DEPTH} deep")
         header = _header_at(data, start, end)
         start = min(start + len(header) + 1, end)
         content_type = value(header, b"Content-Type")
-        kind = content_type.partition(b";")[0].strip().lower() or b"text/plain"
+        kind = content_type.partition(b";")[0].strip().lower() or default
         inner = []
         if kind.startswith(b"multipart/") and (boundary := parameter(content_type, b"boundary")):
             inner = list(_spans(data, start, end, boundary, boundaries))
         elif kind == b"message/rfc822" and enter_messages:
             inner = [(start, end)]
         if inner:
-            pending += [(*span, depth + 1) for span in reversed(inner)]
+            default = b"message/rfc822" if kind == b"multipart/digest" else b"text/plain"
+            pending += [(*span, depth + 1, default) for span in reversed(inner)]
         else:
             leaves.append(MimePart(kind, header, memoryview(data)[start:end]))
     return leaves
@@ -185,13 +194,22 @@ def attached_messages(data: bytes) -> list[bytes]:
 
 
 def _is_message(part: MimePart) -> bool:
-    names = (
-        parameter(value(part.header, b"Content-Type"), b"name"),
-        parameter(value(part.header, b"Content-Disposition"), b"filename"),
-    )
+    fields = ((b"Content-Type", "name"), (b"Content-Disposition", "filename"))
+    names = (_file_name(value(part.header, field), name) for field, name in fields)
     return part.kind in (b"message/rfc822", b"message/global") or any(
-        name.lower().endswith((b".eml", b".msg")) for name in names
+        name.rstrip().lower().endswith((".eml", ".msg")) for name in names
     )
+
+
+def _file_name(field_value: bytes, name: str) -> str:
+    """Mail programs encode a name that is not ASCII by RFC 2231, or else by RFC 2047."""
+    header = Message()
+    header["Content-Type"] = field_value[:_LONGEST_NAMING].decode("latin-1")
+    try:
+        words = decode_header(collapse_rfc2231_value(header.get_param(name) or ""))
+    except (HeaderParseError, ValueError, TypeError):
+        return ""
+    return "".join(word if isinstance(word, str) else word.decode("latin-1") for word, _ in words)
 
 
 def _header_at(data: bytes, start: int, end: int) -> bytes:

@@ -6,7 +6,7 @@ import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from spamtune.errors import SpamtuneError
@@ -183,3 +183,15 @@ def is_running(state_dir: Path) -> bool:
     finally:
         os.close(descriptor)
     return False
+
+
+# On a full disk the daemon cannot save word of it. Setting its lock file's time needs no room.
+
+
+def mark_state_saved(state_dir: Path, is_saved: bool) -> None:
+    with suppress(OSError):
+        os.utime(state_dir / LOCK_NAME, None if is_saved else (0, 0), follow_symlinks=False)
+
+
+def is_state_saved(state_dir: Path) -> bool:
+    return (state_dir / LOCK_NAME).lstat().st_mtime != 0

@@ -1,11 +1,13 @@
 import os
 import random
+import resource
 import signal
 import time
 from contextlib import suppress
 
 import pytest
 
+from spamtune.daemon.status import prometheus_text, read_status
 from spamtune.mail import messages
 from spamtune.mail.clean import clean
 from spamtune.store.database import damaged_copies, open_database
@@ -86,3 +88,20 @@ def test_fifty_kills_during_intake_and_retuning_lose_no_label(site):
     assert outcome.ham + outcome.spam == len(labels)
     assert load_proposal(site.state), outcome.reason
     assert not damaged_copies(site.state)
+
+
+def test_a_daemon_that_cannot_write_says_so_and_recovers(site):
+    with running_daemon(site) as daemon:
+        daemon.wait_for_line("labelled mail")
+        usual = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+        site.file("ham", 1, message(1))
+
+        def is_failing():
+            return "spamtune_daemon_failing 1" in prometheus_text(read_status(site.config), 9)
+
+        daemon.wait_for(is_failing)
+        assert "cannot write" in site.run("status").stdout.replace("\n", " ")
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, usual)
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for(lambda: not is_failing())

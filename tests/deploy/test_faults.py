@@ -1,5 +1,6 @@
 """Fail, interrupt and kill apply at every step that touches the site directory."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,7 +10,12 @@ import pytest
 
 from spamtune.deploy import history, transaction
 from spamtune.files import TEMPORARY_SUFFIX
+from spamtune.mail.intake import take_in
+from spamtune.model import Inputs
 from spamtune.siteconf.block import BEGIN
+from spamtune.store.database import open_database
+from tests.support.mail import put
+from tests.support.small_site import mail
 
 pytestmark = pytest.mark.needs("spamassassin")
 
@@ -179,3 +185,49 @@ cmp site/local.cf copy/local.cf && echo same''', "sh", *command])
     result = site.run("apply", "--yes", python=("-c", script))
     assert "No space left" in result.stderr and "is as it was" in result.stderr
     assert result.stdout.endswith("same\n")
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "cut short": lambda data: data[:30],
+    "altered": lambda data: data.replace(b"admin", b"ADMIN"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("has_digest", [True, False])
+def test_a_damaged_checkpoint_is_never_restored(site, damage, has_digest):
+    old = site.local_cf.read_bytes()
+    site.propose()
+    site.run("apply", "--yes")
+    new, checkpoint = site.local_cf.read_bytes(), history.checkpoint_path(site.config, 1)
+    if not has_digest:  # as in format 1
+        path = history.entry_path(site.config, 1)
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"digest_before": None}))
+    checkpoint.write_bytes(DAMAGE[damage](old))
+    assert "is damaged" in site.run("rollback", "--yes", status=1).stderr
+    assert site.local_cf.read_bytes() == new
+    checkpoint.write_bytes(old)
+    site.run("rollback", "--yes")
+    assert site.local_cf.read_bytes() == old
+
+
+@pytest.fixture
+def teaching(site):
+    for number in range(4):
+        put(site.root / "ham" / str(number), mail(f"hello {number}", number))
+    with open_database(site.state) as database:
+        intake = take_in(database, site.config, Inputs((site.root / "ham",)))
+    site.propose(teach={each.key: each.label for each in intake.mail})
+
+
+@pytest.mark.parametrize("full", ["spamtune-history/.", ".local.cf", "..local.cf"])
+def test_a_full_disk_stops_apply_before_bayes_learns_or_else_that_is_said(site, teaching, full):
+    script = FAULTY.format(site=f"{site.site}/{full}", fault="full", step=1)
+    script = script.replace('"os.rename", "os.link", "os.mkdir"', '"only"')
+    failure = site.run("apply", "--yes", status=1, python=("-c", script)).stderr
+    assert "No space left" in failure and "is as it was" in failure
+    is_last_step = full == ".local.cf"  # the room was there, and has gone since
+    assert bool(list(site.bayes.iterdir())) == is_last_step
+    assert ("Bayes has learned 4 new messages" in failure) == is_last_step
+    assert not leftovers(site)

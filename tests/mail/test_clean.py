@@ -210,7 +210,42 @@ def test_a_hosts_subject_tag_goes(tag):
     assert clean(FLAGGED + message(subject=f"{tag}Hello")).data == message(subject="Hello")
 
 
-@pytest.mark.parametrize("subject", ["[SPAM] as it arrived", "Re: ***SPAM*** x", "[spam-talk] x"])
+@pytest.mark.parametrize(
+    ("tagged", "subject"),
+    [
+        ("=?UTF-8?Q?=5BSPAM=5D_Gr=C3=BC=C3=9Fe?=", "=?UTF-8?Q?Gr=C3=BC=C3=9Fe?="),
+        ("=?UTF-8?B?KioqIFNQQU0gKioqIEdyw7zDn2U=?= 2", "=?UTF-8?B?R3LDvMOfZQ==?= 2"),
+        ("=?utf-8?q?=5BSP?=\n =?utf-8?q?AM=5D_=C3=BC?=", "=?utf-8?q?=C3=BC?="),
+        ("=?utf-8?q?***SPAM***_?=\n =?latin1?q?=FC?=", "=?latin1?q?=FC?="),
+        ("=?utf-8?q?{Spam=3F}?= Hello", "Hello"),
+        ("[SPAM] =?utf-8?q?=5BSPAM=5D_=C3=BC?=", "=?utf-8?q?=C3=BC?="),
+        ("=?utf-8?q?SPAM=3A_=C3=BC?=", "=?utf-8?q?=C3=BC?="),
+        ("SPAM: Hello", "Hello"),
+    ],
+)
+def test_a_tag_goes_however_it_is_spelled(tagged, subject):
+    assert clean(FLAGGED + message(subject=tagged)).data == message(subject=subject)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "subject"),
+    [(b"X-SPAM-LEVEL: Spam detection results: 6\n", "Hi"), (b"X-Spam-Status: No\n", "SPAM: Hi")],
+)
+def test_a_plain_prefix_goes_beside_a_gateways_verdict(verdict, subject):
+    assert clean(verdict + message(subject="SPAM: Hi")).data == message(subject=subject)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "[SPAM] as it arrived",
+        "Re: ***SPAM*** x",
+        "[spam-talk] x",
+        "Spam: a cure",
+        "=?utf-8?q?=5BSPAM=5D_x?=",
+        "=?utf-8?b?A?=",
+    ],
+)
 def test_a_subject_that_the_sites_rules_saw_stays(subject):
     assert clean(message(subject=subject)).data == message(subject=subject)
 

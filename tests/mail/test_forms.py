@@ -287,6 +287,41 @@ def test_reports_give_their_attachments(site, tmp_path):
     assert "not inline" in inline
 
 
+@pytest.mark.parametrize(
+    "naming",
+    [
+        "Content-Disposition: attachment; filename*=UTF-8''Gr%C3%B6%C3%9Fe.eml",
+        "Content-Disposition: attachment;\n filename*0*=UTF-8''%C3%B6;\n filename*1*=e%2Eeml",
+        'Content-Type: application/octet-stream; name="=?UTF-8?B?R3LDtsOfZS5lbWw=?="',
+        'Content-Type: application/octet-stream; name="=?latin1?Q?Gr=F6?=\n =?latin1?Q?e=2Eeml?="',
+        'Content-Type: application/octet-stream; name="Größe.eml"',
+    ],
+)
+def test_an_attachment_is_found_under_any_spelling_of_its_name(site, tmp_path, naming):
+    put(tmp_path / "reports/1", multipart(9, f"{naming}\n\n{MAIL[0].decode()}"))
+    site.configure(spam_reports=(tmp_path / "reports",))
+    assert site.contents() == MAIL[:1]
+
+
+def test_the_parts_of_a_digest_are_messages_unless_they_say_otherwise(site, tmp_path):
+    parts = ("Content-Type: text/plain\n\nContents", *(f"\n{m.decode()}" for m in MAIL[:2]))
+    put(tmp_path / "reports/1", multipart(9, *parts).replace(b"/mixed", b"/digest"))
+    site.configure(spam_reports=(tmp_path / "reports",))
+    assert site.contents() == MAIL[:2]
+
+
+@pytest.mark.parametrize("name", ["all.eml", "ALL.EML"])
+def test_an_mbox_is_one_whatever_its_name(site, name):
+    put(site.ham / name, mbox(MAIL[:2]))
+    assert site.contents() == MAIL[:2]
+
+
+def test_an_mbox_attached_to_a_saved_message_does_not_split_it(site):
+    outer = multipart(9, f"Content-Type: application/mbox\n\n{mbox(MAIL[:2]).decode()}")
+    put(site.ham / "one.eml", b"From a Tue Nov 14 22:13:20 2023\n" + outer)
+    assert site.contents() == [outer]
+
+
 def test_attachments_stay_attached_in_other_folders(site):
     forward = multipart(9, f"Content-Type: message/rfc822\n\n{MAIL[0].decode()}")
     put(site.ham / "1", forward)

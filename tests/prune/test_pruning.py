@@ -193,4 +193,4 @@ def test_logs_give_the_selection_but_no_pruning(site):
 
 def test_the_output_never_replaces_or_joins_the_sites_files(site):
     assert "would go live" in prune(site, "--output", site.site / "new.cf", status=2).stderr
-    assert "holds something" in prune(site, "--output", site.rules / "10_rules.cf", status=2).stderr
+    assert "spamtune reads" in prune(site, "--output", site.rules / "10_rules.cf", status=2).stderr
