@@ -13,6 +13,7 @@ from spamtune.mail.parsing import (
     FIELD_START,
     HEADER_BYTES,
     HEADER_LINES,
+    MESSAGE_LINES,
     TOO_LARGE,
     Unusable,
     field_pattern,
@@ -302,6 +303,8 @@ def _taken_apart(data: bytes) -> tuple[bytes, bytes, bytes]:
         raise Unusable("not mail: it has no mail header")
     if len(header) > HEADER_BYTES or header.count(b"\n") > HEADER_LINES:
         raise Unusable(f"a header of over {HEADER_LINES:,} lines or {HEADER_BYTES // 10**6} MB")
+    if len(body) > MESSAGE_LINES and body.count(b"\n") > MESSAGE_LINES:
+        raise Unusable(f"more than {MESSAGE_LINES:,} lines")
     return from_line, header, body
 
 

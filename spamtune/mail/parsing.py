@@ -21,6 +21,7 @@ from spamtune.model import MESSAGE_BYTES
 
 HEADER_BYTES = 1_000_000
 HEADER_LINES = 10_000
+MESSAGE_LINES = 1_000_000  # the largest message in base64 has half as many
 MIME_DEPTH = 40
 MIME_PARTS = 2_000
 EXPANSION = 200  # a compressed file may grow this many times, unless it stays small

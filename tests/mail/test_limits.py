@@ -58,6 +58,7 @@ def bomb(start, filler, gigabytes=4):
 
 PAST_A_LIMIT = {
     "size": (lambda: message(body="x" * MESSAGE_BYTES), "larger than 40 MB"),
+    "lines": (lambda: message(body="\n" * 10**7), "more than 1,000,000 lines"),
     "header lines": (lambda: message(headers="A: b\n" * 2_000_000), "a header of over"),
     "header bytes": (lambda: message(headers=f"A: {'b' * 10**7}\n"), "a header of over"),
     "depth": (lambda: nested(100_000), "nested more than 40 deep"),
