@@ -61,6 +61,13 @@ class Pattern:
         except (pcre2.LibraryError, TypeError):
             return sum(1 for _ in islice(self.find_all(text), limit))
 
+    def replace(self, text: bytes, replacement: bytes) -> bytes:
+        kept, at = [], 0
+        for match in self.find_all(text):
+            kept.append(text[at : match.start()])
+            at = match.end()
+        return replacement.join([*kept, text[at:]])
+
     def search(self, text: bytes | str) -> Any:
         """The first `pcre2.Match`, or None."""
         return next(self.find_all(text), None)

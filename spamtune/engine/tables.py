@@ -20,6 +20,8 @@ class Tables:
     def __init__(self, settings: Settings) -> None:
         lines = (value.partition(b" ") for value in settings.values(DIRECTIVE))
         self._texts = {name.decode(): text for name, _, text in lines}
+        self._patterns: dict[tuple[str, bytes], Pattern] = {}
+        self._mappings: dict[str, dict[bytes, bytes]] = {}
 
     def source(self, name: str) -> bytes:
         """A pattern as a group with its own modifiers, fit to be part of a longer one."""
@@ -29,9 +31,18 @@ class Tables:
 
     def pattern(self, name: str, template: bytes = b"%s") -> Pattern:
         """Compiled, in the place of the template's `%s`."""
-        return compile_bare(template % self.source(name))
+        if (name, template) not in self._patterns:
+            self._patterns[name, template] = compile_bare(template % self.source(name))
+        return self._patterns[name, template]
+
+    def substitutions(self, name: str) -> list[tuple[Pattern, bytes]]:
+        """Each pattern with its replacement, in the order in which they are made."""
+        fields = self.source(name).split(b"\0")
+        return [*zip(map(compile_bare, fields[::2]), fields[1::2], strict=True)]
 
     def mapping(self, name: str) -> dict[bytes, bytes]:
         """A hash. One within it comes as its keys, with spaces between."""
-        rows = (line.partition(b"\t") for line in self.source(name).split(b"\n"))
-        return {key: value for key, _, value in rows}
+        if name not in self._mappings:
+            rows = (line.partition(b"\t") for line in self.source(name).split(b"\n"))
+            self._mappings[name] = {key: value for key, _, value in rows}
+        return self._mappings[name]

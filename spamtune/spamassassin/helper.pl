@@ -7,6 +7,7 @@
 
 use strict;
 use warnings;
+use feature 'state';
 
 use B ();
 use Digest::SHA;
@@ -23,6 +24,10 @@ my %edited;       # identity => text to read in place of that file's
 my @unwritten;    # the edited files that do not exist yet
 my $tokenizer;    # the Bayes plug-in
 my %spent;        # CPU seconds by rule
+my %harmless;     # plug-ins' hooks that were seen to change no rule
+my %places;       # each rule's kind and priority
+my %watched;      # what header rules ask for, by the name of the field
+our $selection;   # the rules that `examine` is running
 
 my %requests = (
   create   => \&create,
@@ -33,6 +38,9 @@ my %requests = (
   compile  => \&compile,
   fix_tags => \&fix_tags,
   scan     => \&scan,
+  examine  => \&examine,
+  watch    => \&watch,
+  count    => \&count,
   adopt    => \&adopt,
   measure  => \&measure,
   profile  => \&profile,
@@ -74,10 +82,12 @@ sub receive {
   } split ' ', $lengths;
 }
 
-sub reply {
+sub reply { print {$replies} packed(@_) or exit 1 }
+
+sub packed {
   my @fields = map { $_ // '' } @_;
   utf8::downgrade($_, 1) or utf8::encode($_) for @fields;
-  print {$replies} join(' ', map { length } @fields), "\n", @fields or exit 1;
+  return join '', join(' ', map { length } @fields), "\n", @fields;
 }
 
 sub create {
@@ -160,6 +170,7 @@ sub load {
   };
   local *Mail::SpamAssassin::call_plugins = sub {
     my (undef, $hook, $line) = @_;
+    watch_parsing_hook($hook) if $hook =~ /_parsing_(?:start|end)\z/;
     return $call->(@_) if $hook ne 'parse_config';
     $directive = $line->{key};
     my $understood = $call->(@_);
@@ -172,6 +183,30 @@ sub load {
   push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } @names;
   return map { @$_ } describe_tables(), @records, describe_settings(), describe_plugins(),
     describe_installation();
+}
+
+# Notes each third-party plug-in whose hook leaves the rules and settings as they were.
+sub watch_parsing_hook {
+  my ($hook) = @_;
+  no strict 'refs';
+  no warnings 'redefine';
+  for my $package (map { ref } $main->get_loaded_plugins_list) {
+    my $original = defined &{"${package}::$hook"} && \&{"${package}::$hook"} or next;
+    next if $package =~ /^Mail::SpamAssassin::/ && $INC{ $package =~ s{::}{/}gr . '.pm' };
+    *{"${package}::$hook"} = sub {
+      my $conf   = $main->{conf};
+      my %before = map { $_ => outline($conf->{$_}, 3) } keys %$conf;
+      my $result = &$original;
+      $harmless{"${package}::$hook"} = !grep { $before{$_} ne outline($conf->{$_}, 3) } keys %before;
+      return $result;
+    };
+  }
+}
+
+sub outline {
+  my ($value, $depth) = @_;
+  return $value // '' if !$depth-- || ref($value) !~ /\A(?:HASH|ARRAY)\z/;
+  return join "\0", map { outline($_, $depth) } ref $value eq 'HASH' ? %$value : @$value;
 }
 
 sub is_refusal {
@@ -204,6 +239,7 @@ sub describe_settings {
 
 # The library's own tables and patterns, for engine/tables.py. A version may lack any of them.
 sub describe_tables {
+  my $address = (plugin('FreeMail') // {})->{email_regex};
   my %tables = (
     bayes_ignored_headers      => variable('Plugin::Bayes',      '$IGNORED_HDRS'),
     bayes_presence_headers     => variable('Plugin::Bayes',      '$MARK_PRESENCE_ONLY_HDRS'),
@@ -219,7 +255,16 @@ sub describe_tables {
     html_uri_elements          => variable('HTML',               '%elements_uri'),
     html_style_attributes      => variable('HTML',               '%ok_attributes'),
     html_colours               => variable('HTML',               '%html_color'),
-    freemail_address           => (plugin('FreeMail') // {})->{email_regex},
+    freemail_address           => $address,
+    freemail_quotations => substitutions('Plugin/FreeMail', '_parse_body', email_regex => $address),
+    language_noise      => substitutions('Plugin/TextCat',  'extract_metadata'),
+    language_models     => plugin('TextCat') && contents($main->{languages_filename}),
+    inactive_languages  => $main->{conf}{inactive_languages},
+    languages_8bit      => pattern_with('Plugin/TextCat',   '|hy|'),
+    big_provider_names  => pattern_with('Plugin/RelayEval', 'lycos'),
+    gmail_login         => pattern_with('Message/Metadata/Received', 'sm[0-9]'),
+    reply_marks         => pattern_with('Plugin/HeaderEval', 'Antwort'),
+    templates_allowed   => pattern_with('Plugin/HeaderEval', 'X-VMS-To'),
     capital_charsets => scalar eval { Mail::SpamAssassin::Constants->CHARSETS_LIKELY_TO_FP_AS_CAPS },
     text_uri => scalar eval { Mail::SpamAssassin::PerMsgStatus::_tbirdurire({ main => $main }) },
   );
@@ -251,11 +296,47 @@ sub variable {
   return $value;
 }
 
+sub contents {
+  open(my $file, '<:raw', $_[0] // return undef) or return undef;
+  local $/;
+  return scalar readline $file;
+}
+
+sub source_of { contents($INC{"Mail/SpamAssassin/$_[0].pm"}) // '' }
+
+sub as_group {
+  my ($pattern, $flags) = @_;
+  return '(?^' . ($flags =~ tr/imsx//cdr) . ":$pattern)";
+}
+
+# The pattern in a module's code that holds the clue.
+sub pattern_with {
+  my ($module, $clue) = @_;
+  my $code = source_of($module) =~ s/^\s*#.*//gmr;
+  my $at   = index $code, $clue;
+  return $at >= 0 && substr($code, rindex($code, '/', $at)) =~ m{\A/([^/]+)//?([a-z]*)}
+    ? as_group($1, $2) : undef;
+}
+
+# Each pattern that a sub blanks or deletes, and its replacement, with NUL between.
+# `$self->{NAME}` is taken from %fields.
+sub substitutions {
+  my ($module, $name, %fields) = @_;
+  my ($code) = source_of($module) =~ /^(sub \Q$name\E\b.*?^\})/ms;
+  my @found;
+  for (split /\n/, $code // '') {
+    my ($pattern, $blank, $flags) = m<^[^#]*?\bs(?|\{(.*)\}\{( ?)\}|/(.*)/( ?)/)([a-z]*);> or next;
+    push @found, as_group($pattern =~ s~\$self->\{(\w+)\}~$fields{$1} // '(?!)'~ger, $flags), $blank;
+  }
+  return @found ? join "\0", @found : undef;
+}
+
 sub describe_plugins {
   no strict 'refs';
   return map {
     my $package = ref;
-    my @subs    = grep { defined &{"${package}::$_"} } sort keys %{"${package}::"};
+    my @subs    = grep { defined &{"${package}::$_"} && !$harmless{"${package}::$_"} }
+      sort keys %{"${package}::"};
     [ 'plugin', $package, "@subs", '' ];
   } $main->get_loaded_plugins_list;
 }
@@ -302,6 +383,11 @@ sub isolate {
   for my $table (map { values %{ $conf->{$_} } } @kinds) {
     delete @$table{ grep { !$wanted{$_} } keys %$table };
   }
+  for my $kind (@kinds) {    # noted now, because the first scan frees the tables
+    while (my ($priority, $table) = each %{ $conf->{$kind} }) {
+      $places{$_} = [ $kind, $priority ] for keys %$table;
+    }
+  }
   return;
 }
 
@@ -334,6 +420,121 @@ sub scan {
   # A scan adds to the message and blanks addresses in it; sa-learn sees it untouched.
   my (undef, @tokens) = $with_tokens ? tokenize($text) : ();
   return $hits, @tokens;
+}
+
+# Runs only the named rules, at little more than their own cost. Replies with the names that hit,
+# once for each hit, and with each one's value for metas. After `watch`, `reading` follows.
+sub examine {
+  my ($text, $names, $with_reading) = @_;
+  my $conf = $main->{conf};
+  state %selections;
+  %selections = () if keys %selections > 1000;
+  local $selection = { %{ $selections{$names} //= select_rules(split ' ', $names) } };
+  local @$conf{ keys %{ $selection->{conf} } } = values %{ $selection->{conf} };
+  $selection->{needs}{body_tests} = 1 if $with_reading;
+
+  my $message = $main->parse($text);
+  my $status  = $main->check($message);
+  my @hits    = map { split /,/ } $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
+  my @reply   = ("@hits", join ' ', map { 0 + ($status->{tests_already_hit}{$_} // 1) } @hits);
+  push @reply, reading($status) if $with_reading;
+  $_->finish for $status, $message;
+  return @reply;
+}
+
+sub select_rules {
+  my $conf   = $main->{conf};
+  my %scores = map { $_ => 1 } grep { $conf->{scores}{$_} } @_;
+  state $is_prepared = spare_unwanted_work();
+  my (%needs, %priorities);
+  for my $name (keys %scores) {
+    my ($table, $priority) = @{ $places{$name} // next };
+    $needs{$table} = $priorities{$priority} = 1;
+  }
+  # Metas, and rules that a plug-in runs, have no place in those tables.
+  my $has_others = grep { !$places{$_} } keys %scores;
+  my $has_metas  = grep { $conf->{meta_tests}{$_} } keys %scores;
+  my %changes    = (scores => \%scores, $has_others ? () : (priorities => \%priorities));
+  $changes{$_} = {} for $has_metas ? () : qw(meta_tests meta_deprules meta_nodeps);
+  return { needs => \%needs, conf => \%changes };
+}
+
+# Lets a scan pass over the kinds of rules that `examine` does not want, and not prepare their
+# texts. A rule that asks for a text still gets it.
+sub spare_unwanted_work {
+  no strict 'refs';
+  no warnings 'redefine';
+  for my $kind (qw(head body rawbody uri full)) {
+    for (["${kind}_tests", "do_${kind}_tests"], ["${kind}_evals", "do_${kind}_eval_tests"]) {
+      my ($table, $method) = @$_;
+      my $run = Mail::SpamAssassin::Plugin::Check->can($method) or next;
+      *{"Mail::SpamAssassin::Plugin::Check::$method"} =
+        sub { goto &$run if !$selection || $selection->{needs}{$table} };
+    }
+  }
+  my %texts = (
+    body    => 'get_decoded_stripped_body_text_array',
+    rawbody => 'get_decoded_body_text_array',
+    uri     => 'get_uri_list',
+  );
+  while (my ($kind, $method) = each %texts) {
+    my $get = Mail::SpamAssassin::PerMsgStatus->can($method);
+    *{"Mail::SpamAssassin::PerMsgStatus::$method"} = sub {
+      my ($status) = @_;
+      goto &$get if !$selection || (caller 1)[3] !~ /::(check_main|extract_message_metadata)\z/;
+      if ($selection->{needs}{"${kind}_tests"} || $selection->{needs}{"${kind}_evals"}) {
+        $selection->{lines} //= join '', @{ $get->($status) } if $kind eq 'body';
+        goto &$get;
+      }
+      return $kind eq 'uri' ? () : [] if $1 eq 'check_main';
+      for my $field (qw(html html_all)) {    # which rendering would have set
+        tie $status->{$field}, 'Lazy', sub { $get->($status); $status->{msg}{metadata}{$field} };
+      }
+      return [];
+    };
+  }
+  return 1;
+}
+
+package Lazy {
+  sub TIESCALAR { bless $_[1], $_[0] }
+  sub FETCH     { $_[0]->() }
+  sub STORE     { }
+}
+
+# Takes the headers that rules ask for, each after its field's name, or '' for a pseudo-header.
+sub watch {
+  push @{ $watched{ shift() } }, shift while @_;
+  return;
+}
+
+# What patterns are matched against. Nothing if a rule edited it, or a text is not bytes.
+sub reading {
+  my ($status) = @_;
+  my $message = $status->{msg};
+  my @fields  = (keys %{ $message->{headers} }, keys %{ $message->{metadata}{strings} }, '');
+  my @headers;
+  for my $spec (map { @{ $watched{ lc $_ } // [] } } @fields) {
+    my @values = $status->get($spec) or next;
+    push @headers, $spec, join $values[0] =~ /\n\z/ ? '' : "\n", @values;
+  }
+  my @texts = map { $status->$_ } qw(get_decoded_stripped_body_text_array get_decoded_body_text_array);
+  my $is_wide = sub { utf8::is_utf8($_[0]) && $_[0] =~ /[^\0-\xff]/ };
+  return if $selection->{lines} ne join '', @{ $texts[0] };
+  return if grep { utf8::is_utf8($_) && /[^\0-\x7f]/ } @headers, map { @$_ } @texts;
+  my @uris = ([], []);
+  push @{ $uris[ $is_wide->($_) ? 1 : 0 ] }, $_ for $status->get_uri_list;
+  return $message->get_pristine, map { packed(@$_) } \@headers, @texts, @uris;
+}
+
+# How often a rule's pattern matches the texts, up to a limit unless that is 0.
+sub count {
+  my ($name, $limit, @texts) = @_;
+  my ($pattern, $count) = ($main->{conf}{test_qrs}{$name}, 0);
+  for my $text (@texts) {
+    while ($text =~ /$pattern/g) { return $count if ++$count == $limit }
+  }
+  return $count;
 }
 
 # Takes a set's scores, and so its choice of rules. Network and Bayes tests still do not run.

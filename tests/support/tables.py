@@ -13,6 +13,8 @@ _SITE = b"""
 loadplugin Mail::SpamAssassin::Plugin::Check
 loadplugin Mail::SpamAssassin::Plugin::Bayes
 loadplugin Mail::SpamAssassin::Plugin::FreeMail
+loadplugin Mail::SpamAssassin::Plugin::HeaderEval
+loadplugin Mail::SpamAssassin::Plugin::RelayEval
 freemail_domains example.com
 body ANY /any/
 """

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
+from spamtune.errors import Unknown
 
 
 def header(message: Message, spec: str) -> bytes:
@@ -23,6 +24,20 @@ def simple(plugin: str, *names: str) -> Callable[[Check], Check]:
         return check
 
     return register
+
+
+def misses_unless(has_work: Check, plugin: str, functions: str) -> None:
+    """Register functions that miss most mail, and leave the rest to SpamAssassin."""
+
+    def check(message: Message) -> bool:
+        if message.derived(has_work):
+            raise Unknown(f"the {plugin} plug-in has to look at it")
+        return False
+
+    def bind(rule: EvalRule, *arguments: bytes) -> Check:
+        return check
+
+    eval_function(plugin, *functions.split())(bind)
 
 
 def never(message: Message) -> bool:

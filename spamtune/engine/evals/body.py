@@ -3,36 +3,17 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import product
 from typing import NamedTuple
 
 from spamtune.engine.evals._common import bounds
 from spamtune.engine.message import Message, Part
-from spamtune.engine.message.characters import WIDE_SPACE, Text, widen
-from spamtune.engine.message.text import chunks
+from spamtune.engine.message.characters import Text, widen
 from spamtune.engine.message.tree import walk
 from spamtune.engine.registry import Check, EvalRule, eval_function
 
 _MEETING_REQUEST = [b"multipart/alternative", b"text/html", b"text/calendar"]
 _WORD_CHARACTER = re.compile(r"\w")
 _ASCII_WORD_CHARACTER = re.compile(r"\w", re.A)
-_BLANK_LINE = re.compile(rb"\n[ \t\r\f\v]*+(?=\n)")
-_MAX_LABEL_BYTES = 30
-_NOT_LETTERS = bytes(set(range(256)) - set(range(ord("a"), ord("z") + 1)))
-_STOCK_DATES = (b"tradedate", b"tradingdate")  # these must be the whole label
-_STOCK_ENDINGS = [
-    *b"company companyname expectations marketperformance position projected rating".split(),
-    *b"recommendation sector target ticker weekhigh weekshigh".split(),
-    *map(b"".join, product((b"current", b"opening"), (b"p", b"price"))),
-    *map(
-        b"".join,
-        product(b"day week month year price".split(), (b"estimate", b"estimates", b"target")),
-    ),
-    # Senders pad these with a letter here and there.
-    *(".?".join(word).encode() for word in ("stock", "sym", "symbol")),
-]
-_STOCK_ENDING = re.compile(b"(?:%s)$" % b"|".join(_STOCK_ENDINGS))
 _SIGNATURE_MARK = re.compile(rb"^-- ?\r?$", re.M)
 _SHORTEST_SIGNATURE = 5
 
@@ -99,20 +80,6 @@ def multipart_alternative_difference_count(rule: EvalRule, ratio: bytes, html: b
 
 
 @eval_function("BodyEval")
-def check_blank_line_ratio(rule: EvalRule, least: bytes, most: bytes, lines: bytes = b"1") -> Check:
-    (low, high), fewest = _above(least, most), max(float(lines), 1)
-
-    def check(message: Message) -> bool:
-        ended = (chunk.removesuffix(b"\n") + b"\n" for chunk in message.rawbody_chunks if chunk)
-        text = b"".join(ended)
-        count = text.count(b"\n")
-        ratio = 100 * len(_BLANK_LINE.findall(b"\n" + text)) / count if count >= fewest else -1
-        return low < ratio <= high
-
-    return check
-
-
-@eval_function("BodyEval")
 def tvd_vertical_words(rule: EvalRule, least: bytes, most: bytes) -> Check:
     """The most spaces that a line has for each hundred other bytes."""
     low, high = float(least), math.inf if float(most) >= 100 else float(most)
@@ -132,44 +99,6 @@ def tvd_vertical_words(rule: EvalRule, least: bytes, most: bytes) -> Check:
 
 def _first_plain_part(message: Message) -> Part | None:
     return next((part for part in message.leaves if part.type == b"text/plain"), None)
-
-
-def _byte_a_character(text: Text) -> bytes:
-    return WIDE_SPACE.sub(" ", text).encode("ascii", "replace") if isinstance(text, str) else text
-
-
-def _labels(text: bytes) -> Iterator[bytes]:
-    """What stands between the start of a line and a colon, unless it is the last label's value."""
-    pieces = (b"\n" + text.rstrip()).split(b":")
-    awaits_value = False
-    for piece in pieces[: -1 if pieces[-1] else -2]:
-        above, is_line_start, label = piece.rstrip().rpartition(b"\n")
-        is_value: bool = awaits_value and not above.strip()
-        label = label.lstrip()
-        fits = len(label) <= _MAX_LABEL_BYTES and len(piece) - piece.rfind(label) >= 3
-        awaits_value = bool(is_line_start) and fits and not is_value
-        if awaits_value:
-            yield label
-
-
-def _stock_labels(message: Message) -> int:
-    """How many different labels of a stock tip, such as `Symbol:`, start lines of the text."""
-    part = _first_plain_part(message)
-    found = set()
-    for chunk in chunks(_byte_a_character(part.rendered or b"")) if part else ():
-        for label in _labels(chunk):
-            letters = label.lower().translate(None, _NOT_LETTERS)
-            if letters in _STOCK_DATES:
-                found.add(letters)
-            elif ending := _STOCK_ENDING.search(letters):
-                found.add(ending[0])
-    return len(found)
-
-
-@eval_function("BodyEval")
-def check_stock_info(rule: EvalRule, least: bytes) -> Check:
-    low = float(least)
-    return lambda message: message.derived(_stock_labels) >= low
 
 
 @eval_function("BodyEval")

@@ -5,42 +5,14 @@ import re
 from typing import NamedTuple
 
 from spamtune.engine.evals._common import bounds, header, simple
-from spamtune.engine.evals._route import qmail_runs
 from spamtune.engine.headers.words import MONTHS, OUTLOOK_ID, clauses, digit_counts, hex_outline
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
+from spamtune.engine.tables import Tables
 
 _MONTH_NUMBERS = {name.lower(): number for number, name in enumerate(MONTHS, 1)}
-_ZONE_HOURS = {
-    name: hours
-    for hours, names in {
-        -10: b"HST HAST",
-        -9: b"AKST HADT",
-        -8: b"PST AKDT",
-        -7: b"MST PDT",
-        -6: b"CST MDT",
-        -5: b"EST CDT",
-        -4: b"AST EDT",
-        -3.5: b"NST",
-        -3: b"ADT BRT",
-        -2.5: b"NDT",
-        -2: b"BRST",
-        1: b"BST CET IST MET MEZ WEST",
-        2: b"CEST EET MEST MESZ",
-        3: b"EEST IDT MSK",
-        4: b"MSD",
-        8: b"AWST HKT PHT SGT",
-        9: b"JST KST",
-        9.5: b"ACST",
-        10: b"AEST",
-        10.5: b"ACDT",
-        11: b"AEDT",
-        12: b"NZST",
-        13: b"NZDT",
-    }.items()
-    for name in names.split()
-}
 _CLOCKS = {(1, 2), (2, 2), (1, 2, 2), (2, 2, 2)}  # how many digits each part has
+_QMAIL_BY_USER = re.compile(rb"qmail \d+ invoked by uid ")
 _WORD = re.compile(rb"\w+")
 _FULL_CLOCK = re.compile(rb" \d++(?::\d++){2}(?= (\S++))")
 
@@ -52,12 +24,13 @@ class _Day(NamedTuple):
     other_words: list[bytes]
 
 
-def parse_date(text: bytes) -> int | None:
+def parse_date(text: bytes, tables: Tables) -> int | None:
     """Seconds since 1970. What is out of range is pulled into it, and what is missing is 0."""
     date = _find_day(text.replace(b",", b" ").split())
     if date is None or (midnight := _midnight(date.year, date.month, float(date.day))) is None:
         return None
-    return max(0, midnight + _clock_seconds(date.other_words) - _zone_seconds(date.other_words))
+    rest = date.other_words
+    return max(0, midnight + _clock_seconds(rest) - _zone_seconds(rest, tables))
 
 
 def _find_day(words: list[bytes]) -> _Day | None:
@@ -98,31 +71,37 @@ def _midnight(written_year: bytes, month: int, day: float) -> int | None:
     return calendar.timegm((year, month, int(day), 0, 0, 0))
 
 
-def _zone_seconds(words: list[bytes]) -> int:
+def _zone_seconds(words: list[bytes], tables: Tables) -> int:
     """An offset in figures, or else the first short word in capitals, known as a zone or not."""
     for word in words:
         if len(word) == 5 and word[0] in b"+-" and word[1:].isdigit():
-            seconds = 3600 * int(word[1:3]) + 60 * int(word[3:])
-            return -seconds if word.startswith(b"-") else seconds
+            return _offset_seconds(word)
     text = b" ".join(words)
     for name in _WORD.findall(text):
         if 2 <= len(name) <= 4 and name.isalpha() and name.isupper():
-            return 0 if name + b"-DST" in text else int(3600 * _ZONE_HOURS.get(name, 0))
+            if name in (b"GMT", b"UT", b"UTC") or name + b"-DST" in text:
+                return 0
+            return _offset_seconds(tables.mapping("time_zones").get(name, b"+0000"))
     return 0
 
 
-def _stamp(line: bytes) -> int | None:
+def _offset_seconds(offset: bytes) -> int:
+    seconds = 3600 * int(offset[1:3]) + 60 * int(offset[3:])
+    return -seconds if offset.startswith(b"-") else seconds
+
+
+def _stamp(line: bytes, tables: Tables) -> int | None:
     """A Received line is dated by the first full time with a day before it and a zone after."""
     for clock in _FULL_CLOCK.finditer(line):
         *_, lead, month, year = b"", b"", *line[: clock.start()].rsplit(b" ", 2)
         _, space, day = lead.replace(b"\t", b" ").rpartition(b" ")
         if space and (day.isdigit() or day[1:].isdigit()) and len(month) == 3 and year.isdigit():
-            return parse_date(b" ".join((day, month, year, clock[0], clock[1])))
+            return parse_date(b" ".join((day, month, year, clock[0], clock[1])), tables)
     return None
 
 
 def _is_local_delivery(line: bytes) -> bool:
-    return any(how.startswith(b"by uid ") for how, _ in qmail_runs(line)) or any(
+    return _QMAIL_BY_USER.search(line) is not None or any(
         name == b"localhost" or any(b"127.0.0.1" in note for note in rest.split(b" ")[:2])
         for name, rest in clauses(line, b"from")
     )
@@ -144,11 +123,12 @@ def _without_fetch(lines: list[bytes]) -> list[bytes]:
 def _date_shift(message: Message) -> int:
     """By how many seconds the Date is ahead of the Received line that is nearest in time."""
     dates = [*message.header(b"resent-date"), *message.header(b"date")]
-    written = next((date for date in map(parse_date, dates) if date is not None), None)
+    tables = message.settings.derived(Tables)
+    written = next((at for date in dates if (at := parse_date(date, tables)) is not None), None)
     if written is None:
         return 0
     lines = _without_fetch([line for line in message.header(b"received") if line.strip()])
-    shifts = [written - stamp for stamp in map(_stamp, lines) if stamp is not None]
+    shifts = [written - stamp for line in lines if (stamp := _stamp(line, tables)) is not None]
     if len(shifts) > 1 and shifts[-1] == 0:
         del shifts[-1]  # the sender may have written the first line too
     return min(shifts, key=abs, default=0)
@@ -171,6 +151,7 @@ def check_outlook_message_id(message: Message) -> bool:
     own_id = header(message, "MESSAGEID")
     if not hex_outline(own_id).startswith(b"<%s@" % OUTLOOK_ID):
         return False
-    times = (parse_date(header(message, name)) or 0 for name in ("Date", "Received"))
+    tables = message.settings.derived(Tables)
+    times = (parse_date(header(message, name), tables) or 0 for name in ("Date", "Received"))
     expected = (int(time * _TICKS_PER_SECOND + _TICKS_BEFORE_1970) for time in times)
     return all(abs(int(own_id[5:13], 16) - ticks) >= _TICKS_ALLOWED for ticks in expected)

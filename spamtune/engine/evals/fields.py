@@ -6,19 +6,17 @@ from collections.abc import Iterable
 from itertools import groupby, islice
 from math import comb
 
-from spamtune.engine.evals._common import bounds, count_bytes, ends_with_word, header, never, simple
+from spamtune.engine.evals._common import bounds, count_bytes, header, simple
 from spamtune.engine.evals.locales import has_other_capitals
 from spamtune.engine.headers import Headers
-from spamtune.engine.headers.words import between
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
+from spamtune.engine.tables import Tables
+from spamtune.errors import Unknown
 
 _MOST_RECIPIENTS = 256
 _FEWEST_SORTED = 7
 _FEWEST_SIMILAR = 5
-_AFTER_GREETING = b"!,-:;?"
-
-simple("HeaderEval", "check_for_unique_subject_id")(never)  # withdrawn, but still registered
 
 
 @simple("HeaderEval")
@@ -37,40 +35,6 @@ def _short_domain(address: bytes) -> bytes:
     host = address.rpartition(b"@")[2].lower() if b"@" in address else b""
     labels = host.rsplit(b".", 2)
     return b".".join(labels[-2:]) if all(labels) else host
-
-
-@simple("HeaderEval")
-def check_ratware_envelope_from(message: Message) -> bool:
-    """The envelope sender is built from the recipient: `example.com-ann@...`."""
-    sender = header(message, "EnvelopeFrom:addr").lower()
-    user, _, host = header(message, "To:addr").lower().partition(b"@")
-    is_forwarded = sender[:3] == b"srs" and sender[3:4].isdigit() and sender[4:5] in b"+-="
-    if not user or not host or user + b"@" not in sender or is_forwarded:
-        return False
-    domain = message.domains.trim(host)
-    return message.domains.is_valid(domain) and any(
-        ends_with_word(text[:-1], domain) for text in sender.split(user + b"@")[:-1]
-    )
-
-
-_RATWARE_CAPITALS = 28
-
-
-@simple("HeaderEval")
-def check_ratware_name_id(message: Message) -> bool:
-    """The Message-ID is 28 capitals and the sender's address."""
-    for piece in header(message, "MESSAGEID").split(b"<")[1:]:
-        own_id, closed, _ = piece.partition(b">")
-        lead, _, address = own_id.partition(b".")
-        if len(lead) == _RATWARE_CAPITALS and lead.isalpha() and lead.isupper() and address:
-            names = header(message, "From").split(b"<%s>" % address)[:-1] if closed else []
-            return any(map(_ends_with_quotation, names))
-    return False
-
-
-def _ends_with_quotation(text: bytes) -> bool:
-    _, opened, quoted = between(text.rstrip(), b"", b'"').rpartition(b'"')
-    return bool(opened and quoted)
 
 
 @simple("HeaderEval")
@@ -112,57 +76,36 @@ def similar_recipients(rule: EvalRule, least: bytes, most: bytes) -> Check:
     return lambda message: low <= _similarity(message.derived(_recipients)) < high
 
 
-_REPLY_MARKS = frozenset(b"antwort aw fw fwd re sv vb vl vs wg".split())
 _CHARSET_LABEL = re.compile(rb"=\?([-\w]++)(?=\?)")
-
-
-def _without_reply_marks(subject: bytes) -> bytes:
-    mark, colon, rest = subject.partition(b":")
-    while colon and mark.lower() in _REPLY_MARKS:
-        subject = rest.lstrip()
-        mark, colon, rest = subject.partition(b":")
-    return subject
 
 
 @simple("HeaderEval")
 def subject_is_all_caps(message: Message) -> bool:
-    subject = _without_reply_marks(header(message, "Subject").strip())
+    subject = header(message, "Subject").strip()
+    if subject.rpartition(b":")[2].islower():  # spares most mail the table
+        return False
+    if b":" in subject:
+        subject = message.settings.derived(Tables).pattern("reply_marks").replace(subject, b"")
     if not subject.isupper() or len(subject) < 10 or len(subject.split()) < 2:
         return False
-    return not any(map(has_other_capitals, _CHARSET_LABEL.findall(header(message, "Subject:raw"))))
+    labels = _CHARSET_LABEL.findall(header(message, "Subject:raw"))
+    return not any(has_other_capitals(message, label) for label in labels)
 
 
 @eval_function("HeaderEval")
 def check_for_to_in_subject(rule: EvalRule, part: bytes) -> Check:
     def check(message: Message) -> bool:
-        address, subject = header(message, "To:addr"), header(message, "Subject")
-        user = address.partition(b"@")[0]
-        if not address or user.lower() not in subject.lower():
+        address, subject = header(message, "To:addr"), header(message, "Subject").lower()
+        user = address.partition(b"@")[0].lower()
+        if not address or user not in subject:
             return False
         if part == b"address":
             return re.search(rb"(?i)\b%s\b" % re.escape(address), subject) is not None
-        return part == b"user" and _greets(subject.removesuffix(b"\n"), user)
+        if subject.startswith((user, b",")) or subject.rstrip().endswith(user):
+            raise Unknown("its subject may greet the recipient")
+        return False
 
     return check
-
-
-def _greets(subject: bytes, user: bytes) -> bool:
-    """`ann, look`, `Ann`, `Re: hello ann` or `, ann!`."""
-    after_name = subject[len(user) :].split()[:1] if subject.startswith(user) else []
-    if after_name and len(after_name[0]) == 1 and after_name[0] in _AFTER_GREETING:
-        return True
-    subject, user = subject.lower(), user.lower()
-    if subject.endswith(user) and _is_short_lead(subject[: len(subject) - len(user)]):
-        return True
-    inner = subject[1:-1].lstrip()
-    return subject.startswith(b",") and inner == user and subject[-1:] in _AFTER_GREETING
-
-
-def _is_short_lead(lead: bytes) -> bool:
-    """Nothing, or a reply mark and at most one word."""
-    word = lead[3:].strip().replace(b"_", b"0")
-    is_short = not word or (word.isalnum() and lead[-1:].isspace())
-    return not lead or (lead.startswith((b"fw:", b"re:")) and is_short)
 
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
@@ -198,17 +141,12 @@ def check_header_count_range(rule: EvalRule, name: bytes, least: bytes, most: by
 
 
 _PLACEHOLDER = re.compile(rb"%[A-Z][-A-Z_]")
-_MAY_HOLD_PERCENT = tuple(
-    name + b":"
-    for name in b"from to cc subject references in-reply-to x-face x-uidl x-vms-to".split()
-    + [prefix + b"message-id" for prefix in (b"", b"x-", b"resent-", b"x-original-")]
-)
 
 
 @simple("HeaderEval")
 def check_unresolved_template(message: Message) -> bool:
     text = header(message, "ALL")
-    return _PLACEHOLDER.search(text) is not None and any(
-        _PLACEHOLDER.search(line) and not line.lower().startswith(_MAY_HOLD_PERCENT)
-        for line in text.split(b"\n")
-    )
+    if not _PLACEHOLDER.search(text):
+        return False
+    is_allowed = message.settings.derived(Tables).pattern("templates_allowed").matches
+    return any(_PLACEHOLDER.search(line) and not is_allowed(line) for line in text.split(b"\n"))

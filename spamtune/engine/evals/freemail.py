@@ -4,48 +4,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from spamtune.engine.evals._body_addresses import addresses_in, without_quoted_addresses
-from spamtune.engine.evals._common import ends_with_word, header, is_mail_link, never
+from spamtune.engine.evals._common import header, is_mail_link, never
 from spamtune.engine.evals.lists import senders
 from spamtune.engine.headers import Headers
-from spamtune.engine.headers.words import between, hex_outline
 from spamtune.engine.message import Message
 from spamtune.engine.patterns import compile_bare
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
+from spamtune.engine.tables import MissingTable, Tables
 from spamtune.errors import Unknown
 
 _MOST_LINKED = 20
 _MOST_READ = 40
-
-_ROLES = {
-    *b"abuse contact helpdesk info kontakt sales support bounce- bounced-".split(),
-    *b"domainmaster hostmaster postmaster".split(),
-}
-_ID_OUTLINES = {b"00000000.00000000", b"00000000-0000-0000-0000-000000000000"}
-_BULK_PREFIXES = tuple(b"sentto- owner- return- bounce- bounced- grbounce- grbounced-".split())
-_BULK_ENDINGS = tuple(b"-request -bounce -bounces -admin -owner".split())
-_BULK_NAMES = {b"domainmaster", b"hostmaster", b"postmaster", b"double-bounce"}
-_JOINTS = [b"", *(bytes([byte]) for byte in b"._`abcdefghijklmnopqrst")]  # but no hyphen
-_NO_REPLY = tuple(b"no" + joint + word for joint in _JOINTS for word in (b"reply", b"replies"))
-
-
-def _is_machine_made(user: bytes) -> bool:
-    """An id, or an address that a forwarder has packed into another with equals signs."""
-    return (
-        user.startswith(b"undisclosed")
-        or hex_outline(user) in _ID_OUTLINES
-        or hex_outline(between(user, b"request-", b"")) == b"0" * 16
-        or b"=" in user[1:].partition(b"=")[2][1:-1]
-    )
-
-
-def _refuses_replies(user: bytes) -> bool:
-    return any(
-        ends_with_word(user, lead + ending)
-        for ending in filter(user.endswith, _NO_REPLY)
-        for lead in (b"", *(b"do" + joint for joint in _JOINTS))
-    )
 
 
 class _Providers:
@@ -61,16 +31,22 @@ class _Providers:
         )
         self._wild = re.compile(b"|".join(wild) or b"(?!)")
         self._excepted = {word.lower() for word in settings.words("freemail_welcomelist")}
+        if self.domains:
+            tables = settings.derived(Tables)
+            self._is_exception = tables.pattern("freemail_exceptions").matches
+            self.is_bulk_sender = tables.pattern("freemail_bulk_senders").matches
+            self.address = tables.pattern("freemail_address")
+            self.quotations = tables.substitutions("freemail_quotations")
 
     def among(self, addresses: Iterable[bytes]) -> list[bytes]:
         return [address for address in map(bytes.lower, addresses) if self._holds(address)]
 
     def _holds(self, address: bytes) -> bool:
-        user, _, domain = address.rpartition(b"@")
+        domain = address.rpartition(b"@")[2]
         return (
             (domain in self.domains or self._wild.fullmatch(domain) is not None)
             and self._excepted.isdisjoint((address, domain))
-            and not (user in _ROLES or _is_machine_made(user))
+            and not self._is_exception(address)
         )
 
 
@@ -86,38 +62,28 @@ def _linked_addresses(message: Message) -> set[bytes]:
         for uri, detail in message.uri_details.items()
         if is_mail_link(uri) and b"a" in detail.types and b"parsed" not in detail.types
     )
-    found = (next(addresses_in(uri, message), None) for uri in links)
+    found = map(message.settings.derived(_Providers).address.search, links)
     return {match[0].lower() for match in found if match and match.start() == 7}
 
 
 def _read_body(message: Message) -> _Body:
     settings, lines = message.settings, list(message.body_lines)
-    seen = _linked_addresses(message)
+    providers, seen = settings.derived(_Providers), _linked_addresses(message)
     if len(seen) > _MOST_LINKED:
         raise Unknown("SpamAssassin reads a chance selection of this message's mailto links")
     for number, line in enumerate(lines):
         if (b"@" in line or b"%40" in line) and len(seen) < _MOST_READ:
-            lines[number] = line = without_quoted_addresses(line, message)
-            for found in addresses_in(line, message):
+            for quotation, blank in providers.quotations:
+                lines[number] = line = quotation.replace(line, blank)
+            for found in providers.address.find_all(line):
                 if len(seen) < _MOST_READ:
                     seen.add(found[0].lower())
-    free = settings.derived(_Providers).among(seen)
+    free = providers.among(seen)
     too_many = 0 < settings.number("freemail_max_body_emails", 5) <= len(seen) or (
         0 < settings.number("freemail_max_body_freemails", 3) <= len(free)
     )
     return _Body(
         lines, [] if too_many and settings.number("freemail_skip_when_over_max", 1) else free
-    )
-
-
-def _is_from_list_server(message: Message) -> bool:
-    user, at, _ = header(message, "EnvelopeFrom").lower().rpartition(b"@")
-    return bool(at) and (
-        user in _BULK_NAMES
-        or user.endswith(_BULK_ENDINGS)
-        or user[:-1].startswith(_BULK_PREFIXES)
-        or b"=" in user[1:-1]
-        or _refuses_replies(user)
     )
 
 
@@ -128,7 +94,9 @@ def _reply_addresses(message: Message, mode: bytes) -> list[bytes] | bool:
     free_author, free_reply = providers.among(authors), providers.among(replies)
     if not free_reply and not (free_author and mode == b"reply" and not replies):
         return False
-    if message.settings.derived(_skips_lists) and _is_from_list_server(message):
+    if message.settings.derived(_skips_lists) and providers.is_bulk_sender(
+        header(message, "EnvelopeFrom")
+    ):
         return False
     authors, replies = [*map(bytes.lower, authors)], [*map(bytes.lower, replies)]
     if free_author and free_reply and set(authors).isdisjoint(replies):
@@ -161,9 +129,15 @@ def body_editor(
     For a rule that may do so, return what gives those lines, or None if it leaves them unread.
     """
     mode = arguments[0] if arguments else b"replyto"
+    if function not in ("check_freemail_body", "check_freemail_replyto"):
+        return None
+    try:
+        settings.derived(Tables).source("freemail_address")
+    except MissingTable:
+        return None  # there is no SpamAssassin whose quirk this could be
     if function == "check_freemail_body":
         return _edited_lines
-    if function != "check_freemail_replyto" or mode not in (b"reply", b"replyto"):
+    if mode not in (b"reply", b"replyto"):
         return None
 
     def edited(message: Message) -> list[bytes] | None:

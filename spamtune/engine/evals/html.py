@@ -93,21 +93,12 @@ def html_range(rule: EvalRule, measure: bytes, least: bytes, most: bytes = b"inf
     return _measured(measure, lambda value: low < value <= high)
 
 
-def _text_test(kind: bytes, source: bytes, *, wanted: bool) -> Check:
+@eval_function("HTMLEval")
+def html_text_match(rule: EvalRule, kind: bytes, source: bytes) -> Check:
     if kind not in _GATHERED:
         raise Unknown("it matches an unusual kind of HTML text")
     matches = compile_bare(source).matches
-    return _any_part(lambda part: wanted in map(matches, _texts(part, kind)))
-
-
-@eval_function("HTMLEval")
-def html_text_match(rule: EvalRule, kind: bytes, source: bytes) -> Check:
-    return _text_test(kind, source, wanted=True)
-
-
-@eval_function("HTMLEval")
-def html_text_not_match(rule: EvalRule, kind: bytes, source: bytes) -> Check:
-    return _text_test(kind, source, wanted=False)
+    return _any_part(lambda part: any(map(matches, _texts(part, kind))))
 
 
 @eval_function("HTMLEval")
@@ -126,8 +117,3 @@ def html_title_subject_ratio(rule: EvalRule, ratio: bytes) -> Check:
 def html_charset_faraway(message: Message) -> bool:
     """SpamAssassin 4.0.1 never hands this function the character sets of `meta` elements."""
     return False
-
-
-@simple("HTMLEval")
-def check_iframe_src(message: Message) -> bool:
-    return any(b"iframe" in link.types for part in message.html for link in part.links.values())

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 
 from spamtune.engine.evals._common import never, simple
 from spamtune.engine.message import Message
@@ -14,7 +13,6 @@ from spamtune.engine.patterns import compile_pattern
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.errors import Unknown
 
-_SITE = re.compile(rb"https?:(?P<slashes>/{0,2})(?P<host>[^/:?]+)", re.I)
 _LINKED_HOST = re.compile(rb"https?://([^/:?#]+)", re.I)
 _SHOWN_HOST = re.compile(rb"https://([^\s/:?#]+)", re.I)
 _CONDITION_START = re.compile(rb"(?P<key>\w++)\s*(?P<sign>[=!])~\s*(?P<opening>/|m\W)")
@@ -32,43 +30,6 @@ _DETAILS: dict[bytes, Callable[[Text, UriDetail], Iterable[Text]]] = {
 def check_uri_truncated(message: Message) -> bool:
     in_html = any("uri_truncated" in part.flags for part in message.html)
     return in_html or any(detail.is_truncated for detail in message.uri_details.values())
-
-
-def _is_numeric_link(link: bytes, *schemes: bytes) -> bool:
-    scheme, _, rest = link.partition(b":")
-    if scheme.lower() not in schemes:
-        return False
-    site = rest.lstrip(b"/").partition(b"/")[0]
-    hosts = (host.split(b".", 3) for host in (site, site[1:].partition(b"@")[2]))
-    return any(len(h) == 4 and all(map(bytes.isdigit, (*h[:3], h[3][:1]))) for h in hosts)
-
-
-@simple("URIEval")
-def check_https_ip_mismatch(message: Message) -> bool:
-    """A link to an IP address whose text promises HTTPS and a name."""
-    return any(
-        b"https:" in text.lower() and not _is_numeric_link(bytes(text), b"https")
-        for part in message.html
-        for uri, link in part.links.items()
-        if _is_numeric_link(to_utf8(uri), b"http", b"https")
-        for text in link.anchors
-    )
-
-
-@simple("URIEval")
-def check_for_http_redirector(message: Message) -> bool:
-    """A URI that holds another, in a different domain."""
-    for uri in map(to_utf8, message.all_uris):
-        sites = list(_SITE.finditer(uri)) if _SITE.match(uri) else []
-        if any(site["host"].lower().endswith((b"http", b"https")) for site in sites):
-            raise Unknown("a URI begins inside the host name of another")
-        for outer, inner in pairwise(sites):
-            if outer["slashes"] != b"//":
-                break
-            hosts = outer["host"], inner["host"]
-            if len({(message.domains.of_uri(host) or [host])[0] for host in hosts}) > 1:
-                return True
-    return False
 
 
 def _registered(host: bytes, domains: Domains) -> bytes | None:

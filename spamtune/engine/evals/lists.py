@@ -104,7 +104,6 @@ class _Welcome:
 
     def __init__(self, settings: Settings, prefix: str) -> None:
         self._anywhere = Globs(()) if prefix else configured(settings, "welcomelist_from")
-        self._may_roam = configured(settings, "welcomelist_allows_relays")
         relays: dict[bytes, list[bytes]] = {}
         adding = f"{prefix}welcomelist_from_rcvd"
         for directive, value in settings.lines(adding, "unwelcomelist_from_rcvd"):
@@ -116,38 +115,29 @@ class _Welcome:
         self._tied = Globs(relays)
         self._relays = [(Globs([sender]), names) for sender, names in relays.items()]
 
-    def standing(self, message: Message) -> int:
-        """1 for a welcome sender, -1 for one who came the wrong way, else 0."""
+    def holds(self, message: Message) -> bool:
         if not self._anywhere and not self._tied:
-            return 0
+            return False
         addresses = message.derived(senders)
         if any(address in self._anywhere for address in addresses):
-            return 1
+            return True
         tied = [address for address in addresses if address in self._tied]
         if not tied or not (handovers := _handovers(message)):
-            return 0
+            return False
         wanted = (
             n for globs, names in self._relays if any(a in globs for a in tied) for n in names
         )
-        if any(_is_relay(name, relay) for name in wanted for relay in handovers):
-            return 1
-        return -any(address not in self._may_roam for address in tied)
+        return any(_is_relay(name, relay) for name in wanted for relay in handovers)
 
 
-def _register_welcome(suffix: str, own: str, other: str) -> None:
+def _register_welcome(suffix: str, prefix: str) -> None:
     @eval_function("WLBLEval", *with_old_names(f"check_from_in_{suffix}"))
     def welcome(rule: EvalRule) -> Check:
-        listed = _Welcome(rule.settings, own)
-        return lambda message: listed.standing(message) > 0
-
-    @eval_function("WLBLEval", *with_old_names(f"check_forged_in_{suffix}"))
-    def forged(rule: EvalRule) -> Check:
-        listed, elsewhere = _Welcome(rule.settings, own), _Welcome(rule.settings, other)
-        return lambda message: listed.standing(message) < 0 and elsewhere.standing(message) == 0
+        return _Welcome(rule.settings, prefix).holds
 
 
-_register_welcome("welcomelist", "", "def_")
-_register_welcome("default_welcomelist", "def_", "")
+_register_welcome("welcomelist", "")
+_register_welcome("default_welcomelist", "def_")
 
 
 @simple("WLBLEval")

@@ -7,32 +7,22 @@ from spamtune.engine.evals._common import count_bytes, header, never
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
+from spamtune.errors import Unknown
 
-# Names in capitals, with only their letters and digits.
-_NAMES_EVERYWHERE = frozenset(b"ASCII IBM852 ISO USASCII XUNKNOWN".split())
-_FAMILIES_EVERYWHERE = tuple(
-    b"CP125 ISO10646 ISO8859 UCS UNICODE11UTF7 UNICODE11UTF8 UTF WINDOWS".split()
-)
-_CYRILLIC = b"CP866 GEORGIANPS ISOIR111 KOI8R KOI8T KOI8U PT154"
-_BY_LANGUAGE = {
-    **dict.fromkeys(b"be bg ka ru tg uk".split(), _CYRILLIC),
-    b"ja": b"EUCJP ISO2022JP JIS7 SHIFTJIS SJIS JISX0201 JISX0208 JISX0212 JISX020119760 "
-    b"JISX020819830 JISX020819900 JISX020819970 JISX021219900 JISX021320001 JISX021320002",
-    b"ko": b"EUCKR KSC56011987",
-    b"th": b"TIS620",
-    b"zh": b"BIG5 BIG5HKSCS EUCTW GB1988 GB2312 GB231219800 GB18030 GBK ISO2022CN",
-}
-_OTHER_CAPITALS = b"big5 cp1251 euc gb georgianps isoir jis jp koi pt154 tis windows-1251".split()
+# Western and Unicode character sets, which every locale takes, by their letters and digits.
+_EVERYWHERE = re.compile(rb"(?:US)?ASCII|ISO8859\d+|UTF\d+|(?:CP|WINDOWS)125\d")
 _HIGH_BYTES = bytes(range(128, 256))
 _DECLARATIONS = tuple(
     re.compile(rb"(?i)charset=" + value) for value in (rb'"([^"]+)"', rb"'([^']+)'", rb"(\S+)")
 )
 
 
-def has_other_capitals(charset: bytes) -> bool:
+def has_other_capitals(message: Message, charset: bytes) -> bool:
     """Text in these character sets looks like capitals when read as ASCII."""
-    name = charset.lower()
-    return bool(re.fullmatch(rb"[-\w]+", name)) and any(part in name for part in _OTHER_CAPITALS)
+    if charset.lower() in (b"us-ascii", b"iso-8859-1", b"utf-8"):
+        return False
+    return message.settings.derived(Tables).pattern("capital_charsets", b"^%s$").matches(charset)
 
 
 def declared_charset(message: Message) -> bytes | None:
@@ -46,13 +36,17 @@ def foreign_test(settings: Settings) -> Callable[[bytes], bool] | None:
     locales = settings.last("ok_locales", b"all").split()
     if b"all" in locales:
         return None
-    allowed = {name for locale in locales for name in _BY_LANGUAGE.get(locale[:2], b"").split()}
+    table = settings.derived(Tables).mapping("locale_charsets")
+    listed = {name for names in table.values() for name in names.split()}
+    allowed = {name for locale in locales for name in table.get(locale[:2], b"").split()}
 
     def is_foreign(charset: bytes) -> bool:
-        name = re.sub(rb"[^A-Z\d]+", b"", charset.upper()).removeprefix(b"3D")
-        return not (
-            name in allowed or name in _NAMES_EVERYWHERE or name.startswith(_FAMILIES_EVERYWHERE)
-        )
+        name = re.sub(rb"[^A-Z\d]+", b"", charset.upper())
+        if name in allowed or _EVERYWHERE.fullmatch(name):
+            return False
+        if name not in listed:
+            raise Unknown("it names a character set of no locale")
+        return True
 
     return is_foreign
 

@@ -212,19 +212,6 @@ def check_qp_ratio(rule: EvalRule, least: bytes) -> Check:
     return lambda message: _escape_share(message) >= low
 
 
-@simple("MIMEEval")
-def check_ma_non_text(message: Message) -> bool:
-    """An alternative that is not text."""
-    return any(
-        child.is_leaf
-        and child.type not in (b"", b"multipart/related", b"application/rtf")
-        and not child.type.startswith(b"text/")
-        for part in message.parts
-        if part.type == b"multipart/alternative"
-        for child in ([part] if part.is_leaf else part.children)
-    )
-
-
 def _longest_base64_line(message: Message) -> int:
     encoded = (p for p in _leaves(message) if p.encoding == b"base64")
     return max(
@@ -269,7 +256,7 @@ _FEWEST_BYTES_FOR_CAPITALS = 200
 
 def _capitals_percent(message: Message) -> float:
     names = b" ".join([declared_charset(message) or b"", *_charsets(message)]).split()
-    if any(map(has_other_capitals, names)):
+    if any(has_other_capitals(message, name) for name in names):
         return 0
     text = b"".join(
         [

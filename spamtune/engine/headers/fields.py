@@ -9,6 +9,7 @@ from spamtune.engine.headers.addresses import Mailbox, mailboxes
 from spamtune.engine.headers.hosts import domain_of, first_host, host_of_address
 from spamtune.engine.headers.ips import first_ip, reversed_ip
 from spamtune.engine.headers.relays import Relays, relays_of
+from spamtune.engine.languages import language_metadata
 from spamtune.engine.message import Message
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.fields import decode_value
@@ -27,7 +28,6 @@ _DOMAINS_OF = {"x-senderdomain": "EnvelopeFrom:addr:host", "x-authordomain": "Fr
 _PLUGIN_METADATA = {
     "x-asn": "ASN",
     "x-extracttext-": "ExtractText",
-    "x-languages": "TextCat",
     "x-relay-countries": "RelayCountry",
 }
 _HIDDEN = b"x-spam-"  # an earlier scan's verdict
@@ -41,7 +41,7 @@ def is_pseudo(name: str) -> bool:
     return (
         name in (*_SECTIONS, "MESSAGEID")
         or lower in ("tocc", "envelopefrom", *_RELAY_LISTS, *_DOMAINS_OF)
-        or lower.startswith(tuple(_PLUGIN_METADATA))
+        or lower.startswith(("x-languages", *_PLUGIN_METADATA))
     )
 
 
@@ -126,6 +126,9 @@ class Headers:
         if name in _DOMAINS_OF:
             hosts = dict.fromkeys(self.values(_DOMAINS_OF[name]))
             return [b" ".join(map(to_ascii, hosts))] if hosts else []
+        if name.startswith("x-languages"):
+            value = self._message.derived(language_metadata).get(name.encode())
+            return [] if value is None else [value]
         for prefix, plugin in _PLUGIN_METADATA.items():
             if name.startswith(prefix) and plugin in self._message.settings.plugins:
                 raise Unknown(f"{name} comes from the {plugin} plug-in")

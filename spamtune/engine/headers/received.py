@@ -7,9 +7,11 @@ from spamtune.engine.headers.authentication import authentication
 from spamtune.engine.headers.ips import is_ip, without_tag
 from spamtune.engine.headers.local import is_local
 from spamtune.engine.headers.origins import fit, read_origin, shape
-from spamtune.engine.headers.servers import exim_greeting, read_by_software
+from spamtune.engine.headers.software import read_by_software
 from spamtune.engine.headers.trace import Client, NoRelay, Trace
 from spamtune.engine.headers.words import between, digit_counts
+from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
 from spamtune.errors import Unknown
 
 
@@ -42,6 +44,7 @@ class Scanned:
     envfrom: bytes | None
 
 
+_NO_TABLES = Tables(Settings())
 _UNSAFE = b" \0#[]()<>|"
 _DEFUSE = bytes.maketrans(_UNSAFE, b"!" * len(_UNSAFE))
 _GREETING = rb"([^\0- \x7f-\xff%s]+)" % re.escape(b"\"'`()<>[]{}#,;|~")  # up to punctuation
@@ -60,7 +63,7 @@ _LITERAL = shape(rb"\[IP\]")
 _STANDARD = shape(rb"\([^ ]++ \[IP\]\)")
 
 
-def read_received(field: bytes) -> Relay | Scanned | NoRelay:
+def read_received(field: bytes, tables: Tables = _NO_TABLES) -> Relay | Scanned | NoRelay:
     """Raises Unknown for the few layouts whose reading is not settled here."""
     field = b" ".join(field.split())
     while field.endswith(b";"):
@@ -73,7 +76,7 @@ def read_received(field: bytes) -> Relay | Scanned | NoRelay:
     if _is_ambiguous(trace):
         raise Unknown("a Received line has a damaged by clause, or several")
     client = _read_client(trace) if trace.keyword == b"from" else _read_misspelt(trace)
-    return _relay(trace, client) if isinstance(client, Client) else client
+    return _relay(trace, client, tables) if isinstance(client, Client) else client
 
 
 def _is_ambiguous(trace: Trace) -> bool:
@@ -98,31 +101,27 @@ def _has_only_names(field: bytes) -> bool:
 
 def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
     if trace.by:
-        if _RARE_ORIGIN.search(trace.origin):
+        if _RARE_ORIGIN.search(trace.origin) or _RARE_SOFTWARE.search(trace.line):
             raise Unknown("a Received line is from a rare mail server")
         if known := read_by_software(trace):
             return known
         if client := read_origin(trace):
-            return _as_exim_left_it(trace, client)
+            return client
     if trace.is_fetch:
         return NoRelay.FETCHED
     if local := _local_handover(trace):
         return local
     guess = _first_literal(trace)
     if isinstance(guess, Client):
-        guess.helo = _as_exim_left_it(trace, guess).helo or _greeting(trace.line) or trace.name
+        guess.helo = _greeting(trace.line) or trace.name
     return guess
 
 
+_RARE_SOFTWARE = re.compile(
+    rb"Mail authenticated user |\(WebMailUI|\(ecelerity|\(Lotus Domino|\(Scalix|\[XMail "
+    rb"|\.hotmail\.msn\.com(?: |$)"
+)
 _RARE_ORIGIN = re.compile(rb"\[\(|, (?:HELO |EHLO |claiming to be)|\) via |\((?:HELO|EHLO) [^ )]* ")
-
-
-def _as_exim_left_it(trace: Trace, client: Client) -> Client:
-    """Where the shape is silent, a mention of Exim makes the first word the reverse name."""
-    if b"Exim" in trace.line:
-        client.rdns = trace.name if client.rdns is None else client.rdns
-        client.helo = exim_greeting(trace) if client.helo is None else client.helo
-    return client
 
 
 def _read_misspelt(trace: Trace) -> Client | NoRelay:
@@ -158,7 +157,7 @@ def _local_handover(trace: Trace) -> Scanned | NoRelay | None:
     return NoRelay.LOCAL if is_local(trace) else None
 
 
-def _relay(trace: Trace, client: Client) -> Relay:
+def _relay(trace: Trace, client: Client, tables: Tables) -> Relay:
     line = trace.line
     rdns = (client.rdns or b"").rstrip(b".")
     if rdns.startswith(b"[") or rdns.lower() == b"unknown":
@@ -171,7 +170,7 @@ def _relay(trace: Trace, client: Client) -> Relay:
         ident=client.ident.translate(_DEFUSE),
         envfrom=_sender(line) if trace.keyword == b"from" else None,
         id=_queue_id(line) if client.id is None else client.id,
-        auth=authentication(trace),
+        auth=authentication(trace, tables),
         lacks_reverse_name=client.looked_up and not rdns,
     )
 

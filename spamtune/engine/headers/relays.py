@@ -8,6 +8,7 @@ from spamtune.engine.headers.received import Relay, Scanned, canonical, read_rec
 from spamtune.engine.headers.trace import NoRelay
 from spamtune.engine.message import Message
 from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
 
 
 class Trust:
@@ -67,7 +68,8 @@ def relays_of(message: Message) -> Relays:
 
 
 def _hops(message: Message, trust: Trust) -> list[Relay | Scanned | NoRelay]:
-    hops = [read_received(line) for line in message.header(b"received")]
+    tables = message.settings.derived(Tables)
+    hops = [read_received(line, tables) for line in message.header(b"received")]
     for name in trust.originating_ip_headers:
         if (values := message.header(name)) and (address := first_ip(values[-1])):
             hops.append(Relay(canonical(address)))

@@ -7,9 +7,7 @@ from contextlib import suppress
 from spamtune.engine.message import Message
 
 # Importing these registers their functions.
-from spamtune.engine.network import (
-    uri_lists,  # noqa: F401
-)
+from spamtune.engine.network import relay_lists, sender_policy, signers, uri_lists  # noqa: F401
 from spamtune.engine.network.client import DnsClient
 from spamtune.engine.network.inquiry import FUNCTIONS, Check, Inquiry, Site
 from spamtune.engine.network.templates import bind_template

@@ -6,8 +6,16 @@ from itertools import product
 import pytest
 
 from spamtune.engine.evals.dates import parse_date
-from tests.support.differential import ask, native_hits
-from tests.support.eval_cases import assert_each_hits_and_misses, mail, relay, rules_for
+from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
+from tests.support.differential import ask
+from tests.support.eval_cases import (
+    assert_each_hits_and_misses,
+    assert_right_or_unknown,
+    mail,
+    relay,
+)
+from tests.support.tables import with_tables
 
 pytestmark = pytest.mark.needs("spamassassin")
 
@@ -20,7 +28,8 @@ def test_dates_are_read_alike():
     dates = [" ".join(parts) for parts in product(days, times, zones)]
     perl = "[map scalar Mail::SpamAssassin::Util::parse_rfc822_date($_), @{$mail->get_body}]"
     (expected,) = ask("", [mail("Subject: dates", body="\n".join(dates))], perl)
-    assert [parse_date(date.encode()) for date in dates] == expected
+    tables = Tables(with_tables(Settings()))
+    assert [parse_date(date.encode(), tables) for date in dates] == expected
 
 
 def stamped(hour):
@@ -61,12 +70,11 @@ def test_subjects():
     subjects += ["BUY this NOW", "=?koi8-r?Q?BUY_THIS_NOW?=", "=?utf-8?Q?BUY_TH=C3=A9_NOW?="]
     subjects += ["ann, look", "Ann, look", "ANN", "Re: hello ann", ", Ann!", "annual", "ann!x"]
     subjects += ["for Ann@Example.com today", "joann@example.com"]
-    calls = [
-        "subject_is_all_caps()",
-        *(f"check_for_to_in_subject('{x}')" for x in ("user", "address")),
-    ]
+    subjects += ["fwd:  BUY THIS NOW", "Note: BUY THIS NOW", "re: ANN", "BUY THIS NOW: 12"]
+    calls = ["subject_is_all_caps()", "check_for_to_in_subject('address')"]
     messages = [mail("To: ann@example.com", f"Subject: {subject}") for subject in subjects]
-    assert_each_hits_and_misses(calls, messages, never=["check_for_unique_subject_id()"])
+    assert_each_hits_and_misses(calls, messages)
+    assert_right_or_unknown(["check_for_to_in_subject('user')"], messages)
 
 
 def test_illegal_characters_and_templates():
@@ -115,7 +123,7 @@ def test_senders():
     messages += [mail(own_id, f"From: {name} <ann@example.com>") for name in ('"Ann"', "Ann")]
     messages += [mail("Subject: a", f"Subject: {second}") for second in "ab"]
     calls = ["check_for_matching_env_and_hdr_from()", "check_equal_from_domains()"]
-    calls += ["check_ratware_envelope_from()", "check_ratware_name_id()"]
+    assert_right_or_unknown(["check_ratware_envelope_from()", "check_ratware_name_id()"], messages)
     assert_each_hits_and_misses([*calls, "check_header_count_range('Subject', '2', '9')"], messages)
 
 
@@ -124,7 +132,6 @@ EZMLM = (
     "Delivered-To: mailing list a@list.example"
     "\nReceived: (qmail 12 invoked from network); 4 Mar 2025 10:00:00 -0000"
 )
-MSN = "Received: from mail pickup service by p23.groups.msn.com with Microsoft SMTPSVC"
 ROUTES = [
     "X-None: 1",
     relay("198.51.100.7"),
@@ -170,15 +177,7 @@ def test_forged_providers():
     names = ("hotmail", "yahoo", "juno", "eudoramail", "gmail")
     calls = [f"check_for_forged_{name}_received_headers()" for name in names]
     calls += ["check_for_no_hotmail_received_headers()", "check_for_fake_aol_relay_in_rcvd()"]
-    calls += ["gated_through_received_hdr_remover()", "check_messageid_not_usable()"]
-    assert_each_hits_and_misses(calls, messages, never=["check_for_msn_groups_headers()"])
-
-
-def test_mail_from_msn_groups_is_unknown_only_where_it_matters():
-    calls = ["check_for_msn_groups_headers()", "check_for_no_hotmail_received_headers()"]
-    authors = ["From: ann@hotmail.com", "From: ann@example.com"]
-    messages = [mail(MSN, "To: <club@groups.msn.com>", author) for author in authors]
-    assert native_hits(rules_for(calls), messages) == [{"R0": None, "R1": None}, {"R0": None}]
+    assert_right_or_unknown([*calls, "gated_through_received_hdr_remover()"], messages)
 
 
 def test_relays():
@@ -201,11 +200,6 @@ def test_relays():
     messages = [mail(*chain, "From: ann@one.example") for chain in chains]
     messages += [mail(relay("10.0.0.2"), "Received: from far away")]
     calls = ["check_all_trusted()", "check_no_relays()", "check_relays_unparseable()"]
-    calls += ["helo_ip_mismatch()", "check_for_numeric_helo()", "check_for_sender_no_reverse()"]
+    calls += ["helo_ip_mismatch()"]
     calls += ["check_for_no_rdns_dotcom_helo()", "check_for_forged_received_trail()"]
-    calls += ["check_for_forged_received_ip_helo()"]
-    calls += [
-        f"check_for_from_domain_in_received_headers('one.example', '{x}')"
-        for x in ("true", "false")
-    ]
-    assert_each_hits_and_misses(calls, messages, never=["check_for_illegal_ip()"])
+    assert_each_hits_and_misses(calls, messages)

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from tests.support.eval_cases import assert_each_hits_and_misses, mail
+from tests.support.eval_cases import assert_each_hits_and_misses, assert_right_or_unknown, mail
 
 pytestmark = pytest.mark.needs("spamassassin")
 
@@ -66,7 +66,7 @@ def test_properties():
 
 
 def test_structure_and_encodings():
-    calls = ["check_for_mime_html()", "check_for_mime_html_only()", "check_ma_non_text()"]
+    calls = ["check_for_mime_html()", "check_for_mime_html_only()"]
     calls += [
         "check_mime_multipart_ratio('0.00', '0.01')",
         "check_mime_multipart_ratio('0.1', '1')",
@@ -99,7 +99,7 @@ def test_capitals():
 
 @pytest.mark.parametrize("locales", ["en", "en ja", "ru_RU zh"])
 def test_foreign_character_sets(locales):
-    charsets = ["utf-8", "windows-1251", "koi8-r", "Shift_JIS", "gb2312", "3Deuc-kr", "ISO-8859-2"]
+    charsets = ["utf-8", "windows-1251", "koi8-r", "Shift_JIS", "gb2312", "euc-kr", "ISO-8859-2"]
     texts = ["\xb0\xa1" * 30, "plain"]
     messages = [
         mail(
@@ -111,3 +111,9 @@ def test_foreign_character_sets(locales):
     assert_each_hits_and_misses(["check_for_faraway_charset_in_headers()"], messages, config)
     calls = ["check_for_faraway_charset()", "check_for_mime('mime_faraway_charset')"]
     assert_each_hits_and_misses(calls, messages, config, kind="body")
+
+
+def test_a_character_set_of_no_locale_is_left_to_spamassassin():
+    charsets = ["utf-8", "3Deuc-kr", "x-unknown", "made-up"]
+    messages = [mail(f"Subject: =?{charset}?Q?a?=") for charset in charsets]
+    assert_right_or_unknown(["check_for_faraway_charset_in_headers()"], messages, "ok_locales en")

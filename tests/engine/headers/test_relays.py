@@ -12,11 +12,13 @@ from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
 from tests.support.differential import ask, native_hits
 from tests.support.eval_cases import mail, relay
+from tests.support.tables import with_tables
 
 pytestmark = pytest.mark.needs("spamassassin")
 
 SAMPLES = Path(__file__).with_name("received.txt").read_text().splitlines()
-LINES = [line for line in SAMPLES if not line.startswith("#")]
+LINES = [line for line in SAMPLES if not line.startswith(("#", "?"))]
+RARE_LINES = [line.removeprefix("? ") for line in SAMPLES if line.startswith("?")]
 SPECS = [f"X-Spam-Relays-{kind}" for kind in ("Trusted", "Untrusted", "Internal", "External")]
 SPECS += ["ALL-TRUSTED", "ALL-EXTERNAL"]
 QUESTION = f"""[
@@ -29,7 +31,8 @@ QUESTION = f"""[
 def count_unknown(messages, config=""):
     """Check every chain that the engine knows."""
     lines = (line.strip().partition(" ") for line in config.splitlines())
-    settings, unknown = Settings((name, value.encode()) for name, _, value in lines), 0
+    settings = with_tables(Settings((name, value.encode()) for name, _, value in lines))
+    unknown = 0
     for message, expected in zip(messages, ask(config, messages, QUESTION), strict=True):
         headers = Headers(Message(message, settings))
         try:
@@ -45,6 +48,10 @@ def count_unknown(messages, config=""):
 
 def test_every_common_server_is_known():
     assert count_unknown([mail(f"Received: {line}") for line in LINES]) == 0
+
+
+def test_rare_servers_are_left_to_spamassassin():
+    assert count_unknown([mail(f"Received: {line}") for line in RARE_LINES]) == len(RARE_LINES) > 0
 
 
 def test_mixed_and_damaged_lines_are_right_or_unknown():

@@ -1,0 +1,76 @@
+"""From clauses that are read by who wrote them: Postfix, Exim and Microsoft's servers."""
+
+import re
+
+from spamtune.engine.headers.ips import IP_LIKE, is_ip
+from spamtune.engine.headers.trace import Client, NoRelay, Trace
+from spamtune.errors import Unknown
+
+
+def _layout(text: bytes) -> re.Pattern[bytes]:
+    return re.compile(text.replace(b"IP", b"(?P<ip>%s)" % IP_LIKE))
+
+
+_POSTFIX = _layout(rb"(?P<helo>\S+) \((?P<rdns>\S+?) ?\[IP\]\)")
+_SMTPSVC = _layout(rb"(?P<helo>\S+) \(\[IP\][\w ]*\)")
+_EXCHANGE = _layout(rb"(?P<helo>\S+) \(\[?IP(?:%\w+)?\]?\)")
+_EXCHANGE_BUILD = re.compile(
+    rb"with (?:Microsoft SMTP Server|mapi id)(?: \([^()]+\))? \d+(?:\.\d+){3}(?!\S)"
+)
+_NAME = rb"[^\s()\[\]]+"
+_SETTINGS = rb"(?P<settings>(?: ?\b(?:helo|ident|port)=[^\s()]+)*)"
+_EXIM = [
+    _layout(rb"(?P<rdns>%s) \(\[IP\](?::\d+)?(?=[ )])%s\)" % (_NAME, _SETTINGS)),
+    _layout(rb"\[IP\] \((?=\w)%s\)" % _SETTINGS),
+    _layout(rb"(?P<rdns>%s)(?: \((?P<helo>[^\s()=]+)\))? \[IP\]" % _NAME),
+]
+_LITERAL = _layout(rb"\[IP\](?::\d+ \((?P<helo>[^\s()]+)\))?")
+_EXIM_LOCAL = re.compile(rb"with local(?:-\w+)? ")
+
+
+def read_by_software(trace: Trace) -> Client | NoRelay | None:
+    """None leaves the line to the general reader."""
+    if b"Exim" in trace.line:
+        has_address = trace.notes or b"[" in trace.line or is_ip(trace.name)
+        return _exim(trace) if has_address or _EXIM_LOCAL.match(trace.rest) else None
+    if trace.rest.startswith(b"(Postfix) with"):
+        if found := _fit(_POSTFIX, trace):
+            return Client(found["ip"], found["rdns"], found["helo"], looked_up=True)
+    elif trace.rest.startswith(b"with Microsoft SMTPSVC"):
+        if trace.origin == b"mail pickup service" and trace.rest.endswith(b"SMTPSVC"):
+            return NoRelay.LOCAL
+        if found := _fit(_SMTPSVC, trace):
+            return Client(found["ip"], helo=found["helo"])
+        if trace.notes.startswith(b"(["):
+            raise Unknown("a Received line from Microsoft's server has a rare layout")
+    elif _EXCHANGE_BUILD.search(trace.rest) and (found := _fit(_EXCHANGE, trace)):
+        return Client(found["ip"], helo=found["helo"], id=b"")
+    return None
+
+
+def _exim(trace: Trace) -> Client | NoRelay:
+    if _EXIM_LOCAL.match(trace.rest) and b"[" not in trace.origin:
+        return NoRelay.LOCAL
+    found = next(filter(None, (_fit(layout, trace) for layout in _EXIM)), None)
+    if not found and (literal := _fit(_LITERAL, trace)):
+        return Client(literal["ip"], helo=literal["helo"] or _first_remark(trace.rest))
+    if not found or b"with local" in trace.rest:
+        raise Unknown("a Received line from Exim has a rare layout")
+    parts = found.groupdict(b"")
+    settings = dict(word.split(b"=", 1) for word in parts.get("settings", b"").split())
+    rdns = parts.get("rdns")
+    helo = settings.get(b"helo") or parts.get("helo") or rdns
+    return Client(parts["ip"], rdns, helo, settings.get(b"ident", b""))
+
+
+def _first_remark(rest: bytes) -> bytes:
+    """For want of a greeting, a single word in brackets is taken for one, such as the cipher."""
+    if b"helo" in rest.lower() or b"ident=" in rest:
+        raise Unknown("a Received line from Exim has a rare layout")
+    remark = re.search(rb"\((\S+)\) ", rest)
+    return remark[1] if remark else b""
+
+
+def _fit(layout: re.Pattern[bytes], trace: Trace) -> re.Match[bytes] | None:
+    found = layout.fullmatch(trace.origin)
+    return found if found and is_ip(found["ip"]) else None
