@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,11 +18,12 @@ Entry = TypeVar("Entry")
 
 LITERALS_FILE = "literals.memo"
 OUTLINES_FILE = "outlines.memo"
+PLAIN_OUTLINES_FILE = "plain-outlines.memo"
 MOST_PATTERNS = 50_000  # the oldest go first
 
 # A smaller scan would spend most of its time on making the filters.
 _MESSAGES_THAT_REPAY_LITERALS = 50
-_MESSAGES_THAT_REPAY_OUTLINES = 1000
+_MESSAGES_THAT_REPAY_OUTLINES = 500
 _FEW_PATTERNS = 20
 
 
@@ -33,11 +35,16 @@ def filters_for(program: Program, state_dir: Path, messages: int) -> Filters:
     literals = _cached(state_dir / LITERALS_FILE, patterns, find_literals, repays)
     outlined = [test for test in tests if literals.get(pattern_key(test.rule.pattern)) == []]
     repays = messages >= _MESSAGES_THAT_REPAY_OUTLINES
-    outlines: dict[str, str] = {}
-    for kind in sorted(LONG_TEXTS):  # apart, so that a database runs over one kind of text
-        patterns = [test.rule.pattern for test in outlined if test.target == kind]
-        outlines |= _cached(state_dir / OUTLINES_FILE, patterns, compile_outlines, repays)
-    return Filters(literals, outlines)
+
+    def outlines(file: str, for_plain_text: bool) -> dict[str, str]:
+        found: dict[str, str] = {}
+        make = partial(compile_outlines, for_plain_text=for_plain_text)
+        for kind in sorted(LONG_TEXTS):  # apart, so that a database runs over one kind of text
+            patterns = [test.rule.pattern for test in outlined if test.target == kind]
+            found |= _cached(state_dir / file, patterns, make, repays)
+        return found
+
+    return Filters(literals, outlines(OUTLINES_FILE, False), outlines(PLAIN_OUTLINES_FILE, True))
 
 
 def _cached(

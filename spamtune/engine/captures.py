@@ -57,6 +57,7 @@ class Capturer:
 class Tag:
     name: str
     capturers: tuple[Capturer, ...] = field(compare=False)
+    is_needed: bool  # for a rule to run at all; otherwise a missing tag just matches nothing
 
     @property
     def is_header(self) -> bool:
@@ -101,7 +102,8 @@ class TemplateRules:
         texts = self._texts(message)
         rules = {*self._negated, *(r for text in texts for r, _ in self._patterns.candidates(text))}
         # Without the tag a rule is not run, so that even `!~` misses.
-        if not rules or not (values := self._tag.values(message)):
+        values = self._tag.values(message) if rules else []
+        if not values and self._tag.is_needed:
             return
         expression = self._fixed or _any_of(values)
         for rule in rules:
@@ -116,7 +118,7 @@ class TemplateRules:
 
 
 def _any_of(values: list[bytes]) -> bytes:
-    return b"|".join(b"".join(rb"\x%02x" % byte for byte in value) for value in values)
+    return b"|".join(b"".join(rb"\x%02x" % byte for byte in value) for value in values) or b"(?!)"
 
 
 _remembered = lru_cache(maxsize=256)(filled)

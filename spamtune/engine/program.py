@@ -10,6 +10,7 @@ from spamtune.engine.captures import Capturer, Tag, captured_tags, filled, used_
 from spamtune.engine.eval_rules import bind, unedited_lines
 from spamtune.engine.header_rules import header_key, header_texts
 from spamtune.engine.headers import is_pseudo
+from spamtune.engine.long_lists import pattern_of_any_length
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.message import Message
 from spamtune.engine.mime_rules import MOST_HITS, Selection
@@ -19,11 +20,13 @@ from spamtune.engine.registry import Check
 from spamtune.engine.replace import Replacer
 from spamtune.engine.rules import PATTERN_KINDS, definition_of, header_test, is_pattern
 from spamtune.engine.settings import Settings
+from spamtune.engine.tables import Tables
 from spamtune.engine.text_rules import TEXTS, Texts
 from spamtune.errors import Unknown
 from spamtune.model import Rule, RuleSet, hit_limit
 
 _EXISTS = re.compile(r"exists:([!-9;-~]+):?")
+_VERSIONS_THAT_FIX_TAGS = ("4.0.0", "4.0.1")
 _ANY_TEXT = rb"(?s:.*)"
 
 
@@ -53,8 +56,17 @@ class Program:
         settings: Settings,
         names: Iterable[str],
         withheld: Mapping[str, str] = MappingProxyType({}),
+        *,
+        reads_mail: bool = True,
     ) -> None:
-        """`withheld` names rules that are to stay unknown, each with the reason."""
+        """`withheld` names rules that are to stay unknown, each with the reason.
+
+        Unless the engine `reads_mail`, it runs only patterns and metas, over a `Reading`.
+        """
+        self.reads_mail = reads_mail
+        self.has_old_tags = rules.version in _VERSIONS_THAT_FIX_TAGS
+        self.delegated: set[str] = set()  # to SpamAssassin, since it reads the mail
+        self.foreign: dict[str, PatternTest] = {}  # not native, but only for their pattern
         self.rules = rules
         self.settings = settings
         self.patterns: dict[str, PatternTest] = {}
@@ -78,21 +90,41 @@ class Program:
             except Unknown as reason:
                 del self.patterns[name]
                 self.not_native[name] = str(reason)
+                if not test.tag and not isinstance(test.target, Selection):
+                    self.foreign[name] = test
+
+    @property
+    def header_specs(self) -> set[str]:
+        """Every header that the patterns read, with its modifiers."""
+        tests = [*self.patterns.values(), *self.foreign.values()]
+        capturing = (rule for rules in self._capturing.values() for rule in rules)
+        return {
+            *(test.target.spec for test in tests if isinstance(test.target, Field)),
+            *(header_key(header_test(r).header) for r in capturing if r.kind == "header"),
+            *self.existence.values(),
+        }
 
     def _add(self, rule: Rule) -> None:
-        if is_pattern(rule):
+        if rule.kind == "mimeheader" and not self.reads_mail:
+            self.delegated.add(rule.name)
+        elif is_pattern(rule):
             self.patterns[rule.name] = self._with_tag(self._pattern_test(rule))
         elif rule.kind == "header" and (exists := _EXISTS.fullmatch(rule.definition)):
             self.existence[rule.name] = header_key(exists[1])
         elif rule.kind == "meta":
             self.metas.append(rule.name)
         elif rule.kind not in ("reuse", "askdns") and not _is_skipped_locally(rule):
-            self.checks[rule.name] = bind(rule, self.settings)
+            if self.reads_mail:
+                self.checks[rule.name] = bind(rule, self.settings)
+            else:
+                self.delegated.add(rule.name)
 
     def _pattern_test(self, rule: Rule) -> PatternTest:
         limit = hit_limit(rule)
         if limit == 0:
             raise Unknown("its tflags have maxhits=0")
+        if rule.kind == "uri":
+            self.settings.derived(Tables).source("text_uri")
         if rule.kind in TEXTS:
             pattern = self._pattern(rule, definition_of(rule))
             skips_subject = rule.kind == "body" and "nosubject" in rule.tflags
@@ -104,7 +136,7 @@ class Program:
         )
         if rule.kind == "mimeheader":
             return PatternTest(Selection.of(rule, test), replace(matcher, limit=limit or MOST_HITS))
-        if is_pseudo(test.header.partition(":")[0]):
+        if self.reads_mail and is_pseudo(test.header.partition(":")[0]):
             header_texts(test.header, b"", self._blank)  # unknown if a plug-in supplies it
         if test.is_negated and limit != 1:
             raise Unknown("it has both !~ and tflags multiple")
@@ -114,15 +146,20 @@ class Program:
         source, flags = split_delimited(delimited)
         if rule.kind != "mimeheader":
             source = self._replacer.expand(rule.name, source)
-        return Pattern(source, flags)
+        return pattern_of_any_length(source, flags)
 
     def _with_tag(self, test: PatternTest) -> PatternTest:
         template = test.rule.pattern
         if (name := used_tag(template.source)) is None or isinstance(test.target, Selection):
             return test
-        tag = Tag(name, tuple(self._capturer(rule) for rule in self._capturing.get(name, ())))
+        capturers = tuple(self._capturer(rule) for rule in self._capturing.get(name, ()))
+        tag = Tag(name, capturers, is_needed=self.has_old_tags)
         if not tag.capturers and not tag.is_header:
             raise Unknown(f"no rule that is switched on captures the tag {name}")
+        if tag.is_header and not self.reads_mail:
+            raise Unknown("its tag is a header")
+        if not self.has_old_tags and (test.rule.is_negated or template.source.count(b"%{") > 1):
+            raise Unknown("its version of SpamAssassin may fill in such a pattern otherwise")
         rule = replace(test.rule, pattern=filled(template, name, _ANY_TEXT))
         return PatternTest(test.target, rule, tag, template)
 

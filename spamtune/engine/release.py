@@ -1,6 +1,9 @@
 """What the release of SpamAssassin that the engine follows offers to configuration files."""
 
 FOLLOWED_VERSION = "4.0.1"
+# Those whose patterns and metas the engine is proven to run alike, and the very builds compared.
+MATCHED_VERSIONS = (FOLLOWED_VERSION, "4.0.3")
+COMPARED_BUILDS = (FOLLOWED_VERSION, "4.0.3-rc1")
 VERSION = "4.000001"  # as conditions see it
 PERL_VERSION = "5.036000"
 PLUGIN_PREFIX = "Mail::SpamAssassin::Plugin::"

@@ -1,7 +1,7 @@
 """Run rules over messages, as SpamAssassin does with local tests and no Bayes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from spamtune.engine.message import Message
 from spamtune.engine.message.tokens import bayes_tokens
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
+from spamtune.engine.reading import Reading
 from spamtune.engine.schedule import schedule
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Findings, Step
 from spamtune.model import Scanned
 from spamtune.scoring.matrix import Floats
 from spamtune.scoring.metas import Metas
-
-_VERSIONS_THAT_FIX_TAGS = ("4.0.0", "4.0.1")
 
 
 class _Tokens:
@@ -44,7 +43,7 @@ class Scanner:
         Up to version 4.0.1 it fills in a rule's `%{TAG}` once in the life of a process, and then
         matches all later mail against that value. Only `full` rules are spared.
         """
-        if self._program.rules.version in _VERSIONS_THAT_FIX_TAGS:
+        if self._program.has_old_tags:
             for step in self._steps:
                 if isinstance(step, TemplateRules) and self._kind_of(step.names[0]) != "full":
                     step.fix_value(Message(data, self._program.settings) for data in first_messages)
@@ -62,12 +61,15 @@ class Scanner:
         except Exception as error:
             findings.give_up((name for step in self._steps for name in step.names), error)
             return findings
-        for step in [_TOKENS, *self._steps] if with_tokens else self._steps:
-            try:
-                step.run(message, findings)
-            except Exception as error:
-                findings.give_up(step.names, error)
-        return findings
+        return _run([_TOKENS, *self._steps] if with_tokens else self._steps, message, findings)
+
+    def examine_reading(self, reading: Sequence[bytes]) -> Findings:
+        """Run the patterns over SpamAssassin's own reading of a message, if it could give one."""
+        findings = Findings(unknown={*self._program.not_native, *self._program.delegated})
+        if not reading:
+            findings.unknown.update(name for step in self._steps for name in step.names)
+            return findings
+        return _run(self._steps, Reading(reading, self._program.settings), findings)
 
     def conclude(self, batch: Sequence[Findings]) -> list[Scanned]:
         """Add the metas, which cost far less for many messages at once."""
@@ -87,7 +89,16 @@ class Scanner:
         counts = findings.values | dict.fromkeys(self._program.checks.keys() & findings.values, 1)
         for name in findings.unknown:
             counts.pop(name, None)
-        return counts
+        return counts | {name: count for name, (count, _) in findings.answers.items()}
+
+
+def _run(steps: Iterable[Step], message: Message, findings: Findings) -> Findings:
+    for step in steps:
+        try:
+            step.run(message, findings)
+        except Exception as error:
+            findings.give_up(step.names, error)
+    return findings
 
 
 def _as_columns(batch: Sequence[Findings]) -> dict[str, Floats]:
@@ -95,6 +106,8 @@ def _as_columns(batch: Sequence[Findings]) -> dict[str, Floats]:
     for row, findings in enumerate(batch):
         for name, value in findings.values.items():
             columns[name][row] = value
+        for name, (_, answer) in findings.answers.items():
+            columns[name][row] = answer
         for name in findings.unknown:
             columns[name][row] = np.nan
     return dict(columns)

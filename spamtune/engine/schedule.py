@@ -11,6 +11,7 @@ from contextlib import suppress
 from spamtune.engine.captures import Tag, TemplateRules, captured_tags
 from spamtune.engine.eval_rules import BodyEdit, Edit, EvalRules
 from spamtune.engine.evals.freemail import body_editor
+from spamtune.engine.foreign_rules import ForeignRule
 from spamtune.engine.header_rules import HeaderRules
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.mime_rules import MimeRules, Selection
@@ -49,11 +50,11 @@ def schedule(program: Program, filters: Filters) -> list[Step]:
         priority = priorities.get(rule.name, _PRIORITY_OF_CAPTURES if captures else 0)
         return priority, rule.name not in compiled, rule.kind != "header", not is_pattern(rule)
 
-    edits = body_edits(program.rules, program.settings)
+    edits = body_edits(program.rules, program.settings) if program.reads_mail else {}
     editors = sorted(edits, key=lambda name: position(rules[name]))
     positions = [position(rules[name]) for name in editors]
     phases: list[set[str]] = [set() for _ in range(len(editors) + 1)]
-    for name in [*program.patterns, *program.checks]:
+    for name in [*program.patterns, *program.foreign, *program.checks]:
         reads_body = rules[name].kind == "body" or name in program.checks
         phases[bisect_left(positions, position(rules[name])) if reads_body else 0].add(name)
 
@@ -107,5 +108,7 @@ def _other_steps(program: Program, names: set[str], filters: Filters) -> Iterato
             yield MimeRules(target, [test.rule for test in tests], filters)
         elif isinstance(target, str):
             yield TextRules(target, [test.rule for test in tests], filters)
+    for name in sorted(names & program.foreign.keys()):
+        yield ForeignRule(program.foreign[name].rule, texts_of(program.foreign[name].target))
     if checks := {name: check for name, check in program.checks.items() if name in names}:
         yield EvalRules(checks)

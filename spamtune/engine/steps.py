@@ -1,10 +1,11 @@
 """What the parts of a scan have in common."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from spamtune.engine.matching import PatternRule
 from spamtune.engine.message import Message
 from spamtune.errors import Unknown
 from spamtune.model import BayesTokens
@@ -22,10 +23,22 @@ class Findings:
     unknown: set[str] = field(default_factory=set)
     tokens: BayesTokens | None = None
     reason: str = ""  # for the first unknown
+    texts: dict[PatternRule, list[bytes]] = field(default_factory=dict)  # for Perl to match
+    answers: dict[str, tuple[int, float]] = field(default_factory=dict)  # SpamAssassin's hits
+
+    def settle(self, names: Iterable[str], hits: Mapping[str, tuple[int, float]]) -> None:
+        """Take SpamAssassin's word: for those of `names` that hit, how often, and their value."""
+        for name in self.unknown.intersection(names):
+            self.unknown.remove(name)
+            self.values.pop(name, None)
+            if name in hits:
+                self.answers[name] = hits[name]
 
     def give_up(self, names: Iterable[str], error: Exception) -> None:
         """Mail is hostile, so even a bug in the engine costs only these answers."""
         self.unknown.update(names)
+        if isinstance(error, MemoryError):
+            error = Unknown("it takes too much memory")
         self.reason = self.reason or (str(error) if isinstance(error, Unknown) else "a bug")
         if not isinstance(error, Unknown) and (kind := type(error).__name__) not in _reported:
             _reported.add(kind)

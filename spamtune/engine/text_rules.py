@@ -1,13 +1,13 @@
 """`body`, `rawbody`, `full` and `uri` rules: patterns over each of a message's texts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters, pattern_key, reported
-from spamtune.engine.prefilter.outline import load_outline
+from spamtune.engine.prefilter.outline import is_plain, load_outline
 from spamtune.engine.steps import Findings
 from spamtune.errors import Unknown
 
@@ -27,7 +27,7 @@ class TextRules:
     def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
         self.names = [rule.name for rule in rules]
         self._texts = TEXTS[kind]
-        self._outlines = _Outlines(rules, filters.outlines if kind in LONG_TEXTS else {})
+        self._outlines = _Outlines(rules, filters if kind in LONG_TEXTS else Filters())
         others = [rule for rule in rules if rule not in self._outlines.rules]
         self._matches = Memory(PatternSet(others, filters).matches)
 
@@ -46,8 +46,8 @@ class TextRules:
         findings.unknown.update(r.name for r in ran_away if values.get(r.name, 0) != r.limit)
 
 
-class _Outlines:
-    def __init__(self, rules: Sequence[PatternRule], compiled: Mapping[str, str]) -> None:
+class _Databases:
+    def __init__(self, rules: Iterable[PatternRule], compiled: Mapping[str, str]) -> None:
         by_key = defaultdict(list)
         for rule in rules:
             by_key[pattern_key(rule.pattern)].append(rule)
@@ -58,15 +58,33 @@ class _Outlines:
                 self._databases.append((database, members))
         self.rules = {rule for _, members in self._databases for same in members for rule in same}
 
-    def matches(self, texts: Sequence[Any]) -> Matches:
-        whole = b"".join(texts) if self._databases else b""
-        return {
-            rule: count
+    def candidates(self, text: bytes) -> list[PatternRule]:
+        return [
+            rule
             for database, members in self._databases
-            for number in reported(database, whole)
+            for number in reported(database, text)
             for rule in members[number]
-            if (count := _count(rule, texts)) != 0
-        }
+        ]
+
+
+class _Outlines:
+    def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
+        self._plain = _Databases(rules, filters.plain_outlines)
+        self.rules = self._plain.rules
+        self._full = _Databases(self.rules, filters.outlines)
+        self._only_plain = [*self.rules - self._full.rules]
+
+    def matches(self, texts: Sequence[Any]) -> Matches:
+        if not self.rules:
+            return {}
+        whole = b"".join(texts)
+        where: dict[PatternRule, Sequence[bytes]] = {}
+        if not is_plain(whole):
+            others = [text for text in texts if not is_plain(text)]
+            candidates = self._full.candidates(b"".join(others)) + self._only_plain
+            where = dict.fromkeys(candidates, others)
+        where |= dict.fromkeys(self._plain.candidates(whole), texts)
+        return {rule: count for rule, some in where.items() if (count := _count(rule, some)) != 0}
 
 
 def _count(rule: PatternRule, texts: Sequence[bytes]) -> int | None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from spamtune.engine.identity import engine_digest
-from spamtune.engine.release import FOLLOWED_VERSION
+from spamtune.engine.release import COMPARED_BUILDS, FOLLOWED_VERSION
 from spamtune.model import TOKEN_BYTES, BayesTokens, Scanned
 from spamtune.scan.native import TOKENS
 from spamtune.scan.plan import Job, uses_a_tag
@@ -22,7 +22,7 @@ CAUTION = 10  # times as many for another version, and after a disagreement
 def choose(job: Job, keys: Sequence[str], after_disagreement: bool) -> list[str]:
     """Keys are digests of the mail, so the lowest are a random choice that can be repeated."""
     size = min(SMALLEST_SAMPLE + len(keys) // MESSAGES_FOR_EACH_SAMPLED, LARGEST_SAMPLE)
-    is_cautious = after_disagreement or job.rules.version != FOLLOWED_VERSION
+    is_cautious = after_disagreement or job.rules.version not in COMPARED_BUILDS
     return sorted(keys)[: size * CAUTION if is_cautious else size]
 
 

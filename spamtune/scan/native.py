@@ -9,6 +9,7 @@ from spamtune.config import Config
 from spamtune.engine.identity import engine_digest
 from spamtune.errors import SpamtuneError
 from spamtune.scan.plan import Job, Read, Results
+from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.resolved import Resolved
 from spamtune.store.state import read_state_file, write_state_file
 
@@ -51,6 +52,7 @@ class NativeShare:
     native: int  # how many of the rules that a rescan runs need no SpamAssassin
     not_native: Mapping[str, str]  # the others, each with the reason
     doubts: Sequence[str]  # reasons why `auto` lets SpamAssassin run every rule
+    reading_doubts: Sequence[str]  # reasons why it lets SpamAssassin read the mail
 
 
 def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
@@ -80,8 +82,9 @@ def native_share(config: Config, resolved: Resolved) -> NativeShare:
     plan = ScanPlan(resolved.rules)
     job = Job(config, plan.rules, plan.names, False, resolved)
     distrusted = demoted(config.state_dir, resolved)
-    program = program_for(job, distrusted)
+    program = program_for(job, distrusted, is_installed())
     program.drop_broken_patterns(Filters())
     broken = {name: why for name, why in metas.problems(plan.rules).items() if name in plan.names}
     reasons = dict(sorted((program.not_native | broken).items()))
-    return NativeShare(len(plan.names) - len(reasons), reasons, doubts(resolved))
+    native = len(plan.names) - len(reasons) - len(program.delegated)
+    return NativeShare(native, reasons, *doubts(resolved))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 
 from spamtune.config import Config
@@ -13,6 +12,7 @@ from spamtune.scan.plan import Job, Read, Results, uses_a_tag
 from spamtune.spamassassin.scanner import PerlScanner, Work
 
 FIRST_MESSAGES = 16  # looked through for the tags that SpamAssassin would fix
+LARGE_MESSAGE = 1 << 20  # bytes, beyond which one may take long, and is not read twice
 _MESSAGES_IN_A_BATCH = 8
 
 Batch = list[tuple[str, bytes]]
@@ -26,19 +26,10 @@ def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
     settings = job.config.scan
     # A helper costs about as much to start as two batches do to scan.
     jobs = min(settings.jobs or core_count(), math.ceil(len(starts) / 2))
-    has_tags = any(uses_a_tag(job.rules.rules[name]) for name in job.names)
-    first = tuple(map(read, keys[:FIRST_MESSAGES])) if has_tags else ()
-    start = partial(_batch_scanner, job.config, replace(_work(job), first_messages=first))
+    start = partial(_batch_scanner, job.config, work_for(job, first_messages(keys, read)))
     with closing(map_with_workers(start, batches, jobs=jobs, cluster=settings.cluster)) as results:
         for batch in results:
             yield from batch
-
-
-@contextmanager
-def scanner(job: Job) -> Iterator[Callable[[bytes], Scanned | Failed]]:
-    """Scan single messages in this process. Perl starts with the first."""
-    with closing(PerlScanner(job.config, _work(job))) as one:
-        yield one.scan
 
 
 @contextmanager
@@ -49,6 +40,12 @@ def _batch_scanner(
         yield lambda batch: [(key, one.scan(message)) for key, message in batch]
 
 
-def _work(job: Job) -> Work:
+def first_messages(keys: Sequence[str], read: Read) -> tuple[bytes, ...]:
+    return tuple(data for data in map(read, keys[:FIRST_MESSAGES]) if len(data) <= LARGE_MESSAGE)
+
+
+def work_for(job: Job, first: tuple[bytes, ...]) -> Work:
     signatures = {name: job.resolved.signatures[name] for name in job.names}
-    return Work(signatures, job.resolved.token_signature if job.tokens else None)
+    has_tags = any(uses_a_tag(job.rules.rules[name]) for name in job.names)
+    tokens = job.resolved.token_signature if job.tokens else None
+    return Work(signatures, tokens, first if has_tags else ())

@@ -5,10 +5,9 @@ import logging
 import math
 import signal
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
 
@@ -24,61 +23,12 @@ from spamtune.output import plain
 from spamtune.parallel import core_count, map_with_workers
 from spamtune.scan import crosscheck, reference
 from spamtune.scan.crosscheck import TrackRecord
+from spamtune.scan.handover import FailedError, Handover
 from spamtune.scan.native import TOKENS, demote, demoted
-from spamtune.scan.plan import Job, Read, Results, ScanPlan
+from spamtune.scan.plan import Job, Read, Results
 from spamtune.spamassassin.helper import is_installed
 
 log = logging.getLogger(__name__)
-
-
-# --- Ask SpamAssassin for what the engine could not tell, on the messages where it could not.
-
-# Unknown on this many messages of a batch, a rule repays starting a helper that runs few rules.
-_COMMON = 8
-
-ScanOne = Callable[[bytes], Scanned | Failed]
-
-
-class Handover(ExitStack):
-    """Keeps a helper for the rules that are often unknown, and one for all. Both start lazily."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self._job = job
-        self.scan_fully = self.enter_context(reference.scanner(job))
-        self._partial = self.enter_context(ExitStack())
-        self._scan_partly = self.scan_fully
-        self._covered: frozenset[str] = frozenset()
-
-    def complete(
-        self, batch: Sequence[bytes], results: Sequence[Scanned]
-    ) -> list[Scanned | Failed]:
-        gaps = [self._gaps(result) for result in results]
-        counts = Counter(name for names in gaps for name in names - self._covered)
-        if common := {name for name, count in counts.items() if count >= _COMMON}:
-            self._cover(common)
-        return [*map(self._completed, batch, results, gaps)]
-
-    def _gaps(self, result: Scanned) -> frozenset[str]:
-        lacks_tokens = self._job.tokens and result.tokens is None
-        return result.unknown | {TOKENS} if lacks_tokens else result.unknown
-
-    def _cover(self, names: set[str]) -> None:
-        job = self._job
-        self._covered |= job.rules.with_dependents(names)
-        needed = ScanPlan(job.rules).with_needs(self._covered & job.names)
-        self._partial.close()
-        partial_job = replace(job, names=needed, tokens=TOKENS in self._covered)
-        self._scan_partly = self._partial.enter_context(reference.scanner(partial_job))
-
-    def _completed(self, message: bytes, result: Scanned, gaps: frozenset[str]) -> Scanned | Failed:
-        if not gaps:
-            return result
-        answer = (self._scan_partly if gaps <= self._covered else self.scan_fully)(message)
-        if isinstance(answer, Failed):
-            return answer
-        hits = {name: count for name, count in answer.hits.items() if name in gaps}
-        return Scanned({**result.hits, **hits}, result.tokens or answer.tokens)
 
 
 # --- What one process does with a batch of messages.
@@ -94,7 +44,7 @@ class Setup:
     job: Job
     distrusted: frozenset[str]
     filters: Filters
-    first_messages: Sequence[bytes]
+    first_messages: tuple[bytes, ...]
     has_spamassassin: bool
 
 
@@ -107,63 +57,78 @@ class Batch:
 Answers = Mapping[str, Scanned | Failed | None]
 
 
-def program_for(job: Job, distrusted: Collection[str]) -> Program:
+def program_for(job: Job, distrusted: Collection[str], has_spamassassin: bool) -> Program:
     settings = Settings.of(job.resolved.directives, job.resolved.plugins)
     reasons = dict.fromkeys(job.names.intersection(distrusted), "it disagreed with SpamAssassin")
-    return Program(job.rules, settings, job.names, reasons)
+    reads_mail = not (has_spamassassin and doubts(job.resolved).reading)
+    return Program(job.rules, settings, job.names, reasons, reads_mail=reads_mail)
 
 
 @contextmanager
 def start(setup: Setup) -> Iterator[Callable[[Batch], Answers]]:
-    with Handover(setup.job) as handover:
-        yield _Worker(setup, handover).work_on
+    worker = _Worker(setup)
+    with closing(worker.handover.perl):
+        yield worker.work_on
 
 
 class _Worker:
-    def __init__(self, setup: Setup, handover: Handover) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._handover = handover
+        self._program = program_for(setup.job, setup.distrusted, setup.has_spamassassin)
+        self._program.drop_broken_patterns(setup.filters)
+        self.handover = Handover(setup.job, self._program, setup.first_messages)
 
     def work_on(self, batch: Batch) -> Answers:
-        messages = list(batch.messages.values())
-        results = (
-            map(self._handover.scan_fully, messages)
-            if batch.for_spamassassin
-            else self._scan(messages)
-        )
-        return dict(zip(batch.messages, results, strict=True))
+        if batch.for_spamassassin:
+            return {key: self.handover.perl.scan(data) for key, data in batch.messages.items()}
+        answers: dict[str, Scanned | Failed] = {}
+        found: dict[str, Findings] = {}
+        for key, data in batch.messages.items():
+            try:
+                found[key] = self._examine(data)
+            except FailedError as error:
+                answers[key] = Failed(str(error))
+        for key, result in zip(found, self._scanner.conclude([*found.values()]), strict=True):
+            try:
+                answers[key] = self._finished(batch.messages[key], found[key], result)
+            except FailedError as error:
+                answers[key] = Failed(str(error))
+        return {key: answers[key] for key in batch.messages}
 
-    def _scan(self, messages: list[bytes]) -> list[Scanned | Failed]:
-        scanner, findings = self._scanner, []
-        with_tokens = self._setup.job.tokens and TOKENS not in self._setup.distrusted
-        for data in messages:
+    def _examine(self, data: bytes) -> Findings:
+        scanner, setup = self._scanner, self._setup
+        if self._program.reads_mail:
+            with_tokens = setup.job.tokens and TOKENS not in setup.distrusted
             with self._time_limit():
-                findings.append(scanner.examine(data, with_tokens=with_tokens))
-        results = scanner.conclude(findings)
-        if self._setup.has_spamassassin:
-            return self._handover.complete(messages, results)
-        return [*map(self._unless_obscure, findings, results)]
+                findings = scanner.examine(data, with_tokens=with_tokens)
+        else:
+            reading, names, hits = self.handover.read(data)
+            with self._time_limit():
+                findings = scanner.examine_reading(reading)
+            findings.settle(names, hits)
+        if setup.has_spamassassin:
+            self.handover.settle(data, findings)
+        return findings
 
-    @cached_property
-    def _program(self) -> Program:
-        return program_for(self._setup.job, self._setup.distrusted)
+    def _finished(self, data: bytes, findings: Findings, result: Scanned) -> Scanned | Failed:
+        if self._setup.has_spamassassin:
+            return self.handover.with_metas(data, result)
+        if len(findings.unknown) - len(self._program.not_native) > MOST_UNKNOWN_RULES:
+            return Failed(f"the native engine cannot read it: {findings.reason}")
+        return result
 
     @cached_property
     def _scanner(self) -> Scanner:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         scanner = Scanner(self._program, self._setup.filters)
-        scanner.begin_with(self._setup.first_messages)
+        with self._time_limit():
+            scanner.begin_with(self._setup.first_messages)
         gc.freeze()  # or the collector would walk all of the rules again and again
         return scanner
 
-    def _unless_obscure(self, findings: Findings, result: Scanned) -> Scanned | Failed:
-        if len(findings.unknown) - len(self._program.not_native) > MOST_UNKNOWN_RULES:
-            return Failed(f"the native engine cannot read it: {findings.reason}")
-        return result
-
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
-        """End the process, since nothing else interrupts a match. A message gets four tries."""
+        """End the process, since nothing else interrupts a match. Each of four tries gets this."""
         if threading.current_thread() is not threading.main_thread():
             yield  # a cluster's worker, which is not ours to end
             return
@@ -186,13 +151,13 @@ Answer = tuple[str, Scanned | Failed | None]  # None if its batch killed the wor
 
 def scan(job: Job, keys: Sequence[str], read: Read) -> Results:
     has_spamassassin = job.config.scan.engine == "auto" and is_installed()
-    reasons = doubts(job.resolved)
-    if has_spamassassin and (reasons or len(keys) <= _FEW_MESSAGES):
-        if reasons:
-            log.info("SpamAssassin runs every rule, which is slow: %s", plain(reasons[0]))
+    running, reading = doubts(job.resolved)
+    if has_spamassassin and (running or len(keys) <= _FEW_MESSAGES):
+        if running:
+            log.info("SpamAssassin runs every rule, which is slow: %s", plain(running[0]))
         yield from reference.scan(job, keys, read)
         return
-    for reason in reasons[:_MOST_LISTED]:
+    for reason in [] if has_spamassassin else [*running, *reading][:_MOST_LISTED]:
         log.warning("hits may differ from SpamAssassin's: %s", plain(reason))
     if keys:
         yield from _checked_scan(job, keys, read, has_spamassassin, after_disagreement=False)
@@ -228,16 +193,23 @@ def _checked_scan(
 
 def _setup(job: Job, keys: Sequence[str], read: Read, has_spamassassin: bool) -> Setup:
     distrusted = demoted(job.config.state_dir, job.resolved)
-    filters = filters_for(program_for(job, distrusted), job.config.state_dir, len(keys))
-    first = [*map(read, keys[: reference.FIRST_MESSAGES])]
-    return Setup(job, distrusted, filters, first, has_spamassassin)
+    program = program_for(job, distrusted, has_spamassassin)
+    filters = filters_for(program, job.config.state_dir, len(keys))
+    return Setup(job, distrusted, filters, reference.first_messages(keys, read), has_spamassassin)
 
 
 def _batches(keys: Iterable[str], read: Read, *, for_spamassassin: bool = False) -> Iterator[Batch]:
-    messages, size = {}, 0
+    messages: dict[str, bytes] = {}
+    size = 0
     for key in keys:
-        messages[key] = read(key)
-        size += len(messages[key])
+        if len(data := read(key)) > reference.LARGE_MESSAGE:
+            if messages:
+                yield Batch(messages, for_spamassassin)
+            yield Batch({key: data}, for_spamassassin)
+            messages, size = {}, 0
+            continue
+        messages[key] = data
+        size += len(data)
         if len(messages) == _MESSAGES_IN_A_BATCH or size >= _BYTES_IN_A_BATCH:
             yield Batch(messages, for_spamassassin)
             messages, size = {}, 0
@@ -277,9 +249,11 @@ def _answered(
 
 
 def _one_by_one(setup: Setup, keys: list[str], read: Read) -> Results:
-    """Find which messages were to blame for a worker's death."""
-    with closing(_answers(setup, (Batch({key: read(key)}) for key in keys), 1)) as answers:
-        culprits = yield from _answered(answers)
+    """Find which messages were to blame for a worker's death. A large one was alone already."""
+    culprits = [key for key in keys if len(read(key)) > reference.LARGE_MESSAGE]
+    singly = (Batch({key: read(key)}) for key in keys if key not in culprits)
+    with closing(_answers(setup, singly, 1)) as answers:
+        culprits = culprits + (yield from _answered(answers))
     if setup.has_spamassassin:
         yield from reference.scan(setup.job, culprits, read)
     else:

@@ -271,13 +271,16 @@ def engine(config: Config) -> Iterator[Finding]:
     if found.doubts:
         text = "SpamAssassin runs every rule in a rescan, which is right but slower:"
         yield Finding("note", text, details=tuple(found.doubts))
+    elif found.reading_doubts:
+        text = "SpamAssassin reads the mail in a rescan, and the native engine runs the patterns:"
+        yield Finding("note", text, details=tuple(found.reading_doubts))
     if found.not_native:
         yield Finding(
             "note",
             f"The native engine can run {found.native:,} of {total}. SpamAssassin runs these:",
             details=tuple(f"{name}: {reason}" for name, reason in found.not_native.items()),
         )
-    elif not found.doubts:
+    elif not (found.doubts or found.reading_doubts):
         yield Finding("ok", f"The native engine runs all {total}.")
 
 

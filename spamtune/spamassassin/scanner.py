@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError
@@ -38,6 +39,7 @@ class Work:
     token_signature: str | None  # None if no Bayes tokens are wanted
     # Shown to every helper first, so that all of them fix a rule's %{TAG} to the same value.
     first_messages: tuple[bytes, ...] = ()
+    watched: tuple[tuple[str, str], ...] = ()  # for a reading: each header, after its field's name
 
 
 class PerlScanner:
@@ -49,11 +51,24 @@ class PerlScanner:
         self._helper: Helper | None = None
 
     def scan(self, message: bytes) -> Scanned | Failed:
+        request = "scan" if self._work.signatures else "tokenize"
+        reply = self.ask(request, message, "1" if self._work.token_signature else "")
+        if isinstance(reply, Failed):
+            return reply
+        hits, *tokens = reply
+        return Scanned(dict(count_hits(hits)), _tokens(*tokens) if tokens else None)
+
+    def tokens(self, message: bytes) -> BayesTokens | Failed:
+        reply = self.ask("tokenize", message)
+        return reply if isinstance(reply, Failed) else _tokens(*reply[1:])
+
+    def ask(self, request: str, *fields: str | bytes) -> list[bytes] | Failed:
+        """Any request of helper.pl's about one message."""
         # The first death may be no fault of this message's.
         with suppress(_DiedError):
-            return self._attempt(message)
+            return self._attempt(request, *fields)
         try:
-            return self._attempt(message)
+            return self._attempt(request, *fields)
         except _DiedError as error:
             return Failed(str(error))
 
@@ -62,20 +77,15 @@ class PerlScanner:
             self._helper.close()
         self._helper = None
 
-    def _attempt(self, message: bytes) -> Scanned | Failed:
+    def _attempt(self, request: str, *fields: str | bytes) -> list[bytes] | Failed:
         self._helper = self._helper or self._start()
-        request = "scan" if self._work.signatures else "tokenize"
-        with_tokens = "1" if self._work.token_signature else ""
         try:
-            hits, *tokens = self._helper.ask(
-                request, message, with_tokens, seconds=self._config.scan.timeout
-            )
+            return self._helper.ask(request, *fields, seconds=self._config.scan.timeout)
         except HelperError as error:
             self._helper = None
             if isinstance(error, HelperTimeoutError):
                 return Failed(str(error))
             raise _DiedError(error) from None
-        return Scanned(dict(count_hits(hits)), _tokens(*tokens) if tokens else None)
 
     def _start(self) -> Helper:
         helper = Helper(rule_directories(self._config) | ISOLATED)
@@ -85,6 +95,7 @@ class PerlScanner:
             if self._work.token_signature:
                 _test_tokenizer(helper)
             helper.ask("compile", PROBE)
+            helper.ask("watch", *chain(*self._work.watched))
         except BaseException:
             helper.close()
             raise

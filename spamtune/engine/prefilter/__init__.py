@@ -18,6 +18,7 @@ from spamtune.errors import Unknown
 _EACH_TIME = hyperscan.HS_FLAG_CASELESS
 _ONCE = _EACH_TIME | hyperscan.HS_FLAG_SINGLEMATCH
 _OUTLINES_IN_A_DATABASE = 16  # more would scan no faster, and take far longer to compile
+_PLAIN_OUTLINES_IN_A_DATABASE = 64
 
 # A branch's source, or "" for the whole pattern; how often a match holds a literal; the literals.
 # Text is Latin-1.
@@ -32,6 +33,7 @@ class Filters:
     literals: Mapping[str, Sequence[Branch]] = field(default_factory=dict)
     # Patterns share a database, whose key is theirs in order, with spaces between.
     outlines: Mapping[str, str] = field(default_factory=dict)
+    plain_outlines: Mapping[str, str] = field(default_factory=dict)  # the same, for plain text
 
 
 def pattern_key(pattern: Pattern) -> str:
@@ -59,20 +61,20 @@ def _branches_with_literals(pattern: Pattern) -> list[Branch]:
     return found
 
 
-def compile_outlines(patterns: Iterable[Pattern]) -> dict[str, str]:
-    compiled: dict[str, str] = {}
+def compile_outlines(patterns: Iterable[Pattern], *, for_plain_text: bool) -> dict[str, str]:
+    def together(group: list[Pattern]) -> dict[str, str]:
+        """Split around any pattern that can have no outline."""
+        if (compiled := compile_outline(group, for_plain_text=for_plain_text)) or len(group) == 1:
+            return {" ".join(map(pattern_key, group)): compiled}
+        half = len(group) // 2
+        return together(group[:half]) | together(group[half:])
+
+    databases: dict[str, str] = {}
     rest = iter(patterns)
-    while group := [*islice(rest, _OUTLINES_IN_A_DATABASE)]:
-        compiled |= _outlines_together(group)
-    return compiled
-
-
-def _outlines_together(group: list[Pattern]) -> dict[str, str]:
-    """Split around any pattern that can have no outline."""
-    if (compiled := compile_outline(group)) or len(group) == 1:
-        return {" ".join(map(pattern_key, group)): compiled}
-    half = len(group) // 2
-    return _outlines_together(group[:half]) | _outlines_together(group[half:])
+    size = _PLAIN_OUTLINES_IN_A_DATABASE if for_plain_text else _OUTLINES_IN_A_DATABASE
+    while group := [*islice(rest, size)]:
+        databases |= together(group)
+    return databases
 
 
 def compile_literals(literals: Sequence[Sequence[str]], counted: Container[int]) -> Any:

@@ -8,7 +8,8 @@ import re
 from spamtune.engine.dialect import CLASS, ESCAPE
 
 _SHORTEST_SPLIT = 80  # bytes of source
-_LONGEST_SPLIT = 20_000
+_LONGEST_SPLIT = 20_000  # unless it is a list of short entries
+_LONGEST_ENTRY = 500  # on average
 _LONGEST_SURROUNDINGS = 60  # of a group, which are copied to each of its branches
 
 _STRUCTURE = re.compile(rb"%s|%s|[()|]" % (ESCAPE, CLASS), re.S)
@@ -18,9 +19,11 @@ _ENTANGLED = re.compile(rb"\\[1-9gk]|\(\?(?![:=!>]|<[=!]|[-a-z^]+:)|\(\*|#")
 
 
 def branches(source: bytes) -> list[bytes]:
-    if len(source) > _LONGEST_SPLIT or _ENTANGLED.search(source):
+    if _ENTANGLED.search(source):
         return [source]
-    return _split(source)
+    found = _split(source)
+    is_list = len(source) <= _LONGEST_ENTRY * len(found)
+    return found if is_list or len(source) <= _LONGEST_SPLIT else [source]
 
 
 def _split(source: bytes) -> list[bytes]:
@@ -33,7 +36,8 @@ def _split(source: bytes) -> list[bytes]:
         before, after = source[:start], source[end:]
         group = _PLAIN_GROUP.fullmatch(source, start, end)
         is_repeated = after.lstrip().startswith((b"?", b"*", b"+", b"{"))
-        if group and not is_repeated and len(before + after) <= _LONGEST_SURROUNDINGS:
+        is_most = len(before + after) <= max(_LONGEST_SURROUNDINGS, len(source) // 100)
+        if group and is_most and not is_repeated:
             return [b"%s(?:%s)%s" % (before, branch, after) for branch in _split(group[1])]
     return [source]
 

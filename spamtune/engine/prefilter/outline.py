@@ -2,28 +2,46 @@
 
 Such patterns mostly spell a word with every look-alike of each letter. An outline matches
 wherever its pattern does, and has no anchors, so it can run once over all of a message's lines.
+Most lines are plain, with no room for a look-alike, and an outline for those is far shorter.
 """
 
 import base64
 import zlib
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import hyperscan
 
 from spamtune.engine.patterns import Pattern
-from spamtune.engine.prefilter.syntax import Choice, Node, Repeat, Sequence, Unsupported, parse
+from spamtune.engine.prefilter.syntax import (
+    NOTHING,
+    Choice,
+    Node,
+    Repeat,
+    Sequence,
+    Unsupported,
+    parse,
+)
 
-_LONGEST_EXPRESSION = 7000  # Hyperscan's compile time grows much faster than this
+_LONGEST_EXPRESSION = 6000  # Hyperscan's compile time grows much faster than this
 _MOST_COPIES = 30
+_SPELLINGS = [chr(n) if bytes([n]).isalnum() else f"\\x{n:02x}" for n in range(256)]
+_BEYOND_ASCII = bytes(range(128, 256))
 
 
-def compile_outline(patterns: Iterable[Pattern]) -> str:
+def is_plain(text: bytes) -> bool:
+    return text.isascii() and b"&#" not in text
+
+
+def compile_outline(patterns: Iterable[Pattern], *, for_plain_text: bool = False) -> str:
     """A Hyperscan database that reports each pattern's index, as text; empty if any has none."""
     try:
-        expressions = [_written(_trimmed(parse(pattern))).encode() for pattern in patterns]
+        nodes = [*map(parse, patterns)]
+        if for_plain_text:
+            nodes = [b"\xff" if plain is None else plain for plain in map(_in_plain_text, nodes)]
+        expressions = [_written(_trimmed(node)).encode() for node in nodes]
         if max(map(len, expressions)) > _LONGEST_EXPRESSION:
             return ""
         database = hyperscan.Database()
@@ -44,6 +62,24 @@ def load_outline(compiled: str) -> Any:
     except (hyperscan.error, zlib.error):
         return None
     return database
+
+
+def _in_plain_text(node: Node) -> Node | None:
+    """Without the ways of matching that plain text rules out; None if that is all of them."""
+    match node:
+        case Choice(branches):
+            kept = tuple(one for one in map(_in_plain_text, branches) if one is not None)
+            return Choice(kept) if len(kept) > 1 else kept[0] if kept else None
+        case Sequence(items):
+            if (b"&", b"#") in pairwise(items):
+                return None
+            kept = tuple(one for one in map(_in_plain_text, items) if one is not None)
+            return Sequence(kept) if len(kept) == len(items) else None
+        case Repeat(item, least, most):
+            if (plain := _in_plain_text(item)) is None:
+                return None if least else NOTHING
+            return Repeat(plain, least, most)
+    return node.translate(None, _BEYOND_ASCII) or None
 
 
 def _trimmed(node: Node) -> Node:
@@ -109,6 +145,6 @@ def _continues_a_character(node: Node) -> bool:
 @lru_cache(maxsize=4096)
 def _byte_class(members: bytes) -> str:
     runs = groupby(enumerate(members), lambda member: member[1] - member[0])
-    ends = ([f"\\x{byte:02x}" for _, byte in run] for _, run in runs)
+    ends = ([_SPELLINGS[byte] for _, byte in run] for _, run in runs)
     listed = "".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in ends)
     return f"[{listed}]" if listed else r"[^\x00-\xff]"

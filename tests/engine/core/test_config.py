@@ -98,7 +98,7 @@ def assert_read_alike(site_dir, rules_dir):
 @pytest.mark.needs("spamassassin")
 def test_the_installed_rules_are_read_as_spamassassin_reads_them(site_dir):
     assert len(assert_read_alike(site_dir, INSTALLED_RULES).rules) > 2000
-    assert doubts(config.resolve(site_dir, INSTALLED_RULES)) == []
+    assert doubts(config.resolve(site_dir, INSTALLED_RULES)) == ([], [])
 
 
 @pytest.mark.needs("spamassassin")
@@ -107,7 +107,7 @@ def test_every_stock_plugin_that_needs_no_set_up(site_dir):
     lines = (f"loadplugin Mail::SpamAssassin::Plugin::{name}\n" for name in names.split())
     (site_dir / "more.pre").write_text("".join(lines))
     assert "GMD_PDF_HORIZ" in assert_read_alike(site_dir, INSTALLED_RULES).rules
-    assert doubts(config.resolve(site_dir, INSTALLED_RULES)) == []
+    assert doubts(config.resolve(site_dir, INSTALLED_RULES)) == ([], [])
 
 
 @pytest.mark.needs("spamassassin")
@@ -176,5 +176,5 @@ def test_a_directory_without_rules_is_refused(tmp_path):
 )
 def test_what_the_engine_has_not_heard_of_is_a_doubt(line, doubt):
     with configured(line) as directories:
-        (found,) = doubts(config.resolve(*directories))
+        (found,) = doubts(config.resolve(*directories)).running
     assert doubt in found

@@ -134,7 +134,7 @@ def test_a_rule_that_is_not_native_is_handed_over(here):
     assert hits == here.scan("spamassassin") and "ODD_OFFER" in hits[7]
     config = here.config("auto")
     coverage = native.native_share(config, site.resolve(config))
-    assert coverage == native.NativeShare(5, {"__ODD": "the engine has no is_odd()"}, [])
+    assert coverage == native.NativeShare(5, {"__ODD": "the engine has no is_odd()"}, [], [])
 
 
 @needs_spamassassin
@@ -202,11 +202,11 @@ def test_a_rule_that_disagrees_is_demoted_for_good_and_for_cached_mail(here):
 
 
 @needs_spamassassin
-def test_a_plugin_that_may_change_mail_leaves_everything_to_spamassassin(here):
+def test_a_plugin_that_may_change_mail_leaves_the_reading_to_spamassassin(here):
     rare = "$m->put_metadata('X-Rare', 1) if $m->get_header('Subject') =~ / 17$/"
     here.load_plugin(f"sub extract_metadata {{ my $m = $_[1]{{msg}}; {rare} }}")
     here.add("header RARE exists:X-Rare")
-    assert "RARE" in here.scan("auto")[17] and "plug-in Own" in here.result.stderr
+    assert "RARE" in here.scan("auto")[17] and "every rule" not in here.result.stderr
     here.scan("native")
     assert "hits may differ" in here.result.stderr
 
@@ -273,7 +273,7 @@ def test_coverage_says_why_each_rule_is_not_native(here):
     )
     assert coverage.native == 4 and coverage.not_native == {
         "CIRCLE": "it depends on itself",
-        "LANGUAGE": "x-languages comes from the TextCat plug-in",
+        "LANGUAGE": "it needs SpamAssassin's own table of language noise",
         "ODD": r"its pattern uses \Q",
     }
 
