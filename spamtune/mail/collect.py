@@ -132,9 +132,28 @@ class _Reader:
         with open_file(file.path) as stream:
             end = ending(stream, status.st_size)
             items = self._appended(stream, file, seen) or list(self._read(stream, file, 0))
+            old = load_seen_file(self.database, self.corpus, source.label, file.path, format_1=True)
+            if old and not seen:
+                is_same = old.stamp == stamp and len(old.items) == len(items)
+                is_mbox = old.items[-1].offset is not None and not source.reports
+                if is_same or (is_mbox and has_grown(stream, old.ending)):
+                    self._follow_keys(old.items, items)
         seen = SeenFile(stamp, end, source.reports, items)
         save_seen_file(self.database, self.corpus, source.label, file.path, seen)
         return seen
+
+    def _follow_keys(self, old: list[Item], new: list[Item]) -> None:
+        """Format 1 left some filters' marks in, so its key for such a message was another."""
+        for was, now in zip(old, new, strict=False):
+            if was.offset != now.offset or not (was.key and now.key) or was.key == now.key:
+                continue
+            if was.key in self.forgotten:
+                messages.bar(self.database, [now.key])
+                messages.erase(self.database, [now.key])
+                self.forgotten.add(now.key)
+            elif now.key not in self.forgotten:
+                messages.rekey(self.database, was.key, now.key)
+                self.known.discard(was.key)
 
     def _is_kept(self, item: Item) -> bool:
         return bool(item.reason) or item.key in self.known

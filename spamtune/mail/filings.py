@@ -172,12 +172,12 @@ class SeenFile(NamedTuple):
 
 
 def load_seen_file(
-    database: sqlite3.Connection, corpus: Corpus, label: str, path: str
+    database: sqlite3.Connection, corpus: Corpus, label: str, path: str, *, format_1: bool = False
 ) -> SeenFile | None:
     row = database.execute(
         """SELECT stamp, ending, reports, items FROM seen_files
            WHERE corpus = ? AND label = ? AND path = ?""",
-        (corpus, label, _path_digest(path)),
+        (corpus, label, os.fsencode(path) if format_1 else _path_digest(path)),
     ).fetchone()
     if row is None:
         return None

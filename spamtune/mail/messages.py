@@ -145,6 +145,13 @@ def erase(database: sqlite3.Connection, keys: Iterable[str]) -> None:
     database.executemany("DELETE FROM messages WHERE key = ?", ((key,) for key in keys))
 
 
+def rekey(database: sqlite3.Connection, old: str, new: str) -> None:
+    """Let a stored message take over another's labels and records, in the caller's transaction."""
+    for table in ("filings", "decisions", "live_mail", "lookups"):
+        database.execute(f"UPDATE OR IGNORE {table} SET key = ? WHERE key = ?", (new, old))
+    erase(database, [old])
+
+
 def bar(database: sqlite3.Connection, keys: Iterable[str]) -> None:
     """Keep these messages from being taken in, inside the caller's transaction."""
     database.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", ((key,) for key in keys))

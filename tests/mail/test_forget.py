@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from spamtune.mail import messages
-from tests.support.mail import key, mbox, message, put
+from spamtune.mail import clean, filings, messages
+from spamtune.model import Label
+from tests.support.mail import FLAGGED, key, mbox, message, put
 
 A, B = message(0), message(1, author="eve@secret-sender.example")
 C = message(200_000, headers="Cc: Kim <kim@site.test>\n")
@@ -160,3 +161,17 @@ def test_retention_holds_however_rare_the_runs(stocked, monkeypatch, runs):
     assert len(stored(stocked)) == 3
     assert not (damaged.exists() or report.exists())
     assert b"eve/b" not in (stocked.state / "spamtune.db").read_bytes()
+
+
+def test_mail_whose_key_has_changed_since_format_1_keeps_its_fate(site, spamtune, monkeypatch):
+    tagged = [FLAGGED + message(number, subject="SPAM: Hi") for number in range(2)]
+    put(site.ham / "box", mbox(tagged))
+    with monkeypatch.context() as as_before:
+        as_before.setattr(clean, "_without_tags", lambda text, header: text)
+        as_before.setattr(filings, "_path_digest", os.fsencode)
+        site.take_in()
+        with site.database() as database:
+            messages.forget(database, [key(tagged[0])])
+            messages.relabel(database, key(tagged[1]), Label.SPAM)
+    assert site.labels() == {key(message(1, subject="Hi")): "spam"}
+    assert len(stored(site)) == 1
