@@ -46,6 +46,11 @@ def _commands() -> Iterator[str]:
         ((f"[`{n}`](#{n})", command.get_short_help_str(200)) for n, command in commands.items()),
     )
     yield "Results go to standard output, and progress and logs to standard error."
+    yield "With `--json`, a run that fails without a result prints `error` and `exit_status`."
+    yield (
+        "An output option replaces spamtune's own earlier output, another file only with "
+        "`--force`, and never a file that spamtune reads."
+    )
     failures = (SpamtuneError, UsageError, NoProposalError)
     statuses = [("0", "Done."), *((str(error.exit_status), error.__doc__) for error in failures)]
     yield _table(("Exit status", "Meaning"), statuses)

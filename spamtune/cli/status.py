@@ -117,7 +117,10 @@ def _compare(*rows: tuple[str, "Errors"]) -> None:
 def _show_service(status: "Status") -> None:
     scans = status.scans
     print()
-    say("Mail:     " + ", ".join(f"{n:,} {label}" for label, n in status.messages.items()))
+    say(
+        "Mail:     "
+        + (", ".join(f"{n:,} {label}" for label, n in status.messages.items()) or "unknown")
+    )
     if scans.latest is None:
         say("Plug-in:  no scans logged")
     else:

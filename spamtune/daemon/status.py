@@ -21,7 +21,7 @@ from spamtune.store.state import is_running, is_state_saved
 
 @dataclass(frozen=True)
 class Status:
-    messages: dict[Label, int]
+    messages: dict[Label, int]  # empty where the store cannot be read
     scans: Summary
     is_running: bool
     daemon: DaemonState
@@ -36,14 +36,19 @@ class Status:
 def read_status(config: Config) -> Status:
     state_dir = config.state_dir
     counts, scans = dict.fromkeys(Label, 0), Summary(0, None, 0)
-    if (state_dir / DATABASE_NAME).exists():
-        with open_database(state_dir) as database:
-            counts, scans = messages.counts(database), summary(database)
     running = is_running(state_dir)
     daemon = results.load_daemon_state(state_dir) if running else DaemonState()
     if running and not is_state_saved(state_dir):
         failure = f"it cannot write to {state_dir}; free some space there, and see its log"
         daemon = DaemonState(survey_failure=failure, fingerprint=daemon.fingerprint)
+    if (state_dir / DATABASE_NAME).exists():
+        try:
+            with open_database(state_dir) as database:
+                counts, scans = messages.counts(database), summary(database)
+        except SpamtuneError:
+            if not daemon.survey_failure:  # else a monitor must still hear of that
+                raise
+            counts = {}
     entries = history.entries(config)
     applied = history.in_force(entries)
     outcome, proposal = None, None
@@ -87,6 +92,8 @@ def _why_not(
 def _why_none(config: Config, counts: dict[Label, int], outcome: Outcome | None) -> str:
     if outcome and outcome.reason:
         return _sentence(outcome.reason)
+    if not counts:
+        return "The store cannot be read."
     if any(counts.values()):
         return "The labelled mail has not been tuned on yet."
     if config.folders.names_mail:
@@ -137,8 +144,9 @@ def _gauges(status: Status, ham_cost: float) -> Iterator[tuple[str, str, Samples
     yield "last_retune_timestamp_seconds", "When the last retune ended.", retuned
     applied = status.applied.time if status.applied else None
     yield "last_apply_timestamp_seconds", "When the live scores were applied.", applied
-    yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
-    yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched
+    if status.messages:
+        yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
+        yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched
     yield "last_scan_timestamp_seconds", "When the latest of those scans was made.", scans.latest
     if shadow := status.shadow:
         yield "shadow_scans", "Live scans scored under the proposal.", shadow.scans

@@ -3,13 +3,16 @@
 import gc
 import logging
 import math
+import os
+import resource
 import signal
 import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
+from pathlib import Path
 
 from spamtune.engine.cache import filters_for
 from spamtune.engine.doubts import doubts
@@ -36,6 +39,7 @@ log = logging.getLogger(__name__)
 # Without SpamAssassin, a rule that is unknown for one message keeps its score. A message that
 # would do that to more rules than this is left out instead.
 MOST_UNKNOWN_RULES = 50
+_BYTES_TO_GROW = 700_000_000
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
@@ -99,11 +103,11 @@ class _Worker:
         scanner, setup = self._scanner, self._setup
         if self._program.reads_mail:
             with_tokens = setup.job.tokens and TOKENS not in setup.distrusted
-            with self._time_limit():
+            with self._limits():
                 findings = scanner.examine(data, with_tokens=with_tokens)
         else:
             reading, names, hits = self.handover.read(data)
-            with self._time_limit():
+            with self._limits():
                 findings = scanner.examine_reading(reading)
             findings.settle(names, hits)
         if setup.has_spamassassin:
@@ -121,22 +125,37 @@ class _Worker:
     def _scanner(self) -> Scanner:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         scanner = Scanner(self._program, self._setup.filters)
-        with self._time_limit():
+        with self._limits():
             scanner.begin_with(self._setup.first_messages)
         gc.freeze()  # or the collector would walk all of the rules again and again
         return scanner
 
     @contextmanager
-    def _time_limit(self) -> Iterator[None]:
-        """End the process, since nothing else interrupts a match. Each of four tries gets this."""
+    def _limits(self) -> Iterator[None]:
+        """End the process past its time or memory, since nothing else interrupts a match.
+
+        A message gets four tries, or two if it is large.
+        """
         if threading.current_thread() is not threading.main_thread():
             yield  # a cluster's worker, which is not ours to end
             return
+        usual = resource.getrlimit(resource.RLIMIT_DATA)
+        if usual[0] == resource.RLIM_INFINITY or usual[0] > self._most_data:
+            resource.setrlimit(resource.RLIMIT_DATA, (self._most_data, usual[1]))
         signal.setitimer(signal.ITIMER_VIRTUAL, max(self._setup.job.config.scan.timeout / 4, 1))
         try:
             yield
+        except MemoryError:
+            os._exit(1)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            resource.setrlimit(resource.RLIMIT_DATA, usual)
+
+    @cached_property
+    def _most_data(self) -> int:
+        """On top of what the worker began with, which it mostly shares with its parent."""
+        pages = int(Path("/proc/self/statm").read_text().split()[5])
+        return pages * resource.getpagesize() + _BYTES_TO_GROW
 
 
 # --- Spread a scan over workers, and check a sample of it before any result gets out.
@@ -250,14 +269,21 @@ def _answered(
 
 def _one_by_one(setup: Setup, keys: list[str], read: Read) -> Results:
     """Find which messages were to blame for a worker's death. A large one was alone already."""
-    culprits = [key for key in keys if len(read(key)) > reference.LARGE_MESSAGE]
-    singly = (Batch({key: read(key)}) for key in keys if key not in culprits)
+    large = [key for key in keys if len(read(key)) > reference.LARGE_MESSAGE]
+    singly = (Batch({key: read(key)}) for key in keys if key not in large)
     with closing(_answers(setup, singly, 1)) as answers:
-        culprits = culprits + (yield from _answered(answers))
+        small = yield from _answered(answers)
     if setup.has_spamassassin:
-        yield from reference.scan(setup.job, culprits, read)
+        # The native engine has had half of a large message's time.
+        config = setup.job.config
+        half = replace(config, scan=replace(config.scan, timeout=config.scan.timeout / 2))
+        yield from reference.scan(replace(setup.job, config=half), large, read)
+        yield from reference.scan(setup.job, small, read)
     else:
-        yield from ((key, Failed("the native engine took too long over it")) for key in culprits)
+        yield from (
+            (key, Failed("the native engine ran out of time or memory over it"))
+            for key in large + small
+        )
 
 
 def _demote(job: Job, names: set[str]) -> None:

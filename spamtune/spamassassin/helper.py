@@ -4,6 +4,7 @@ import math
 import os
 import pwd
 import re
+import resource
 import select
 import shutil
 import signal
@@ -160,6 +161,12 @@ class Helper:
             self.close()
             raise
         return reply
+
+    def limit_memory(self, most_bytes: int) -> None:
+        """Past this it dies, as after any failure. A lower limit that is in force stays."""
+        soft, hard = resource.prlimit(self._process.pid, resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or soft > most_bytes:
+            resource.prlimit(self._process.pid, resource.RLIMIT_DATA, (most_bytes, hard))
 
     def complaints(self) -> list[str]:
         """The lines that it has written to standard error."""

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 _PROBE_WORD = b"zymurgist"
 PROBE = b"Subject: probe\nMessage-ID: <probe@spamtune.invalid>\n\n" + _PROBE_WORD + b"\n"
 
+_MOST_BYTES = 950_000_000  # of data, for one helper
+
 
 class RulesChangedError(SpamtuneError):
     """A helper found other rules than those that it was asked to run."""
@@ -83,13 +85,14 @@ class PerlScanner:
             return self._helper.ask(request, *fields, seconds=self._config.scan.timeout)
         except HelperError as error:
             self._helper = None
-            if isinstance(error, HelperTimeoutError):
+            if isinstance(error, HelperTimeoutError) or "out of memory" in str(error).lower():
                 return Failed(str(error))
             raise _DiedError(error) from None
 
     def _start(self) -> Helper:
         helper = Helper(rule_directories(self._config) | ISOLATED)
         try:
+            helper.limit_memory(_MOST_BYTES)
             self._compare_rules(Description(helper.ask("load")))
             helper.ask("isolate", *self._work.signatures)
             if self._work.token_signature:

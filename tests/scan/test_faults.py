@@ -1,4 +1,6 @@
+import base64
 import json
+import os
 import signal
 import sqlite3
 import time
@@ -111,3 +113,15 @@ def test_a_rule_update_in_mid_scan_gives_the_new_rules_hits_throughout(site, res
         (site.root / "go").touch()
         assert scan.wait() == 0, scan.stderr.read()
     assert [line.split()[3] for line in site.logs()[0].splitlines()] == ["NEW,PROBE"] * 4
+
+
+@pytest.mark.parametrize("engine", ["native", "spamassassin"])
+def test_no_message_takes_a_process_past_a_gigabyte(site, engine):
+    fill(site, 2)
+    head = b"From: a@example.org\nSubject: Blank\nContent-Transfer-Encoding: base64\n\n"
+    (site.ham / "large").write_bytes(head + base64.encodebytes(b"a\n" * 14_000_000))
+    with site.start_scan("--jobs=1", engine=engine) as scan:
+        _, scan.returncode, usage = os.wait4(scan.pid, 0)
+    assert scan.returncode == 0
+    assert usage.ru_maxrss * 1024 < 10**9
+    assert {str(site.ham / name) for name in "01"} <= set(site.logs()[0].split())
