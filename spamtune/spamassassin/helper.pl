@@ -18,6 +18,7 @@ use Mail::SpamAssassin::Util qw(untaint_var);
 use Time::HiRes qw(clock_gettime CLOCK_THREAD_CPUTIME_ID);
 
 use constant IDLE_SECONDS => 600;
+use constant IS_VERSION_3 => $Mail::SpamAssassin::VERSION < 4;
 
 my $main;         # the Mail::SpamAssassin object
 my %edited;       # identity => text to read in place of that file's
@@ -95,12 +96,15 @@ sub create {
   $main = Mail::SpamAssassin->new({ %options, local_tests_only => 1, dont_copy_prefs => 1 });
 
   my ($read, $list) = map { $main->can($_) } qw(read_cf_file get_cf_files_in_dir);
-  no warnings 'redefine';
+  no warnings qw(redefine once);
   *Mail::SpamAssassin::read_cf_file = sub {
-    my ($self, $path) = @_;
-    my $edit = $edited{ identity($path) } // return $read->($self, $path);
-    return $self->{cf_files_read}{$path}++ ? '' : "file start $path\n$edit\nfile end $path\n";
+    my $path = $_[-1];    # version 3 passes nothing else, and reads a file as often as it is named
+    my $edit = $edited{ identity($path) } // return $read->(@_);
+    return '' if !IS_VERSION_3 && $main->{cf_files_read}{$path}++;
+    return "file start $path\n$edit\nfile end $path\n";
   };
+  # Version 3 runs only one of several identical rules, which `isolate` might switch off.
+  *Mail::SpamAssassin::Conf::Parser::find_dup_rules = sub { } if IS_VERSION_3;
   *Mail::SpamAssassin::get_cf_files_in_dir = sub {
     my ($self, $directory) = @_;
     my @new = map { "$directory/" . basename($_) }
@@ -148,7 +152,7 @@ sub load {
 
   my %original = map { $_ => $parser->can($_) } qw(register_commands add_test fix_tflags);
   my ($read, $call) = map { $main->can($_) } qw(_read_cf_pre call_plugins);
-  my %tflags;
+  my (%tflags, %terms);
   no warnings qw(redefine once);
   local *Mail::SpamAssassin::Conf::Parser::register_commands = sub {
     $original{register_commands}->(@_);
@@ -157,7 +161,10 @@ sub load {
   local *Mail::SpamAssassin::Conf::Parser::add_test = sub {
     my $errors = $main->{conf}{errors};
     $original{add_test}->(@_);
-    $kind{ $_[1] } = $directive if $errors == $main->{conf}{errors};
+    return if $errors != $main->{conf}{errors};
+    $kind{ $_[1] } = $directive;
+    # Version 3 keeps only the closure of a meta's terms, less the undefined ones.
+    $terms{ $_[1] } = [ $_[2] =~ /\b[A-Za-z_]\w*/g ] if IS_VERSION_3 && $directive eq 'meta';
   };
   # Copied before metas inherit `net`, which they do in hash order.
   local *Mail::SpamAssassin::Conf::Parser::fix_tflags = sub {
@@ -179,6 +186,8 @@ sub load {
   };
   $main->init(0);
 
+  %tflags = %{ $main->{conf}{tflags} } if IS_VERSION_3;
+  local $main->{conf}{meta_dependencies} = \%terms if IS_VERSION_3;
   my @names = sort keys %{ $main->{conf}{test_types} };
   push @records, map { describe_rule($_, $kind{$_}, $tflags{$_}) } @names;
   return map { @$_ } describe_tables(), @records, describe_settings(), describe_plugins(),
@@ -569,7 +578,7 @@ sub profile {
     $mark = cpu_seconds();
   };
   my $metas = $main->{conf}{meta_tests};
-  for my $name (keys %$metas) {
+  for my $name (IS_VERSION_3 ? () : keys %$metas) {    # it compiles all metas into one sub
     my $test = $metas->{$name};
     $metas->{$name} = sub {
       my $start  = cpu_seconds();
@@ -592,8 +601,9 @@ sub tokenize {
   $tokenizer->{store} //= Mail::SpamAssassin::BayesStore::DBM->new($tokenizer);
   my $message = $main->parse($_[0]);
   my $tokens  = $tokenizer->tokenize($message, $tokenizer->get_body_from_msg($message));
-  my @found   = (join('', sort keys %$tokens), $message->generate_msgid,
-    scalar $message->get_msgid, is_ignored($message));
+  my @ids = IS_VERSION_3 ? ($tokenizer->get_msgid($message))[ 0, 1 ]
+    : ($message->generate_msgid, scalar $message->get_msgid);
+  my @found = (join('', sort keys %$tokens), @ids, is_ignored($message));
   $message->finish;
   return '', @found;
 }
