@@ -384,6 +384,14 @@ class Agreement:
     differences: tuple[str, ...] = ()  # sentences: what differs, why, and how to mend it
     refusal: str | None = None  # the one that forbids a proposal
 
+    @property
+    def summary(self) -> str:
+        sets = " and ".join(f"{each} ({share:.0%})" for each, share in self.score_sets.items())
+        return (
+            f"Total and threshold were as predicted in {self.agreeing:,} of the last "
+            f"{self.scans:,}. The score set is {sets}."
+        )
+
     def for_score_set(self, wanted: int | str) -> "Agreement":
         """Also hold the `score_set` setting against the traffic. Teaching may yet add Bayes."""
         if isinstance(wanted, str) or not self.score_sets:

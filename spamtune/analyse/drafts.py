@@ -14,7 +14,7 @@ from spamtune.optimise import convex
 from spamtune.optimise.problem import Problem
 from spamtune.scoring.matrix import Floats, HitMatrix
 from spamtune.scoring.metrics import count_errors
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import margins, totals
 
 _EXAMPLES = 3  # of each class
 _MOST_FOR_ONE_RULE = 0.9  # of the threshold: no draft rule alone loses a message
@@ -64,10 +64,11 @@ def try_draft(
         totals(drafted_matrix, both.stock_rules, both.live),
         both.live.required_score,
     )
-    problem = _problem(drafted_matrix, counts, written, with_draft, threshold, ham_cost)
+    # As if every recipient had the site's threshold.
+    levelled = margins(drafted_matrix, both.stock_rules, both.live) + threshold
+    problem = _problem(drafted_matrix, counts, written, levelled, threshold, ham_cost)
     earned, held_out = _earned(problem, drafted_matrix)
-    live = totals(matrix, site.stock_rules, site.live)
-    without = count_errors(matrix.is_spam, live >= site.live.required_score)
+    without = count_errors(matrix.is_spam, margins(matrix, site.stock_rules, site.live) >= 0)
     as_earned = count_errors(drafted_matrix.is_spam, held_out >= threshold)
     return Draft(
         rules=[
@@ -79,7 +80,7 @@ def try_draft(
             for at, rule in enumerate(rules)
         ],
         without=without,
-        as_written=count_errors(drafted_matrix.is_spam, with_draft >= threshold),
+        as_written=count_errors(drafted_matrix.is_spam, levelled >= threshold),
         as_earned=as_earned,
         gain=without.cost(ham_cost) - as_earned.cost(ham_cost),
     )

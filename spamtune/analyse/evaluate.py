@@ -3,7 +3,7 @@
 import codecs
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csr_array
 
+from spamtune.analyse.scores import judged_by
 from spamtune.config import Config
 from spamtune.errors import NoProposalError, SpamtuneError, UsageError
 from spamtune.evidence.gather import Evidence, gather
@@ -20,7 +21,7 @@ from spamtune.scoring.bayes import bands, in_band
 from spamtune.scoring.matrix import HitMatrix, Ints
 from spamtune.scoring.metas import Columns, redo_metas
 from spamtune.scoring.metrics import Measures, Weights, by_mailbox, by_week, measures
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import margins
 from spamtune.siteconf import block
 from spamtune.siteconf.site import LARGEST_FILE, changes_only, read_site, read_target, target_path
 from spamtune.spamassassin.helper import is_installed
@@ -32,8 +33,10 @@ from spamtune.store.results import count_fitted
 
 
 def evidence_notes(gathered: Evidence) -> list[str]:
-    missing = [f"Only the local rules count here: {gathered.missing}."] if gathered.missing else []
-    return [*gathered.notes, *missing]
+    if gathered.local_only:
+        return [*gathered.notes, f"Only the local rules count here: {gathered.local_only}."]
+    doubt = [f"These figures may be off: {gathered.missing}."] if gathered.missing else []
+    return [*gathered.notes, *doubt]
 
 
 # --- The totals that mail would get if a .cf file were loaded last, in place of spamtune's block.
@@ -45,9 +48,17 @@ _LOADED_LAST = "~evaluate.cf"
 class Scoring:
     """All that `totals` needs."""
 
-    matrix: HitMatrix
-    stock_rules: RuleSet
+    evidence: Evidence
     tuning: Tuning
+    taught: Collection[str] = ()  # what Bayes learns with these scores
+
+    @property
+    def matrix(self) -> HitMatrix:
+        return next(iter(self.evidence.matrices.values()))
+
+    @property
+    def stock_rules(self) -> RuleSet:
+        return self.evidence.site.stock_rules
 
 
 def read_score_file(path: Path) -> bytes:
@@ -71,22 +82,24 @@ def under_file(
     path: Path,
     data: bytes,
 ) -> Scoring:
-    stock_rules, matrix = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
-    if tuning := _as_tuning(data, path, stock_rules, matrix.score_set):
-        return Scoring(matrix, stock_rules, tuning)
+    stock_rules = gathered.site.stock_rules
+    if tuning := _as_tuning(data, path, stock_rules, gathered.matrices.keys()):
+        return Scoring(gathered, tuning)
     with _site_with(config, data) as site_dir:
         staged = replace(config, site_dir=site_dir)
         _check_lint(config, site_dir, path)
         if gathered.mail:
             again = gather(database, staged, inputs)
-            rules, matrix = again.site.stock_rules, next(iter(again.matrices.values()))
         else:
-            rules = read_site(staged).stock_rules
-            matrix = _logs_under(matrix, stock_rules, rules, path)
-    return Scoring(matrix, rules, Tuning(rules.required_score))
+            site, (score_set, matrix) = read_site(staged), next(iter(gathered.matrices.items()))
+            matrix = _logs_under(matrix, stock_rules, site.stock_rules, path)
+            again = replace(gathered, site=site, matrices=gathered.matrices | {score_set: matrix})
+    return Scoring(again, Tuning(again.site.stock_rules.required_score))
 
 
-def _as_tuning(data: bytes, path: Path, stock_rules: RuleSet, score_set: int) -> Tuning | None:
+def _as_tuning(
+    data: bytes, path: Path, stock_rules: RuleSet, score_sets: Collection[int]
+) -> Tuning | None:
     """A file such as spamtune writes changes no hits, and so needs no SpamAssassin."""
     try:
         tuning = changes_only(
@@ -98,6 +111,7 @@ def _as_tuning(data: bytes, path: Path, stock_rules: RuleSet, score_set: int) ->
         bool(scores[score_set]) != bool(stock_rules.rules[name].scores[score_set])
         for name, scores in tuning.scores.items()
         if name in stock_rules.rules
+        for score_set in score_sets
     )
     return None if switches_a_rule else tuning
 
@@ -210,12 +224,16 @@ def evaluate(
         if name in files:
             scored = under_file(database, config, inputs, gathered, Path(name), files[name])
         else:
-            scored = Scoring(matrix, stock_rules, tunings[name])
+            taught = proposal.teach if proposal and name == "proposal" else ()
+            scored = Scoring(gathered, tunings[name], taught)
+        parts = scored.evidence.as_scanned(scored.taught)
+        keys = [key for part in parts for key in part.keys]
         is_stock = scored.stock_rules is stock_rules and not scored.tuning.scores
-        fitted = 0 if is_stock else count_fitted(database, scored.tuning, matrix.keys)
-        results.append(_measure(name, scored, fitted, weights))
+        fitted = 0 if is_stock else count_fitted(database, scored.tuning, keys)
+        results.append(_measure(name, scored, parts, fitted, weights))
+        notes += _scanning_notes(name, parts, matrix.score_set)
         if fitted != 0:
-            notes.append(_fitted_note(name, fitted, len(matrix)))
+            notes.append(_fitted_note(name, fitted, len(keys)))
     return Evaluation(matrix.score_set, weights, results, notes)
 
 
@@ -228,19 +246,34 @@ def _proposal(config: Config, names: Sequence[str]) -> Proposal | None:
     return proposal
 
 
-def _measure(name: str, scored: Scoring, fitted: int | None, weights: Weights) -> Measurement:
-    matrix, threshold = scored.matrix, scored.tuning.required_score
-    margins = totals(matrix, scored.stock_rules, scored.tuning) - threshold
+def _measure(
+    name: str, scored: Scoring, parts: Sequence[HitMatrix], fitted: int | None, weights: Weights
+) -> Measurement:
+    judged = judged_by(scored.evidence, scored.tuning, scored.taught)
+    over = np.concatenate([margins(part, scored.stock_rules, scored.tuning) for part in parts])
 
-    def each(parts: dict[str, Ints]) -> dict[str, Measures]:
+    def each(slices: dict[str, Ints]) -> dict[str, Measures]:
         return {
-            p: measures(matrix.is_spam[rows], margins[rows], weights) for p, rows in parts.items()
+            p: measures(judged.is_spam[rows], over[rows], weights) for p, rows in slices.items()
         }
 
-    overall = measures(matrix.is_spam, margins, weights)
+    overall = measures(judged.is_spam, over, weights)
+    threshold = scored.tuning.required_score
     return Measurement(
-        name, threshold, fitted, overall, each(by_mailbox(matrix)), each(by_week(matrix))
+        name, threshold, fitted, overall, each(by_mailbox(judged)), each(by_week(judged))
     )
+
+
+def _scanning_notes(name: str, parts: Sequence[HitMatrix], score_set: int) -> Iterator[str]:
+    if len(parts) > 1:
+        sizes = (f"{len(part):,} in score set {part.score_set}" for part in parts)
+        yield f"{name}: each message counts as its recipient's is scanned, {' and '.join(sizes)}."
+    elif parts[0].score_set != score_set:
+        yield f"{name}: measured in score set {parts[0].score_set}; Bayes has learned too little."
+    levels = {level for part in parts for level in part.thresholds[~np.isnan(part.thresholds)]}
+    if levels:
+        span = " to ".join(f"{level:g}" for level in sorted({min(levels), max(levels)}))
+        yield f"{name}: where the host or a recipient has a threshold ({span}), that one counts."
 
 
 def _fitted_note(name: str, fitted: int | None, messages: int) -> str:

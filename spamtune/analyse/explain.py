@@ -1,18 +1,19 @@
 """Why one message gets its points, under the stock, live and proposed scores."""
 
+import math
 import sqlite3
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from spamtune.analyse.messages import heading_of, named_message
-from spamtune.analyse.scores import ScoreBook, hit_counts, is_live, last_score_set
+from spamtune.analyse.scores import ScoreBook, hit_counts, is_live, set_tuned_by_choice
 from spamtune.config import Config
 from spamtune.evidence.single import Evidence, Single, on_loan, unlabelled
 from spamtune.mail import messages
-from spamtune.model import BAYES_BIT, DYNAMIC_RULES, SCORE_DECIMALS, Label, SiteRules, Tuning
+from spamtune.model import DYNAMIC_RULES, SCORE_DECIMALS, Label, SiteRules, Tuning
 from spamtune.output import counted
 from spamtune.scoring.matrix import Origin
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import thresholds, totals
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import load_proposal
 
@@ -58,7 +59,7 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
     site, proposal = read_site(config), load_proposal(config.state_dir)
     score_set: int | None = config.score_set if config.score_set != "auto" else None
     if score_set is None and proposal:
-        score_set = last_score_set(config)
+        score_set = set_tuned_by_choice(config)
     if proposal and is_live(site, proposal.tuning):
         proposal = None
     labelled = {mail.key: mail for mail in messages.current_mail(database)}
@@ -72,8 +73,6 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
         heading = heading_of(messages.read_bytes(database, key))
         single = Single(database, config, site, mail or unlabelled(key, received), score_set)
         now = single.evidence()
-        if config.score_set != "auto" and config.score_set & ~now.matrix.score_set & BAYES_BIT:
-            now = single.evidence({each.key: each.label for each in labelled.values()})
         later = single.evidence(proposal.teach) if proposal and proposal.teach else now
     sides = {"stock": (now, Tuning(site.stock_rules.required_score)), "live": (now, site.live)}
     if proposal:
@@ -94,7 +93,7 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
 
 def _total(site: SiteRules, evidence: Evidence, tuning: Tuning) -> Total:
     points = float(totals(evidence.matrix, site.stock_rules, tuning)[0])
-    threshold = tuning.required_score
+    threshold = float(thresholds(evidence.matrix, tuning.required_score)[0])
     return Total(points, threshold, points >= threshold, evidence.matrix.score_set)
 
 
@@ -116,7 +115,7 @@ def _hits(site: SiteRules, sides: dict[str, tuple[Evidence, Tuning]]) -> list[Hi
                 source = _source(site, evidence, rule.name)
                 note(side, rule.name, rule.description, count, source, count * rule.live)
         if offset := float(matrix.offsets[0]):
-            note(side, "AWL, TXREP", "The sender's history", 1, "delivery", offset)
+            note(side, "AWL, TXREP", "Sender's history, recipient's scores", 1, "delivery", offset)
     return sorted(
         hits.values(), key=lambda hit: (-max(abs(p or 0) for p in hit.points.values()), hit.name)
     )
@@ -141,6 +140,10 @@ def _sources(site: SiteRules, single: Single, now: Evidence, later: Evidence) ->
         lines.append(
             "Network rules: none were recorded at delivery, so these totals lack their points."
         )
+    if names := sorted(name for name in single.from_records if not name.startswith("__")):
+        lines.append(f"As the plug-in recorded them, though a scan differs: {', '.join(names)}.")
+    if not math.isnan(own := now.matrix.thresholds[0]):
+        lines.append(f"Its recipient's mail is flagged at {own:g}, whatever required_score is.")
     if now.bayes_source:
         lines.append(f"Bayes {now.bayes_source}.")
     if later.bayes_source != now.bayes_source:

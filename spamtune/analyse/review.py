@@ -11,7 +11,7 @@ from scipy.special import expit
 from spamtune.analyse.messages import stored_headings
 from spamtune.analyse.scores import ScoreBook, hit_counts, labelled_mail
 from spamtune.config import Config
-from spamtune.delivery.records import take_in_scans
+from spamtune.delivery.production import Production, observe
 from spamtune.delivery.traffic import recent_traffic
 from spamtune.errors import NoProposalError
 from spamtune.evidence.gather import Evidence
@@ -24,7 +24,7 @@ from spamtune.scoring.bayes import after_learning
 from spamtune.scoring.bayes import bands as stock_bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import grouped_folds
-from spamtune.scoring.totals import column_scores, generated_hits, totals
+from spamtune.scoring.totals import column_scores, generated_hits, thresholds, totals
 from spamtune.store.proposal import load_proposal
 from spamtune.tune.generated import finer_bands
 
@@ -156,8 +156,8 @@ def review(database: sqlite3.Connection, config: Config, inputs: Inputs, limit: 
         for row in order[~is_decided[order]][:limit]
     ]
     proposal = load_proposal(config.state_dir)
-    take_in_scans(database, config.live)
-    flagged = _newly_flagged(database, gathered.site, proposal) if proposal else []
+    production = observe(database, config, gathered.site)
+    flagged = _newly_flagged(database, production, proposal) if proposal else []
     return Review(
         labelled=len(matrix),
         decided=int(is_decided.sum()),
@@ -180,11 +180,11 @@ def _most_telling(database: sqlite3.Connection, config: Config, inputs: Inputs) 
 
 
 def _newly_flagged(
-    database: sqlite3.Connection, site: SiteRules, proposal: Proposal
+    database: sqlite3.Connection, production: Production, proposal: Proposal
 ) -> list[NewlyFlagged]:
-    found = []
+    site, found = production.site, []
     for score_set in proposal.score_sets:
-        if matrix := recent_traffic(database, site.stock_rules, score_set):
+        if matrix := recent_traffic(database, site.stock_rules, score_set, production):
             found += _flagged_in(matrix, site, proposal)
     return sorted(found, key=lambda message: -message.scanned)
 
@@ -192,7 +192,8 @@ def _newly_flagged(
 def _flagged_in(matrix: HitMatrix, site: SiteRules, proposal: Proposal) -> list[NewlyFlagged]:
     tuning = proposal.tuning
     live, proposed = (totals(matrix, site.stock_rules, each) for each in (site.live, tuning))
-    is_new = (live < site.live.required_score) & (proposed >= tuning.required_score)
+    now, then = (thresholds(matrix, each.required_score) for each in (site.live, tuning))
+    is_new = (live < now) & (proposed >= then)
     rows = np.flatnonzero(is_new & (matrix.keys == ""))
     book = ScoreBook(site, tuning, matrix.score_set)
     names = sorted(book.tuned)

@@ -17,7 +17,7 @@ from spamtune.output import counted
 from spamtune.scoring.bayes import bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints
 from spamtune.scoring.metrics import indiscriminate, interval
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import thresholds, totals
 from spamtune.siteconf.site import target_path
 from spamtune.store.proposal import load_proposal
 
@@ -123,7 +123,7 @@ def _errors_owed(
     cells = counts.tocoo()
     total = totals(matrix, site.stock_rules, site.live)[cells.row]
     points = cells.data * np.array([rule.live or 0.0 for rule in rules])[cells.col]
-    threshold = site.live.required_score
+    threshold = thresholds(matrix, site.live.required_score)[cells.row]
     flags = 1.0 * (total >= threshold) - (np.round(total - points, SCORE_DECIMALS) >= threshold)
     is_spam = matrix.is_spam[cells.row]
     lost = np.bincount(cells.col, flags * ~is_spam, len(rules))

@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,12 +15,12 @@ from spamtune.config import Config
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.evidence.gather import Evidence, gather
 from spamtune.model import Errors, Inputs, SiteRules, Tuning
-from spamtune.scoring.matrix import HeldOut, HitMatrix, Ints, Mask
+from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import count_errors
 from spamtune.scoring.totals import generated_hits, totals
 from spamtune.siteconf.block import describe
 from spamtune.siteconf.site import changes_only
-from spamtune.store.results import load_outcome
+from spamtune.store.results import load_agreement, load_outcome
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +28,11 @@ log = logging.getLogger(__name__)
 # --- The labelled mail and the scores that a report, a rule list or a review is about.
 
 
-def last_score_set(config: Config) -> int | None:
-    outcome = load_outcome(config.state_dir)
-    return outcome.trials[0].score_set if outcome and outcome.trials else None
+def set_tuned_by_choice(config: Config) -> int | None:
+    """The last retune's score set, unless it is one that the site's traffic leads to anyway."""
+    outcome, agreement = load_outcome(config.state_dir), load_agreement(config.state_dir)
+    score_set = outcome.trials[0].score_set if outcome and outcome.trials else None
+    return None if agreement and score_set in agreement.score_sets else score_set
 
 
 def in_score_set(config: Config, score_set: Any) -> Config:
@@ -40,7 +42,7 @@ def in_score_set(config: Config, score_set: Any) -> Config:
 def as_last_tuned(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
     """After `tune --score-set 0`, look at set 0 if the mail allows. Logs say their own set."""
     is_open = config.score_set == "auto" and not inputs.has_logs
-    if is_open and (score_set := last_score_set(config)) is not None:
+    if is_open and (score_set := set_tuned_by_choice(config)) is not None:
         with suppress(NoProposalError):
             return labelled_mail(database, in_score_set(config, score_set), inputs)
     return labelled_mail(database, config, inputs)
@@ -54,7 +56,7 @@ def labelled_mail(database: sqlite3.Connection, config: Config, inputs: Inputs) 
         raise UsageError(
             "there is no labelled mail yet; put some in the folders, or give --ham and --spam"
         )
-    if gathered.missing:
+    if gathered.local_only:
         log.info("No network hits are recorded, so only the local rules count here.")
     return gathered
 
@@ -166,16 +168,27 @@ class Changes:
     messages: list[ChangedMessage]  # the largest moves
 
 
-def judged_by(site: SiteRules, matrix: HitMatrix, proposed: Tuning) -> HeldOut:
-    """All the mail, under scores that are given rather than fitted to its earlier part."""
+def judged_by(evidence: Evidence, proposed: Tuning, taught: Collection[str] = ()) -> HeldOut:
+    """All the mail, under scores that are given rather than fitted to its earlier part.
+
+    Only the proposed scores have a Bayes that was `taught`.
+    """
+    site, today = evidence.site, evidence.as_scanned()
+
+    def column(name: str) -> Any:
+        return np.concatenate([getattr(part, name) for part in today])
+
+    def under(tuning: Tuning | None, parts: Sequence[HitMatrix]) -> Floats:
+        return np.concatenate([totals(part, site.stock_rules, tuning) for part in parts])
+
     return HeldOut(
-        keys=matrix.keys.tolist(),
-        mailboxes=matrix.mailboxes.tolist(),
-        is_spam=matrix.is_spam,
-        received=matrix.received,
-        stock=totals(matrix, site.stock_rules),
-        live=totals(matrix, site.stock_rules, site.live),
-        proposed=totals(matrix, site.stock_rules, proposed),
+        keys=column("keys").tolist(),
+        mailboxes=column("mailboxes").tolist(),
+        is_spam=column("is_spam"),
+        received=column("received"),
+        stock=under(None, today),
+        live=under(site.live, today),
+        proposed=under(proposed, evidence.as_scanned(taught) if taught else today),
         stock_threshold=site.stock_rules.required_score,
         live_threshold=site.live.required_score,
         proposed_threshold=proposed.required_score,

@@ -176,7 +176,7 @@ def _prune(
 
     refuse_if_pruned(config)
     with open_database(config.state_dir) as database:
-        gathered = gather(database, config, inputs)
+        gathered = gather(database, config, inputs).on_the_same_mail()
         for note in gathered.notes:
             log.warning("%s", note)
         selection = _study_rules(gathered, folds, config.seed) if folds else None

@@ -69,8 +69,8 @@ def command(
         gathered = gather_mail(database, config, Inputs(ham, spam, mailboxes=mailboxes))
     for note in gathered.notes:
         log.warning("%s", note)
-    if gathered.missing:
-        raise SpamtuneError(gathered.missing)
+    if gathered.local_only:
+        raise SpamtuneError(gathered.local_only)
     if not gathered.mail:
         raise SpamtuneError(
             "no message could be scanned"

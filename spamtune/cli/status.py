@@ -45,6 +45,7 @@ def command(config: "Config", as_json: bool, prometheus: bool) -> None:
 
 def _as_json(status: "Status", ham_cost: float) -> dict[str, Any]:
     proposal, applied, drift, daemon = status.proposal, status.applied, status.drift, status.daemon
+    agreement = status.agreement
     return {
         "messages": status.messages,
         "proposal": proposal
@@ -67,6 +68,15 @@ def _as_json(status: "Status", ham_cost: float) -> dict[str, Any]:
             "notes": daemon.notes,
         },
         "plugin": asdict(status.scans),
+        "agreement": agreement
+        and {
+            "scans": agreement.scans,
+            "agreeing": agreement.agreeing,
+            "share": agreement.agreeing / agreement.scans,
+            "score_sets": agreement.score_sets,
+            "differences": agreement.differences,
+            "refusal": agreement.refusal,
+        },
     }
 
 
@@ -128,6 +138,9 @@ def _show_service(status: "Status") -> None:
             f"Plug-in:  {counted(scans.scans, 'scan')} up to {when(scans.latest)}; "
             f"{scans.matched:,} of labelled mail"
         )
+    if agreement := status.agreement:
+        for sentence in (agreement.summary, *agreement.differences):
+            say(sentence, indent=2)
     say("Daemon:   " + (status.daemon.activity if status.is_running else "not running"))
     for note in status.daemon.notes:
         say(note, indent=2)

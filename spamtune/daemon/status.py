@@ -8,7 +8,7 @@ from spamtune.delivery.scans import Summary, summary
 from spamtune.deploy import history
 from spamtune.errors import SpamtuneError
 from spamtune.mail import messages
-from spamtune.model import DaemonState, Drift, Label, Outcome, Proposal, Shadow
+from spamtune.model import Agreement, DaemonState, Drift, Label, Outcome, Proposal, Shadow
 from spamtune.output import when
 from spamtune.store import results
 from spamtune.store.database import DATABASE_NAME, open_database
@@ -31,6 +31,7 @@ class Status:
     shadow: Shadow | None
     applied: history.Entry | None
     drift: Drift | None
+    agreement: Agreement | None  # None until mail has been scanned with the live scores
 
 
 def read_status(config: Config) -> Status:
@@ -60,6 +61,10 @@ def read_status(config: Config) -> Status:
     except SpamtuneError as damage:
         past = _sentence(str(damage))
     shadow, drift = results.load_shadow(state_dir), results.load_drift(state_dir)
+    agreement = results.load_agreement(state_dir)
+    changed = entries[-1].time if entries else 0
+    if agreement and not (agreement.scans and agreement.since >= changed - 1):
+        agreement = None
     waiting = None if past else proposal
     return Status(
         messages=counts,
@@ -74,6 +79,7 @@ def read_status(config: Config) -> Status:
         else None,
         applied=applied,
         drift=drift if drift and applied and drift.entry == applied.number else None,
+        agreement=agreement and agreement.for_score_set(config.score_set),
     )
 
 
@@ -148,6 +154,9 @@ def _gauges(status: Status, ham_cost: float) -> Iterator[tuple[str, str, Samples
         yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
         yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched
     yield "last_scan_timestamp_seconds", "When the latest of those scans was made.", scans.latest
+    if agreement := status.agreement:
+        yield "checked_scans", "Recent scans held against the predictions.", agreement.scans
+        yield "agreeing_scans", "Those with the predicted total and threshold.", agreement.agreeing
     if shadow := status.shadow:
         yield "shadow_scans", "Live scans scored under the proposal.", shadow.scans
         changes = {

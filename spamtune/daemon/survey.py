@@ -18,8 +18,10 @@ from pathlib import Path
 from spamtune.config import Config, Daemon
 from spamtune.daemon.jobs import TREE, Findings
 from spamtune.delivery import lookups, scans
+from spamtune.delivery.agreement import check
 from spamtune.delivery.lookups import look_up_fresh
 from spamtune.delivery.matching import match_scans
+from spamtune.delivery.production import Production, observe
 from spamtune.delivery.records import take_in_scans
 from spamtune.deploy import history
 from spamtune.errors import SpamtuneError
@@ -30,7 +32,7 @@ from spamtune.model import Inputs, Label, Shadow, SiteRules
 from spamtune.siteconf.site import read_site
 from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.proposal import load_proposal
-from spamtune.store.results import load_shadow, save_shadow
+from spamtune.store.results import load_shadow, save_agreement, save_shadow
 
 _MUCH_TRAFFIC = 2000
 _SECONDS_BETWEEN_SHADOWS = 3600
@@ -43,11 +45,20 @@ def survey(config: Config) -> Findings:
         intake = take_in(database, config, Inputs())
         notes = [*intake.notes, *take_in_scans(database, config.live)]
         match_scans(database, intake.mail)
-        site = None
+        site, scanning = None, None
         try:  # labels are taken in whatever state the rules are in
             site = read_site(config)
             notes += look_up_fresh(database, config, intake.mail)
-            _update_shadow(database, config, site)
+            production = observe(database, config, site)
+            agreement = check(production)
+            save_agreement(config.state_dir, agreement)
+            # What a retune would do differently for it; the shares themselves never rest.
+            scanning = (
+                bool(agreement.refusal),
+                sorted(production.shares),
+                production.host_threshold,
+            )
+            _update_shadow(database, production)
         except SpamtuneError as error:
             notes.append(str(error))
         recorded = f"{scans.summary(database).matched}-{lookups.count_lookups(database)}"
@@ -57,7 +68,7 @@ def survey(config: Config) -> Findings:
     return Findings(
         fingerprint=fingerprint,
         setup=hashlib.sha256(ascii(setup).encode()).hexdigest(),
-        labels=f"{intake.fingerprint}-{recorded}",
+        labels=f"{intake.fingerprint}-{recorded}-{scanning}",
         ham=len(intake.mail) - spam,
         spam=spam,
         directories=_directories(config, site),
@@ -65,7 +76,8 @@ def survey(config: Config) -> Findings:
     )
 
 
-def _update_shadow(database: sqlite3.Connection, config: Config, site: SiteRules) -> None:
+def _update_shadow(database: sqlite3.Connection, production: Production) -> None:
+    config = production.config
     proposal = load_proposal(config.state_dir)
     latest_scan = scans.summary(database).latest
     if not proposal or not latest_scan or history.find(history.entries(config), proposal):
@@ -74,7 +86,7 @@ def _update_shadow(database: sqlite3.Connection, config: Config, site: SiteRules
     if not old or old.proposal_created != proposal.created or _is_stale(old, int(latest_scan)):
         from spamtune.delivery.traffic import shadow  # numpy, which most surveys do without
 
-        save_shadow(config.state_dir, shadow(database, site, proposal, int(latest_scan)))
+        save_shadow(config.state_dir, shadow(database, production, proposal, int(latest_scan)))
 
 
 def _is_stale(shadow: Shadow, latest_scan: int) -> bool:

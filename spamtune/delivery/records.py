@@ -2,17 +2,17 @@
 
 import glob
 import hashlib
-import json
 import os
 import re
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, BinaryIO, TypeVar
+
+from msgspec import Meta, Struct, field, json
 
 from spamtune.config import Live
 from spamtune.delivery.scans import (
@@ -34,37 +34,43 @@ FORMAT_VERSION = 1
 LONGEST_RECORD = 1 << 16
 LONGEST_RULE_LIST = 1 << 23
 MOST_HITS = 30_000  # a rule's count is cut to this
-_MOST_POINTS = 1e6
-_LATEST_TIME = 1e11
-_HEX = re.compile(r"[0-9a-f]*")
+
+Value = TypeVar("Value")
+_Points = Annotated[float, Meta(ge=-1e6, le=1e6)]
+_Time = Annotated[float, Meta(ge=0, le=1e11)]
+_Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+_Counts = dict[str, Annotated[int, Meta(ge=1)]]
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True, kw_only=True):
     """One live scan."""
 
-    time: float
-    score_set: int
-    rules: str  # names the list of the rules that were in force
-    content: str  # digests, as in `matching`
-    trace: str
+    version: Annotated[int, Meta(ge=1, le=FORMAT_VERSION)] = field(name="v")
+    time: _Time
+    score_set: Annotated[int, Meta(ge=0, le=3)] = field(name="set")
+    rules: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]  # names the list of rules in force
+    content: _Digest  # as in `matching`
+    trace: _Digest
     complete: bool  # not short-circuited, timed out or without DNS
-    score: float
-    required: float  # the recipient's required_score
-    bayes: float | None
-    offset: float  # points from DYNAMIC_RULES
-    hits: Mapping[str, int]
+    score: _Points
+    required: _Points  # the recipient's required_score
+    bayes: Annotated[float, Meta(ge=0, le=1)] | None
+    dynamic: dict[str, _Points]
+    hits: _Counts
     # An older plug-in wrote none of the rest.
-    loaded: float | None  # when the scanner read its configuration
-    site_required: float | None  # required_score before the recipient's preferences
-    host_required: float | None  # amavis's own level
-    own: Mapping[str, float]  # points for one hit, where they were not the site's
-    database: str | None  # a digest of the Bayes database's name
+    loaded: _Time | None = None  # when the scanner read its configuration
+    site_required: _Points | None = None  # required_score before the recipient's preferences
+    host_required: _Points | None = None  # amavis's own level
+    own: dict[str, _Points] = field(default_factory=dict)  # scores that were not the site's
+    database: _Digest | None = None  # of the Bayes database's name
+
+    def __post_init__(self) -> None:
+        if max(self.hits.values(), default=1) > MOST_HITS:
+            self.hits.update({name: min(count, MOST_HITS) for name, count in self.hits.items()})
 
     @property
-    def flagged(self) -> bool:
-        """The verdict at the time, unless a host that the plug-in cannot ask gave it."""
-        return self.score >= (self.required if self.host_required is None else self.host_required)
+    def offset(self) -> float:
+        return sum(points for name, points in self.dynamic.items() if name in DYNAMIC_RULES)
 
     def hits_in(self, stock_rules: RuleSet) -> dict[str, int]:
         """Leaves out generated rules, and rules that have since been removed."""
@@ -73,73 +79,19 @@ class Record:
 
 def parse_record(line: bytes) -> Record | None:
     """None for anything but a whole and sound record."""
-    if len(line) > LONGEST_RECORD:
-        return None
-    try:
-        fields = json.loads(line)
-        return _record(fields) if fields["v"] == FORMAT_VERSION else None
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return None
+    return _decoded(line, Record) if len(line) <= LONGEST_RECORD else None
 
 
 def parse_rule_list(data: bytes, name: str) -> dict[str, int] | None:
     """Each rule with a bit for every score set it runs in; None unless `name` is its digest."""
-    if hashlib.sha256(data).hexdigest()[:16] != name:
-        return None
+    return _decoded(data, _Counts) if hashlib.sha256(data).hexdigest()[:16] == name else None
+
+
+def _decoded(data: bytes, kind: type[Value]) -> Value | None:
     try:
-        return _counts(json.loads(data))
-    except (ValueError, AttributeError, RecursionError):
+        return json.decode(data, type=kind)
+    except (ValueError, RecursionError):
         return None
-
-
-def _record(fields: dict[str, Any]) -> Record:
-    score_set, database = fields["set"], fields.get("database")
-    if type(score_set) is not int or not 0 <= score_set <= 3:
-        raise ValueError("not a score set")
-    dynamic = (points for name, points in fields["dynamic"].items() if name in DYNAMIC_RULES)
-    return Record(
-        time=_number(fields["time"], 0, _LATEST_TIME),
-        score_set=score_set,
-        rules=_digest(fields["rules"], 16),
-        content=_digest(fields["content"], 32),
-        trace=_digest(fields["trace"], 32),
-        complete=fields["complete"] is True,
-        score=_number(fields["score"]),
-        required=_number(fields["required"]),
-        bayes=_number_or_none(fields["bayes"], 0, 1),
-        offset=sum(map(_number, dynamic)),
-        hits=_counts(fields["hits"]),
-        loaded=_number_or_none(fields.get("loaded"), 0, _LATEST_TIME),
-        site_required=_number_or_none(fields.get("site_required")),
-        host_required=_number_or_none(fields.get("host_required")),
-        own={name: _number(points) for name, points in fields.get("own", {}).items()},
-        database=None if database is None else _digest(database, 32),
-    )
-
-
-def _number_or_none(value: Any, *limits: float) -> float | None:
-    return None if value is None else _number(value, *limits)
-
-
-def _number(value: Any, least: float = -_MOST_POINTS, most: float = _MOST_POINTS) -> float:
-    if type(value) not in (int, float) or not least <= value <= most:
-        raise ValueError("not a number in range")
-    return float(value)
-
-
-def _digest(value: str, length: int) -> str:
-    if len(value) != length or not _HEX.fullmatch(value):
-        raise ValueError("not a digest")
-    return value
-
-
-def _counts(counts: dict[str, Any]) -> dict[str, int]:
-    values = counts.values()
-    if set(map(type, values)) - {int} or min(values, default=1) < 1:
-        raise ValueError("not a count")
-    if max(values, default=1) > MOST_HITS:
-        return {name: min(count, MOST_HITS) for name, count in counts.items()}
-    return counts
 
 
 # --- Read what is new in the plug-in's logs into the store. The logs are only ever read.

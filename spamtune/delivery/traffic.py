@@ -2,17 +2,19 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from spamtune.delivery.production import Production
 from spamtune.delivery.records import Record, parse_record, parse_rule_list
 from spamtune.delivery.scans import attached, latest_scans, rule_list
-from spamtune.model import Proposal, RuleSet, Shadow, SiteRules
+from spamtune.model import Proposal, RuleSet, Shadow
 from spamtune.scoring.matrix import HitMatrix, Origin
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import margins
 
 MOST_TRAFFIC = 20_000  # the latest scans
 
@@ -29,11 +31,14 @@ def rules_in_force(database: sqlite3.Connection) -> Callable[[str, int], frozens
 
 
 def recent_traffic(
-    database: sqlite3.Connection, stock_rules: RuleSet, score_set: int
+    database: sqlite3.Connection,
+    stock_rules: RuleSet,
+    score_set: int,
+    production: Production | None = None,
 ) -> HitMatrix | None:
     """The latest complete scans in a score set, oldest first.
 
-    `is_spam` is the verdict at delivery, not a label. A key is empty unless the mail is labelled.
+    A key is empty unless the mail is labelled.
     """
     in_force = rules_in_force(database)
     scans = {
@@ -46,34 +51,57 @@ def recent_traffic(
     records = list(scans.values())
     key_of = {line: key for key, line in attached(database).items()}
     always_ran = frozenset.intersection(*{in_force(r.rules, score_set) for r in records})
+    switched_on = frozenset(n for n, rule in stock_rules.rules.items() if rule.scores[score_set])
+    return replace(
+        as_matrix(records, stock_rules, score_set, production),
+        keys=np.array([key_of.get(line, "") for line in scans], dtype=object),
+        unknown=switched_on - always_ran,
+    )
+
+
+def as_matrix(
+    records: Sequence[Record], stock_rules: RuleSet, score_set: int, production: Production | None
+) -> HitMatrix:
+    """`is_spam` is the verdict at delivery, not a label.
+
+    Without `production`, the host's threshold and recipients' preferences are left out.
+    """
     same_text = np.unique([record.content for record in records], return_inverse=True)[1]
     names = tuple(sorted(stock_rules.rules))
-    return HitMatrix(
+    matrix = HitMatrix(
         score_set=score_set,
         names=names,
         hits=_hit_counts(records, names),
-        is_spam=np.array([record.flagged for record in records]),
+        is_spam=np.array([r.score >= (r.host_required or r.required) for r in records]),
         received=np.array([record.time for record in records], dtype=np.int64),
-        keys=np.array([key_of.get(line, "") for line in scans], dtype=object),
+        keys=np.full(len(records), "", dtype=object),
         mailboxes=np.full(len(records), "", dtype=object),
         origins=np.full(len(records), Origin.PLUGIN, dtype=np.int8),
         duplicates=same_text,
         senders=same_text,
         offsets=np.array([record.offset for record in records], dtype=np.float64),
         bayes=np.array([record.bayes for record in records], dtype=np.float64),
-        unknown=frozenset(n for n in names if stock_rules.rules[n].scores[score_set]) - always_ran,
+    )
+    if production is None:
+        return matrix
+    return replace(
+        matrix,
+        is_spam=np.array([production.flagged(record) for record in records]),
+        offsets=matrix.offsets + [production.own_points(record, score_set) for record in records],
+        thresholds=np.array([production.threshold_of(record) for record in records], float),
     )
 
 
 def shadow(
-    database: sqlite3.Connection, site: SiteRules, proposal: Proposal, latest_scan: int
+    database: sqlite3.Connection, production: Production, proposal: Proposal, latest_scan: int
 ) -> Shadow:
-    """Score the traffic of the proposal's score sets as it is scored now, and as proposed."""
+    """Score the traffic of every set in use as it is scored now, and as proposed."""
+    site = production.site
     now, proposed = [np.zeros(0, dtype=bool)], [np.zeros(0, dtype=bool)]
-    for score_set in proposal.score_sets:
-        if matrix := recent_traffic(database, site.stock_rules, score_set):
+    for score_set in {*proposal.score_sets, *production.shares}:
+        if matrix := recent_traffic(database, site.stock_rules, score_set, production):
             for verdicts, tuning in ((now, site.live), (proposed, proposal.tuning)):
-                verdicts.append(totals(matrix, site.stock_rules, tuning) >= tuning.required_score)
+                verdicts.append(margins(matrix, site.stock_rules, tuning) >= 0)
     is_flagged, would_be = np.concatenate(now), np.concatenate(proposed)
     return Shadow(
         proposal_created=proposal.created,

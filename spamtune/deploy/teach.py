@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator, Mapping
 import zstandard  # noqa: F401  The store needs it, and its owner may be unable to import it.
 
 from spamtune.config import Config
+from spamtune.delivery.production import other_bayes, recent_records
+from spamtune.delivery.records import parse_record
 from spamtune.errors import SpamtuneError
 from spamtune.mail import messages
 from spamtune.mail.filings import Corpus
 from spamtune.model import Label
 from spamtune.privileges import read_as_owner
 from spamtune.spamassassin.learning import learn
+from spamtune.spamassassin.site import read_rules
+from spamtune.store.codec import encode
 from spamtune.store.database import open_database
 
 Labels = Mapping[str, Label]
@@ -21,6 +25,18 @@ _SHARE_THAT_MUST_REMAIN = 0.9
 
 def teach(config: Config, choose: Callable[[sqlite3.Connection], Labels]) -> int:
     """Teach the stored messages that `choose` names. Returns how many were new to Bayes."""
+
+    rules = read_rules(config)
+
+    def latest_scans() -> Iterator[bytes]:
+        with open_database(config.state_dir) as database:
+            yield from map(encode, recent_records(database, config))
+
+    recent = [
+        r for line in read_as_owner(config.state_dir, latest_scans) if (r := parse_record(line))
+    ]
+    if reason := other_bayes(config, rules, recent, least=0):
+        raise SpamtuneError(f"Bayes was not taught: {reason}")
 
     def stored() -> Iterator[bytes]:
         with open_database(config.state_dir) as database:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from spamtune.config import Config
+from spamtune.delivery.production import Production, other_bayes
 from spamtune.errors import NoProposalError
 from spamtune.model import TOKEN_BYTES, BayesTokens, Label, RuleSet
 from spamtune.scoring.bayes import learned_messages, least_messages, probabilities, with_bayes
@@ -115,55 +116,96 @@ class NoBayesError(NoProposalError):
     """There is no honest way to say what Bayes makes of this mail."""
 
 
+class UnreadableBayesError(NoBayesError):
+    pass
+
+
+class TooLittleLearnedError(NoBayesError):
+    pass
+
+
 def with_modelled_bayes(
     matrix: HitMatrix,
-    stock_rules: RuleSet,
-    config: Config,
+    recorded: Mask,
+    production: Production,
     tokens: Mapping[str, BayesTokens],
-    notes: list[str],
     *,
-    may_assume_database: bool,
+    is_trial: bool,
+    is_named: bool,
 ) -> HitMatrix:
-    """Rows whose `bayes` is already a number were recorded, and keep it.
+    """The `recorded` rows keep their `bayes`.
 
-    `may_assume_database` allows a stand-in even where nothing says which database would be taught.
+    A stand-in may take the place of any database in a trial, and of an unknown one in a score set
+    that the admin has named.
     """
-    is_known = is_installed() and learning.is_known(config)
-    production = learning.read_backup(config) if is_known else None
-    teach = config.bayes.teach and (is_known or may_assume_database)
-    if production is None and not teach:
+    config, stock_rules = production.config, production.site.stock_rules
+    try:
+        backup = site_database(production)
+    except NoBayesError:
+        if not is_trial:
+            raise
+        backup = None
+    if backup is None and not (config.bayes.teach and (is_trial or is_named)):
         raise NoBayesError(_neither_read_nor_taught(config))
-    recorded = ~np.isnan(matrix.bayes)
     messages = [tokens[key] for key in matrix.keys]
     counts = bayes_counts(
-        messages, matrix.is_spam, recorded, production or learning.Backup(), teach
+        messages, matrix.is_spam, recorded, backup or Backup(), config.bayes.teach
     )
-    _require_enough(counts, matrix, stock_rules)
-    if production is None and is_known:
-        notes.append(
-            "Production's Bayes database is empty or cannot be read by this account, so Bayes is "
-            "modelled on the labelled mail alone."
-        )
+    _require_enough(counts, matrix, stock_rules, config)
     probability = np.where(recorded, matrix.bayes, probabilities(counts, matrix.is_spam))
     matrix = with_bayes(matrix, stock_rules, probability)
     return replace(matrix, bayes_counts=counts)
 
 
-def _require_enough(counts: BayesCounts, matrix: HitMatrix, stock_rules: RuleSet) -> None:
+def site_database(production: Production, only: Sequence[BayesTokens] = ()) -> Backup | None:
+    """The one database that scans the site's mail; None if the settings name none."""
+    config, stock_rules = production.config, production.site.stock_rules
+    if not (is_installed() and learning.find_database(config, stock_rules)):
+        return None
+    if reason := other_bayes(config, stock_rules, production.recent):
+        raise NoBayesError(reason)
+    if (backup := learning.read_backup(config, only)) is None:
+        raise UnreadableBayesError(
+            "this account cannot read production's Bayes database; run `sudo spamtune doctor`"
+        )
+    return backup
+
+
+def with_words(
+    matrices: Mapping[int, HitMatrix], tokens: Mapping[str, BayesTokens]
+) -> dict[int, HitMatrix]:
+    """Give each matrix its messages' tokens, in one vocabulary."""
+    keys = list(dict.fromkeys(key for matrix in matrices.values() for key in matrix.keys))
+    _, words = _token_matrix([tokens[key].hashes if key in tokens else b"" for key in keys])
+    row_of = {key: row for row, key in enumerate(keys)}
+
+    def words_of(matrix: HitMatrix) -> csr_array:
+        rows = [row_of[key] for key in matrix.keys]
+        return words if rows == list(range(len(keys))) else words[rows]
+
+    return {each: replace(matrix, words=words_of(matrix)) for each, matrix in matrices.items()}
+
+
+def _require_enough(
+    counts: BayesCounts, matrix: HitMatrix, stock_rules: RuleSet, config: Config
+) -> None:
     short = []
     for label, have in learned_messages(counts, matrix.is_spam).items():
         least = least_messages(stock_rules, label)
         if have < least:
             short.append(f"{least - have:,} more {label} (it needs {least:,})")
     if short:
-        raise NoBayesError(f"Bayes stays off until it has learned {' and '.join(short)}")
+        untaught = "" if config.bayes.teach else ", and bayes.teach forbids teaching it"
+        raise TooLittleLearnedError(
+            f"Bayes stays off until it has learned {' and '.join(short)}{untaught}"
+        )
 
 
 def _neither_read_nor_taught(config: Config) -> str:
     if not config.bayes.teach:
         return (
-            "production's Bayes database cannot be read, and bayes.teach forbids teaching it; "
-            "install the plug-in to record Bayes at delivery, or set bayes.user"
+            "no labelled message was recorded with a Bayes result, and bayes.teach forbids "
+            "teaching a database"
         )
     return (
         "nothing says which Bayes database production uses; set bayes.user to the account that "

@@ -2,27 +2,27 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spamtune.config import Config
-from spamtune.delivery import production
+from spamtune.delivery.production import observe, uses_bayes
 from spamtune.delivery.recorded import Delivery, recorded_hits
+from spamtune.delivery.verdicts import given_verdicts
 from spamtune.errors import SpamtuneError
-from spamtune.evidence.bayes import bayes_counts
-from spamtune.evidence.gather import Rows
+from spamtune.evidence.bayes import NoBayesError, bayes_counts, site_database
+from spamtune.evidence.rows import Rows
 from spamtune.mail import messages
 from spamtune.mail.clean import CleanMessage
 from spamtune.mail.parsing import BINS
-from spamtune.model import BAYES_BIT, NETWORK_BIT, BayesTokens, Label, Mail, SiteRules
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Label, Mail, SiteRules
 from spamtune.scan.rescan import ScannedMail, scan_mail
 from spamtune.scoring.bayes import learned_messages, least_messages, probabilities, with_bayes
 from spamtune.scoring.matrix import HitMatrix
-from spamtune.spamassassin import learning
-from spamtune.spamassassin.helper import is_installed
+from spamtune.spamassassin.learning import Backup
 from spamtune.store.state import taking_turns
 
 _NO_SKETCH = bytes(4 * BINS)
@@ -78,10 +78,17 @@ class Single:
     ) -> None:
         self._database, self._config, self._site, self._mail = database, config, site, mail
         self.notes: list[str] = []
-        self._has_database = is_installed() and learning.is_known(config)
+        self._production = production = observe(database, config, site)
+        verdicts = given_verdicts(database, production, [mail])
         if score_set is None:
-            self.wants_network = production.runs_network_tests(database, config)
-            self._wants_bayes = production.uses_bayes(site.stock_rules)
+            record = verdicts[mail.key].record
+            is_in_use = record and record.score_set in production.shares
+            self.wants_network = (
+                bool(record.score_set & NETWORK_BIT)
+                if record and is_in_use
+                else production.runs_network_tests
+            )
+            self._wants_bayes = uses_bayes(site.stock_rules)
         else:
             self.wants_network = bool(score_set & NETWORK_BIT)
             self._wants_bayes = bool(score_set & BAYES_BIT)
@@ -89,27 +96,32 @@ class Single:
         for reason in self._scan.failed.values():
             raise SpamtuneError(f"cannot scan the message: {reason}")
         self.delivery = self._delivery(self._scan) if self.wants_network else None
+        deliveries = {mail.key: self.delivery} if self.delivery else {}
+        self._rows = Rows(database, production, self._scan, verdicts, deliveries)
+        self.from_records = self._rows.from_records
         has_network = self.wants_network and (self.delivery or score_set is not None)
         self._set_without_bayes = NETWORK_BIT if has_network else 0
 
     def evidence(self, taught: Mapping[str, Label] | None = None) -> Evidence:
         """As production stands, or once its Bayes has also learned `taught`."""
-        stock_rules, delivery = self._site.stock_rules, self.delivery
-        rows = Rows(self._scan, {self._mail.key: delivery} if delivery else {})
-        probability: float | None = None
-        if self._wants_bayes and delivery and delivery.bayes is not None:
-            probability, source = delivery.bayes, "recorded at delivery"
-        elif self._wants_bayes:
-            probability = self._modelled(taught or {})
-            source = "from production's database"
-            if taught:
-                source = "once it has learned the labelled mail"
+        rows, plain_set = self._rows, self._set_without_bayes
+        if not self._wants_bayes:
+            return Evidence(rows.matrix(plain_set), "")
+        matrix = rows.matrix(plain_set | BAYES_BIT)
+        probability: float | None = float(matrix.bayes[0])
+        source = "recorded at delivery"
+        if not rows.delivered_with_bayes()[0]:
+            try:
+                probability = self._modelled(taught or {})
+            except NoBayesError as error:
+                return Evidence(rows.matrix(plain_set), f"is left out: {error}")
+            source = (
+                "once it has learned the labelled mail" if taught else "from production's database"
+            )
             source += ", leaving out this message"
         if probability is None:
-            source = "has learned too little, or cannot be read from here" * self._wants_bayes
-            return Evidence(rows.matrix(self._set_without_bayes), source)
-        matrix = rows.matrix(self._set_without_bayes | BAYES_BIT)
-        matrix = with_bayes(matrix, stock_rules, np.array([probability]))
+            return Evidence(rows.matrix(plain_set), "has learned too little, or is not known")
+        matrix = with_bayes(matrix, self._site.stock_rules, np.array([probability]))
         said = "has no opinion" if np.isnan(probability) else f"says {probability:.2%} spam"
         return Evidence(matrix, f"{said}, {source}")
 
@@ -138,15 +150,10 @@ class Single:
             in_order,
             is_spam,
             np.zeros(len(mail), dtype=bool),
-            self._production(in_order),
+            site_database(self._production, only=in_order) or Backup(),
             bool(taught),
         )
         learned = learned_messages(counts, is_spam)
         if any(learned[label] < least_messages(self._site.stock_rules, label) for label in Label):
             return None
         return float(probabilities(counts, is_spam, rows=np.array([0]))[0])
-
-    def _production(self, tokens: Sequence[BayesTokens]) -> learning.Backup:
-        found = learning.read_backup(self._config, only=tokens) if self._has_database else None
-        self._has_database = found is not None
-        return found or learning.Backup()

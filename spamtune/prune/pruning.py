@@ -29,7 +29,7 @@ from spamtune.scoring.metrics import (
     learning_holds,
     time_blocks,
 )
-from spamtune.scoring.totals import auto_learns, mislearned, totals
+from spamtune.scoring.totals import auto_learns, margins, mislearned, totals
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.scanner import NONE_FINISHED, Profile, Stopwatch, Timing, profile
 from spamtune.spamassassin.site import Edits, lint, read_rules, resolve
@@ -280,7 +280,8 @@ def _reason(gathered: Evidence, trials: Sequence[Trial], saving: float) -> str |
                 return f"Score set {trial.score_set} fails a check. {guard.detail} {advice}"
     if saving < _LEAST_SAVING:
         return f"It would save less than {_LEAST_SAVING:.0%} of the scan time."
-    return gathered.missing and f"It holds for local tests only, but {gathered.missing}."
+    scope = "local tests" if gathered.local_only else "spamtune's own scan"
+    return gathered.missing and f"It holds for {scope} only, but {gathered.missing}."
 
 
 def _too_old(matrix: HitMatrix) -> str | None:
@@ -306,7 +307,7 @@ def _points(
 ) -> list[Point]:
     def point(cut: tradeoff.Cut) -> Point:
         tuning = tradeoff.without(site, cut.removed, [held_out.score_set])
-        flagged = totals(held_out, site.stock_rules, tuning) >= tuning.required_score
+        flagged = margins(held_out, site.stock_rules, tuning) >= 0
         errors = count_errors(held_out.is_spam, flagged)
         saved, cost = cut.seconds / times.seconds, errors.cost(config.ham_cost)
         return Point(rules - len(cut.removed), saved, errors, cost, cut is chosen)

@@ -161,7 +161,7 @@ def saved_report(
         held_out = None
     proposal = load_proposal(config.state_dir)
     if proposal and not held_out and count_fitted(database, proposal.tuning, matrix.keys) == 0:
-        held_out = judged_by(gathered.site, matrix, proposal.tuning)
+        held_out = judged_by(gathered, proposal.tuning, proposal.teach)
     return make_report(
         gathered.site,
         matrix,
@@ -171,4 +171,5 @@ def saved_report(
         ham_cost=outcome.ham_cost if outcome else config.ham_cost,
         headings=stored_headings(database),
         redact=redact,
+        evidence=gathered,
     )

@@ -18,6 +18,7 @@ from spamtune.analyse import scores
 from spamtune.analyse.messages import Headings, shortened
 from spamtune.analyse.rules import RuleStats, rule_stats
 from spamtune.analyse.scores import is_live
+from spamtune.evidence.gather import Evidence
 from spamtune.model import Errors, Outcome, Proposal, SiteRules
 from spamtune.output import SET_NAMES, counted, day, percent, plain, points, when
 from spamtune.report import charts
@@ -117,9 +118,11 @@ def make_report(
     headings: Headings | None = None,
     redact: bool = False,
     is_demo: bool = False,
+    evidence: Evidence | None = None,
 ) -> Report:
     """`matrix` is in the site's own score set. `redact` hides senders, subjects and mailboxes."""
-    judged = held_out or scores.judged_by(site, matrix, site.live)
+    evidence = evidence or Evidence.of_matrix(site, matrix)
+    judged = held_out or scores.judged_by(evidence, site.live)
     stock, live, proposed = scores.errors(judged)
     found = answer(site, outcome, proposal, stock, live, proposed if held_out else None)
     # Tuned live scores have seen the held-out mail. The charts then start from the stock scores,
@@ -129,7 +132,7 @@ def make_report(
         judged = replace(judged, live=judged.stock, live_threshold=judged.stock_threshold)
     compared = judged
     if is_flattered and proposal and found.standing is not Standing.APPLIED:
-        compared = scores.judged_by(site, matrix, proposal.tuning)
+        compared = scores.judged_by(evidence, proposal.tuning, proposal.teach)
     trials = outcome.trials[:1] if outcome else ()
     front = next((trial.front for trial in trials if trial.proposed == found.proposed), ())
     weeks = scores.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]

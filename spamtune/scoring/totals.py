@@ -67,9 +67,12 @@ def totals(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None
 
 def margins(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
     """Each total less the threshold that its recipient has. Spam is `margin >= 0`."""
-    site_wide = (tuning or stock_rules).required_score
-    thresholds = np.where(np.isnan(matrix.thresholds), site_wide, matrix.thresholds)
-    return np.round(totals(matrix, stock_rules, tuning) - thresholds, SCORE_DECIMALS)
+    levels = thresholds(matrix, (tuning or stock_rules).required_score)
+    return np.round(totals(matrix, stock_rules, tuning) - levels, SCORE_DECIMALS)
+
+
+def thresholds(matrix: HitMatrix, required_score: float) -> Floats:
+    return np.where(np.isnan(matrix.thresholds), required_score, matrix.thresholds)
 
 
 # --- Which labelled mail SpamAssassin's auto-learning would teach Bayes under the wrong label.

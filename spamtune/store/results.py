@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from spamtune.errors import SpamtuneError
-from spamtune.model import DaemonState, Drift, Errors, Outcome, Shadow, Tuning
+from spamtune.model import Agreement, DaemonState, Drift, Errors, Outcome, Shadow, Tuning
 from spamtune.store.codec import decode, encode
 from spamtune.store.state import read_state_file, write_state_file
 
@@ -33,13 +33,14 @@ def load_outcome(state_dir: Path) -> Outcome | None:
         raise SpamtuneError(f"{path} is damaged; run `spamtune tune` to make it anew") from error
 
 
-# --- The daemon's state, the shadow scores and the drift: JSON files that `status` reads at once.
+# --- The daemon's state and what it measures: JSON files that `status` reads at once.
 
 Saved = TypeVar("Saved")
 
 DAEMON_NAME = "daemon.json"
 SHADOW_NAME = "shadow.json"
 DRIFT_NAME = "drift.json"
+AGREEMENT_NAME = "agreement.json"
 _LARGEST_FILE = 1 << 22
 
 
@@ -57,6 +58,15 @@ def save_shadow(state_dir: Path, shadow: Shadow) -> None:
 
 def load_shadow(state_dir: Path) -> Shadow | None:
     return _load(state_dir / SHADOW_NAME, Shadow)
+
+
+def save_agreement(state_dir: Path, agreement: Agreement) -> None:
+    if agreement != load_agreement(state_dir):
+        _save(state_dir / AGREEMENT_NAME, agreement)
+
+
+def load_agreement(state_dir: Path) -> Agreement | None:
+    return _load(state_dir / AGREEMENT_NAME, Agreement)
 
 
 def save_drift(state_dir: Path, drift: Drift | None) -> None:

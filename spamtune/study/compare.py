@@ -267,7 +267,7 @@ def compare(
     database: sqlite3.Connection, config: Config, inputs: Inputs, plan: Request
 ) -> Comparison:
     check_programs(plan)
-    gathered = gather(database, config, inputs)
+    gathered = gather(database, config, inputs).on_the_same_mail()
     corpus = build_corpus(database, config, gathered, plan)
     schemes = play(database, plan, corpus)
     notes = [*evidence_notes(gathered), *_notes(plan, corpus)]

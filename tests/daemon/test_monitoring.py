@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from spamtune.daemon.status import read_status
+from spamtune.delivery.production import observe
 from spamtune.delivery.traffic import recent_traffic, shadow
 from spamtune.deploy import drift, history
 from spamtune.model import (
@@ -78,7 +79,8 @@ def test_shadow_scores_include_generated_rules(site):
     scores = {generated[0].name: (0, 0, 0, 2.5), generated[1].name: (0, 0, 0, -1)}
     proposal = replace(PROPOSAL, tuning=Tuning(5, scores, generated))
     with open_database(site.state) as database:
-        found = shadow(database, SiteRules.untuned(STOCK_RULES), proposal, 7)
+        production = observe(database, site.config, SiteRules.untuned(STOCK_RULES))
+        found = shadow(database, production, proposal, 7)
     assert found == Shadow(1000, 7, scans=4, flagged=2, newly_flagged=1, newly_delivered=1)
 
 

@@ -1,5 +1,6 @@
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,9 @@ def site(site):
 
 def record(site, number, **facts):
     stock_rules = site.gather().site.stock_rules
-    log_scan(site.root / "log", site.paths[number].read_bytes(), stock_rules, **facts)
+    before_labelling = time.time() - 3600
+    mail = site.paths[number].read_bytes()
+    log_scan(site.root / "log", mail, stock_rules, time=before_labelling, **facts)
 
 
 def test_rules_that_are_off_in_one_local_set_and_the_metas_above_them(site):
@@ -114,7 +117,7 @@ def test_a_spamd_with_local_tests_only_is_noticed():
 
 def test_a_database_that_cannot_be_named_is_not_counted_on(site):
     site.local_cf.write_text(SET_RULES)
-    record(site, 0, set=2)
+    record(site, 0, set=0)
     gathered = site.gather(score_set="auto")
     assert (list(gathered.matrices), gathered.missing) == ([0], None)
     assert "set bayes.user" in gathered.notes[-1]

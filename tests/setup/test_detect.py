@@ -47,7 +47,7 @@ def test_a_site_wide_bayes_path_can_be_taught(tmp_path):
 
 def test_rhel_with_local_tests_under_one_account(tmp_path):
     files = {
-        "etc/sysconfig/spamassassin": 'SPAMDOPTIONS="-c -m5 -H -L -u spamd"\n',
+        "etc/sysconfig/spamassassin": 'SPAMDOPTIONS="-c -m5 -H -L -x -u spamd"\n',
         "etc/mail/spamassassin/local.cf": "required_hits 5\n",
     }
     host, config = configured(tmp_path, files)

@@ -1,0 +1,123 @@
+"""Assemble scanned mail, and what was recorded at its delivery, into hit matrices."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from spamtune.delivery.production import Production
+from spamtune.delivery.recorded import Delivery
+from spamtune.delivery.records import Record
+from spamtune.delivery.traffic import rules_in_force
+from spamtune.delivery.verdicts import Verdict
+from spamtune.evidence import score_sets
+from spamtune.mail.grouping import group
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Label
+from spamtune.scan.rescan import ScannedMail
+from spamtune.scoring.matrix import HitMatrix, Mask, Origin
+from spamtune.scoring.metas import Columns
+
+
+class Rows:
+    """The messages that make up the matrices: those with deliveries, if there are any."""
+
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        production: Production,
+        scan: ScannedMail,
+        verdicts: Mapping[str, Verdict],
+        deliveries: Mapping[str, Delivery],
+    ) -> None:
+        self.production = production
+        self.scan = scan
+        self.mail = scan.mail
+        self.plain_set = NETWORK_BIT if deliveries else 0  # theirs, without Bayes
+        self._verdicts = verdicts
+        self._deliveries = deliveries
+        self._groups = group(scan.mail)
+        self._local, self.from_records = score_sets.as_recorded(
+            scan.hits.columns,
+            [self._record(message.key) for message in scan.mail],
+            rules_in_force(database),
+            production,
+        )
+        if deliveries:
+            self.keep([message.key in deliveries for message in scan.mail])
+
+    def keep(self, wanted: Sequence[bool] | Mask) -> None:
+        rows = np.flatnonzero(wanted)
+        self.mail = [self.mail[row] for row in rows]
+        self._local = self._local.take(rows)
+        self._groups = (self._groups[0][rows], self._groups[1][rows])
+
+    def only(self, wanted: Sequence[bool] | Mask) -> Self:
+        some = copy(self)
+        some.keep(wanted)
+        return some
+
+    def delivered_with_bayes(self) -> Mask:
+        """Bayes may still have had no opinion."""
+        return np.array([self._recorded_bayes(m.key) is not None for m in self.mail], bool)
+
+    def matrix(self, score_set: int) -> HitMatrix:
+        """Without Bayes hits, but with the probabilities that were recorded."""
+        stock_rules, changed = self.scan.site.stock_rules, self.from_records
+        if not self._deliveries:
+            columns = score_sets.from_rescan(self._local, stock_rules, score_set, changed)
+            matrix = self._described(score_set, columns)
+            unjudged = stock_rules.network_rules & score_sets.switched_on(stock_rules, score_set)
+            return replace(matrix, unknown=matrix.unknown | unjudged)
+        delivered = [self._deliveries[message.key] for message in self.mail]
+        columns = score_sets.from_deliveries(
+            self._local, delivered, stock_rules, score_set, changed
+        )
+        origins = np.array([delivery.origin for delivery in delivered], np.int8)
+        return replace(self._described(score_set, columns), origins=origins)
+
+    def _record(self, key: str) -> Record | None:
+        """That of a whole scan, with network tests if these rows have them."""
+        record = self._verdicts[key].record
+        is_alike = record and record.complete and record.score_set & NETWORK_BIT == self.plain_set
+        return record if is_alike else None
+
+    def _recorded_bayes(self, key: str) -> float | None:
+        record, delivery = self._record(key), self._deliveries.get(key)
+        if record and record.score_set & BAYES_BIT:
+            return np.nan if record.bayes is None else record.bayes
+        return delivery.bayes if delivery else None
+
+    def _offset(self, key: str, score_set: int) -> float:
+        record, delivery = self._record(key), self._deliveries.get(key)
+        if record and (not delivery or delivery.origin is Origin.PLUGIN):
+            own = self.production.own_points(record, score_set)
+            return record.offset + own + self._verdicts[key].host_points
+        return delivery.offset if delivery else 0
+
+    def _described(self, score_set: int, columns: Columns) -> HitMatrix:
+        hit, unknown = columns.settled()
+        mail = self.mail
+        verdicts = [self._verdicts[message.key] for message in mail]
+        bayes = [self._recorded_bayes(m.key) if score_set & BAYES_BIT else None for m in mail]
+        return HitMatrix(
+            score_set=score_set,
+            names=hit.names,
+            hits=hit.counts,
+            is_spam=np.array([message.label is Label.SPAM for message in mail], bool),
+            received=np.array([message.received or 0 for message in mail], np.int64),
+            keys=np.array([message.key for message in mail], object),
+            mailboxes=np.array([message.mailbox for message in mail], object),
+            origins=np.full(len(mail), Origin.RESCAN, np.int8),
+            duplicates=self._groups[0],
+            senders=self._groups[1],
+            offsets=np.array([self._offset(message.key, score_set) for message in mail], float),
+            bayes=np.array(bayes, float),
+            unknown=unknown,
+            bases=np.array([message.basis for message in mail], np.int8),
+            flagged=np.array([verdict.flagged for verdict in verdicts], float),
+            weights=np.array([message.weight for message in mail], float),
+            thresholds=np.array([verdict.threshold for verdict in verdicts], float),
+        )
