@@ -63,7 +63,7 @@ PAST_A_LIMIT = {
     "header bytes": (lambda: message(headers=f"A: {'b' * 10**7}\n"), "a header of over"),
     "depth": (lambda: nested(100_000), "nested more than 40 deep"),
     "forwards": (lambda: b"To: a\n" + b"Content-Type: message/rfc822\n\n" * 10**5, "nested"),
-    "parts": (lambda: multipart(0, *["\nx"] * 10**6), "more than 2,000 MIME parts"),
+    "parts": (lambda: multipart(0, *["\nx"] * 10**5), "more than 2,000 MIME parts"),
     "bomb": (lambda: bomb(message(), b"\0"), "larger than 40 MB"),
     "mbox bomb": (lambda: bomb(mbox([message()]), b"\0"), "expands more than 200 times"),
     "entry bomb": (lambda: bomb(b"", b"From \nA:\nB:\n"), "more entries than real mail"),

@@ -103,7 +103,7 @@ def test_a_bad_draft_gets_one_line(site, tmp_path, text, complaint):
 
 def test_the_report_is_private_and_agrees_with_evaluate(site, tmp_path):
     output = put(tmp_path / "report.html", b"an older, public one")
-    answer = site.json("report", *site.mail, "--output", output)
+    answer = site.json("report", *site.mail, "--output", output, "--force")
     (live,) = site.json("evaluate", *site.mail)["scores"]
     assert answer["live"].items() <= live["overall"].items()
     assert answer["sentence"] in output.read_text()
