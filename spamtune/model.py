@@ -389,7 +389,7 @@ class Agreement:
         sets = " and ".join(f"{each} ({share:.0%})" for each, share in self.score_sets.items())
         return (
             f"Total and threshold were as predicted in {self.agreeing:,} of the last "
-            f"{self.scans:,}. The score set is {sets}."
+            f"{self.scans:,} scans. The score set is {sets}."
         )
 
     def for_score_set(self, wanted: int | str) -> "Agreement":

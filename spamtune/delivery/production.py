@@ -1,5 +1,6 @@
 """How production scans today, as the plug-in's records show it: sets, thresholds and Bayes."""
 
+import math
 import os
 import sqlite3
 from collections import Counter
@@ -161,6 +162,7 @@ def _running_spamds(config: Config) -> list[hosts.Options]:
 # --- Whether the Bayes database that the settings name is the one in use.
 
 NEARLY_EVERYONE = 0.9  # the share of the scans that makes a database the site's
+_FEWEST_TO_COMPLAIN = 3
 
 
 def uses_bayes(stock_rules: RuleSet) -> bool:
@@ -191,6 +193,23 @@ def other_bayes(
     if len(set(used)) > 1:
         mend = "each recipient has one, so set bayes.teach to false"
     return f"{count or 'none'} of the last {total:,} scans used {named}; {mend}"
+
+
+def scans_without(database: Database, recent: Sequence[Record]) -> str | None:
+    """For a database that has learned enough: a complaint if scans since still go without it."""
+    trained = [record.time for record in recent if record.score_set & BAYES_BIT]
+    if database.store == "files":
+        with suppress(OSError):
+            trained.append(os.stat(f"{database.name}_toks").st_mtime)
+    ours, since = name_digest(database.name), min(trained, default=math.inf)
+    later = [r for r in recent[:_SCANS_OF_A_NEW_SET_UP] if r.database == ours and r.time > since]
+    without = sum(not record.score_set & BAYES_BIT for record in later)
+    if without < _FEWEST_TO_COMPLAIN or without <= (1 - NEARLY_EVERYONE) * len(later):
+        return None
+    return (
+        f"Bayes has learned enough, yet {without} of the last {len(later)} scans ran without it; "
+        "see that every account that scans mail can read its database"
+    )
 
 
 def _doubt_from_options(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from spamtune.config import Config
-from spamtune.delivery.production import Production, other_bayes
+from spamtune.delivery.production import Production, other_bayes, scans_without
 from spamtune.errors import NoProposalError
 from spamtune.model import TOKEN_BYTES, BayesTokens, Label, RuleSet
 from spamtune.scoring.bayes import learned_messages, least_messages, probabilities, with_bayes
@@ -160,7 +160,7 @@ def with_modelled_bayes(
 def site_database(production: Production, only: Sequence[BayesTokens] = ()) -> Backup | None:
     """The one database that scans the site's mail; None if the settings name none."""
     config, stock_rules = production.config, production.site.stock_rules
-    if not (is_installed() and learning.find_database(config, stock_rules)):
+    if not is_installed() or not (database := learning.find_database(config, stock_rules)):
         return None
     if reason := other_bayes(config, stock_rules, production.recent):
         raise NoBayesError(reason)
@@ -168,6 +168,10 @@ def site_database(production: Production, only: Sequence[BayesTokens] = ()) -> B
         raise UnreadableBayesError(
             "this account cannot read production's Bayes database; run `sudo spamtune doctor`"
         )
+    learned = {Label.HAM: backup.ham_messages, Label.SPAM: backup.spam_messages}
+    is_on = all(count >= least_messages(stock_rules, label) for label, count in learned.items())
+    if is_on and (reason := scans_without(database, production.recent)):
+        raise NoBayesError(reason)
     return backup
 
 

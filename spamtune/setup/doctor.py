@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import Literal
 
 from spamtune.config import LOG_DIRECTORY, Config
-from spamtune.delivery import scans
+from spamtune.delivery import (
+    agreement,
+    scans,
+    traffic,  # noqa: F401  The daemon's account may be unable to import it later.
+)
+from spamtune.delivery.production import Production, observe, other_bayes, uses_bayes
 from spamtune.delivery.records import Record, parse_record, take_in_scans
 from spamtune.deploy import apply, history, services
 from spamtune.errors import SpamtuneError
+from spamtune.evidence.bayes import NoBayesError, UnreadableBayesError, site_database
 from spamtune.mail.folders import Source, Walk
 from spamtune.model import BAYES_BIT, Label
 from spamtune.output import counted
@@ -134,14 +140,15 @@ def reloading(config: Config) -> Iterator[Finding]:
 
 
 def bayes(config: Config) -> Iterator[Finding]:
-    settings = read_rules(config, fresh=True).settings
+    rules = read_rules(config, fresh=True)
+    settings = rules.settings
     if settings.get("use_bayes") != "1":
         yield Finding("ok", "This site does not use Bayes.")
         return
     host = detect(Tree())
     if host.site_dir.resolve() == config.site_dir.resolve():
         yield from wrong_account(config, host)
-    if not learning.is_known(config):
+    if not learning.find_database(config, rules):
         yield Finding(
             "problem" if config.bayes.teach else "note",
             "Each account has its own Bayes database, so spamtune can neither read nor teach one.",
@@ -149,7 +156,10 @@ def bayes(config: Config) -> Iterator[Finding]:
             + " Otherwise set bayes.teach to false." * config.bayes.teach,
         )
         return
-    backup = learning.read_backup(config) or learning.Backup()
+    if (backup := learning.read_backup(config)) is None:
+        mend = "Run doctor as root. If you did, see that the database's server or files are there."
+        yield Finding("problem", f"{_account()} cannot read the Bayes database.", mend)
+        return
     ham, spam = backup.ham_messages, backup.spam_messages
     whose = f"The Bayes database of {config.bayes.user}" if config.bayes.user else "Bayes"
     holds = f"{whose} holds {ham:,} good messages and {spam:,} spam"
@@ -160,7 +170,7 @@ def bayes(config: Config) -> Iterator[Finding]:
         yield Finding(
             "note",
             f"{holds}, and is silent below {least_ham} and {least_spam}.",
-            "If you have trained it, bayes.user names the wrong account or you need to be root. "
+            "If you have trained it, bayes.user names the wrong account. "
             "Otherwise `spamtune learn` teaches it.",
         )
 
@@ -256,13 +266,47 @@ def live_scans(config: Config) -> Iterator[Finding]:
             yield Finding("problem", note.removesuffix("; run `spamtune doctor`") + ".", mend)
     yield _plugin(config, records)
     yield from _blocked_lists(records)
-    if records and config.bayes.user and not any(r.score_set & BAYES_BIT for r in records):
+    is_untold = records and not records[0].database  # else `predictions` knows whose it is
+    if is_untold and config.bayes.user and not any(r.score_set & BAYES_BIT for r in records):
         yield Finding(
             "note",
             f"None of the last {counted(len(records), 'scan')} used Bayes.",
             f"If the database of {config.bayes.user} is trained, the scanner reads another: "
             "mend bayes.user.",
         )
+
+
+def predictions(config: Config) -> Iterator[Finding]:
+    if not config.state_dir.is_dir():
+        return
+    with open_database(config.state_dir) as database:
+        production = observe(database, config, site.read_site(config))
+    found = agreement.check(production).for_score_set(config.score_set)
+    if found.scans:
+        yield Finding("ok" if found.agreeing == found.scans else "note", found.summary)
+    for sentence in found.differences:
+        if sentence == found.refusal:
+            yield Finding("problem", sentence, "Until then no proposal is made.")
+        else:
+            yield Finding("note", sentence)
+    rules = production.site.stock_rules
+    if uses_bayes(rules) and not other_bayes(config, rules, production.recent):
+        yield from _bayes_for_daemon(production)
+
+
+def _bayes_for_daemon(production: Production) -> Iterator[Finding]:
+    try:
+        site_database(production)
+    except UnreadableBayesError:
+        if is_running(production.config.state_dir):  # and with it the unit that hands it a copy
+            yield Finding(
+                "problem",
+                f"{_account()} cannot read the Bayes database, so it cannot foresee Bayes's hits.",
+                "Run `spamtune init`, which installs spamtune-bayes.socket, and see "
+                "`journalctl -u 'spamtune-bayes@*'`.",
+            )
+    except NoBayesError as error:
+        yield Finding("problem", f"{error}.")
 
 
 def engine(config: Config) -> Iterator[Finding]:
@@ -345,6 +389,7 @@ CHECKS: dict[str, Check] = {
     "daemon": _as_daemon(state),
     "mail": _as_daemon(folders),
     "plug-in": _as_daemon(live_scans),
+    "verdicts": _as_daemon(predictions),
     "engine": _as_daemon(engine),
 }
 

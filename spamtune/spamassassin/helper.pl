@@ -659,7 +659,7 @@ sub sync {
 # Replies with what `sa-learn --backup` prints, or with nothing if there is no database to read.
 sub backup {
   my $store = plugin('Bayes')->{store};
-  $store->tie_db_readonly or return;
+  $store->tie_db_readonly or return never_taught($store);
   # A DBM backup would otherwise lock the database for writing.
   no warnings qw(redefine once);
   local *Mail::SpamAssassin::BayesStore::DBM::tie_db_writable = sub { 1 };
@@ -670,11 +670,18 @@ sub backup {
   return $complete ? $text : ();
 }
 
+# An SQL store that answers but lacks the user is empty, which an unreachable one need not be.
+sub never_taught {
+  my ($store) = @_;
+  my $answered = $store->isa('Mail::SpamAssassin::BayesStore::SQL') && $store->{db_version};
+  return $answered && $answered == $store->DB_VERSION ? '' : ();
+}
+
 # The lines of a backup that concern some tokens, given end to end, and some message ids.
 sub look_up {
   my ($hashes, @ids) = @_;
   my $store = plugin('Bayes')->{store};
-  $store->tie_db_readonly or return;
+  $store->tie_db_readonly or return never_taught($store);
   my $text = sprintf "v\t%d\tnum_spam\nv\t%d\tnum_nonspam\n", $store->nspam_nham_get;
   for my $token (@{ $store->tok_get_all(unpack '(a5)*', $hashes) }) {
     my ($hash, $spam, $ham) = @$token;

@@ -71,10 +71,6 @@ def find_database(config: Config, rules: RuleSet) -> Database | None:
     return Database("files", os.path.normpath(prefix))
 
 
-def is_known(config: Config) -> bool:
-    return find_database(config, resolve(config).rules) is not None
-
-
 def learn(config: Config, messages: Iterable[tuple[Label, bytes]]) -> int:
     """Teach production's database, and return how many of the messages were news to it."""
     database = find_database(config, resolve(config, fresh=True).rules)

@@ -12,7 +12,9 @@ import pytest
 from spamtune.daemon.status import read_status
 from spamtune.delivery.production import observe
 from spamtune.delivery.traffic import recent_traffic, shadow
+from spamtune.delivery.verdicts import Verdict
 from spamtune.deploy import drift, history
+from spamtune.evidence.gather import Evidence
 from spamtune.model import (
     BayesBand,
     DaemonState,
@@ -51,6 +53,12 @@ def note_in_history(site, number, action="apply", **changes):
     history.directory(site.config).mkdir(exist_ok=True)
     document = history.entry_to_json(replace(entry, **changes))
     history.entry_path(site.config, number).write_text(json.dumps(document))
+
+
+def update_drift(site, matrix, mail):
+    found = Evidence.of_matrix(SiteRules(STOCK_RULES, STRICT), matrix)
+    unknown = {message.key: Verdict(None, 0, None) for message in mail}
+    drift.update_drift(site.config, replace(found, labelled=mail, verdicts=unknown))
 
 
 def test_traffic_has_the_complete_scans_of_one_set(site):
@@ -100,7 +108,7 @@ def test_drift_counts_mail_labelled_since_the_apply(site, distinct, is_harm):
         duplicates=np.arange(6) if distinct else np.array([0, 0, 0, 0, 0, 1]),
     )
     note_in_history(site, 1)
-    drift.update(site.config, SiteRules(STOCK_RULES, STRICT), matrix, mail)
+    update_drift(site, matrix, mail)
     found = site.status()["drift"]
     assert Errors(**found["live"]) == Errors(4, 1, false_positives=4, false_negatives=0)
     assert Errors(**found["previous"]) == Errors(4, 1, false_positives=0, false_negatives=1)
@@ -116,7 +124,7 @@ def test_drift_counts_mail_labelled_since_the_apply(site, distinct, is_harm):
 def test_drift_with_no_new_mail_is_no_harm(site):
     log_scan(site.log, message(1))
     note_in_history(site, 1)
-    drift.update(site.config, SiteRules(STOCK_RULES, STRICT), live_traffic(site), [])
+    update_drift(site, live_traffic(site), [])
     assert "No mail labelled since" in site.run("status").stdout
     assert not results.load_drift(site.state).shows_harm(9)
 

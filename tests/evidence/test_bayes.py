@@ -6,12 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spamtune.analyse.evaluate import evaluate
+from spamtune.analyse.scores import judged_by
 from spamtune.config import Bayes
 from spamtune.errors import NoProposalError, SpamtuneError, UsageError
-from spamtune.model import Label
+from spamtune.evidence.gather import gather
+from spamtune.model import Inputs, Label, Proposal, Tuning
 from spamtune.scoring.bayes import probabilities
+from spamtune.scoring.metrics import Weights
 from spamtune.scoring.totals import totals
 from spamtune.spamassassin import learning
+from spamtune.store.database import open_database
+from spamtune.store.proposal import save_proposal
 from tests.support.mail import message, prose
 from tests.support.scanning import ScanSite, hits_of
 from tests.support.small_site import NOBODY, small_site
@@ -221,3 +227,34 @@ def test_root_teaches_as_productions_user_and_never_its_own_database():
             learning.learn(open_site.config, taught(1))
         by_path = replace(open_site.config, bayes=Bayes(path=open_site.bayes / "bayes"))
         assert learning.read_backup(by_path) == backup
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_live_figures_have_bayes_as_it_is_and_proposed_ones_as_taught(site, is_on):
+    """Production has learned other mail, in which this spam's words were the good ones."""
+    older = twin_site(site.root)
+    teach(
+        site, [older.file(label(n + 1), n, body=body(n)) for n in range(200, 220 if is_on else 204)]
+    )
+    site.add_lines("required_score 2.5")
+    evidence = site.gather()
+    really = site.second_opinion([mail.path for mail in evidence.mail])
+    missed = sum(total < 2.5 for total, *_ in really[1::2])
+
+    with open_database(site.state) as database:
+        stock_rules = evidence.site.stock_rules
+        lessons = {mail.key: mail.label for mail in evidence.mail}
+        save_proposal(site.state, Proposal(Tuning(2.5), stock_rules.fingerprint, (2,), 0, lessons))
+        live, proposed = evaluate(database, site.config, Inputs(), (), Weights(9)).scores
+    assert proposed.overall["false_negatives"] != live.overall["false_negatives"] == missed
+    judged = judged_by(evidence, Tuning(2.5), lessons)
+    assert judged.live.tolist() == [total for total, *_ in really]
+    assert judged.proposed.tolist() == totals(evidence.matrices[2], stock_rules).tolist()
+
+
+def test_the_tuner_falls_back_on_the_twin_while_bayes_would_stay_off(site):
+    site.add_lines("bayes_min_spam_num 20")
+    with open_database(site.state) as database:
+        evidence = gather(database, site.config, Inputs(), bayes_is_optional=True)
+    assert (list(evidence.matrices), evidence.missing) == ([0], None)
+    assert "learned 8 more spam" in evidence.notes[-1]
