@@ -116,6 +116,7 @@ BAYES_BIT = 2
 
 # Plug-ins that bring their own score for each message.
 DYNAMIC_RULES = frozenset({"AWL", "TXREP", "SHORTCIRCUIT"})
+OUT_OF_REACH = 50.0  # points: tuned scores do not add up to a change of such a verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,10 +130,24 @@ class Rule:
     description: str = ""
     defined_in: str = ""
     scored_in: str = ""  # the file with the winning score line, if any
+    priority: int = 0
+    shortcircuit: str = ""  # on, spam or ham, where a hit ends the scan
 
     @property
     def is_subrule(self) -> bool:
         return self.name.startswith("__")
+
+
+@dataclass(frozen=True)
+class OwnConfig:
+    """What the site's own files say, apart from spamtune's block."""
+
+    rules: frozenset[str] = frozenset()  # that they define
+    # The values on their lines above the block, for each rule and "required_score".
+    scores: Mapping[str, str] = field(default_factory=dict)
+    in_local_cf: frozenset[str] = frozenset()  # of those, the ones there or in the block's file
+    edited: frozenset[str] = frozenset()  # of those, the ones changed after an apply
+    decisive: frozenset[str] = frozenset()  # rules that they give `required_score` or more
 
 
 @dataclass(frozen=True)
@@ -143,8 +158,19 @@ class RuleSet:
     version: str = ""  # SpamAssassin's
     # Resolved values under SpamAssassin's own names: use_bayes, bayes_auto_learn, ...
     settings: Mapping[str, str] = field(default_factory=dict)
-    # Rules, and "required_score", that the admin sets where spamtune's block cannot change them.
+    # Rules, and "required_score", that the admin set below spamtune's block or after an apply.
     held: frozenset[str] = frozenset()
+    own: OwnConfig = OwnConfig()
+
+    @cached_property
+    def short_circuits(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.rules.values() if rule.shortcircuit)
+
+    @cached_property
+    def exempting(self) -> tuple[str, ...]:
+        """Mail that hits one of these is exempt from tuning, which could else outweigh them."""
+        rules = (self.rules[name] for name in sorted(self.own.decisive))
+        return tuple(r.name for r in rules if max(r.scores) < OUT_OF_REACH and not r.shortcircuit)
 
     def with_dependents(self, names: Iterable[str]) -> frozenset[str]:
         """`names`, and every meta that rests on one of them at any depth."""
@@ -211,6 +237,13 @@ SCORE_LIMIT = 6.0  # no tuned score is larger in either direction; larger ones a
 _LONGEST_NAME = 40  # lint warns of longer ones
 
 
+def generated_name(source: str, prefix: str = GENERATED_PREFIX, digits: int = 4) -> str:
+    """A name of ours for a rule that rests on `source`. The digest tells shortened names apart."""
+    digest = hashlib.sha256(source.encode()).hexdigest()[:digits].upper()
+    stem = prefix + source.strip("_").upper()
+    return f"{stem[: _LONGEST_NAME - digits - 1]}_{digest}"
+
+
 class GeneratedRule:
     """A rule that spamtune makes up: a BayesBand, a SubruleMeta or a Tally."""
 
@@ -244,10 +277,7 @@ class SubruleMeta(GeneratedRule):
 
     @property
     def name(self) -> str:
-        (term,) = self.terms
-        digest = hashlib.sha256(term.encode()).hexdigest()[:4].upper()
-        stem = GENERATED_PREFIX + term.strip("_").upper()
-        return f"{stem[: _LONGEST_NAME - 5]}_{digest}"
+        return generated_name(self.terms[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,12 +305,15 @@ class Tuning:
     required_score: float
     scores: Mapping[str, Scores] = field(default_factory=dict)
     generated: tuple[GeneratedRule, ...] = ()
+    # The exempting rules of a block that was read back. None is those of the stock rules.
+    exempt: tuple[str, ...] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class SiteRules:
     stock_rules: RuleSet  # everything but spamtune's block: the "stock" scores
     live: Tuning  # what the block adds, as it is in force
+    written_over: Mapping[str, Scores] = field(default_factory=dict)  # the stock scores back then
 
     @classmethod
     def untuned(cls, stock_rules: RuleSet) -> "SiteRules":

@@ -25,7 +25,7 @@ from spamtune.scoring.totals import margins
 from spamtune.siteconf import block
 from spamtune.siteconf.site import LARGEST_FILE, changes_only, read_site, read_target, target_path
 from spamtune.spamassassin.helper import is_installed
-from spamtune.spamassassin.site import LintError, lint
+from spamtune.spamassassin.site import LintError, lint, wrongly_saved
 from spamtune.store.proposal import load_proposal
 from spamtune.store.results import count_fitted
 
@@ -64,6 +64,8 @@ class Scoring:
 def read_score_file(path: Path) -> bytes:
     with path.open("rb") as file:
         data = file.read(LARGEST_FILE + 1)
+    if fault := wrongly_saved(path, data):
+        raise UsageError(fault)
     if len(data) > LARGEST_FILE or b"\0" in data:
         raise UsageError(f"{path} is not a .cf file: plain text, at most {LARGEST_FILE >> 20} MB")
     if data.startswith(codecs.BOM_UTF8):

@@ -17,6 +17,7 @@ from spamtune.scoring.totals import thresholds, totals
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import load_proposal
 
+_ROUNDING = 0.02  # points
 _SOURCES = {
     Origin.PLUGIN: "the plug-in's record of the delivery",
     Origin.HEADER: "the verdict header of the delivery",
@@ -116,6 +117,10 @@ def _hits(site: SiteRules, sides: dict[str, tuple[Evidence, Tuning]]) -> list[Hi
                 note(side, rule.name, rule.description, count, source, count * rule.live)
         if offset := float(matrix.offsets[0]):
             note(side, "AWL, TXREP", "Sender's history, recipient's scores", 1, "delivery", offset)
+        listed = sum(hit.points[side] or 0 for hit in hits.values())
+        if abs(rest := _total(site, evidence, tuning).points - listed) > _ROUNDING:
+            about = "A short circuit, or a rule of yours that keeps the untuned verdict"
+            note(side, "Site policy", about, 1, "scan", rest)
     return sorted(
         hits.values(), key=lambda hit: (-max(abs(p or 0) for p in hit.points.values()), hit.name)
     )

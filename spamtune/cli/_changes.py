@@ -70,6 +70,12 @@ def plan_to_json(plan: "ApplyPlan") -> dict[str, Any]:
 
 
 def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
+    if plan.only_teaches:
+        say(
+            f"The proposal of {when(plan.proposal.created)} changes no score. It teaches Bayes "
+            f"{counted(len(plan.proposal.teach), 'labelled message')}, which cannot be undone."
+        )
+        return
     if not plan.changes_the_file:
         say(f"{plan.target.path} already holds the proposed scores.")
         return
@@ -86,7 +92,10 @@ def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
     say(f"required_score {f'stays at {old:g}' if old == new else f'goes from {old:g} to {new:g}'}.")
     if held := sorted(plan.site.stock_rules.held):
         names = ", ".join(held[:5]) + (f" and {len(held) - 5:,} more" if held[5:] else "")
-        say(f"Left as you set them after spamtune's block: {names}.")
+        say(f"Left as you set them after spamtune's block, or after an apply: {names}.")
+    if exempting := plan.site.stock_rules.exempting:
+        others = f" or {counted(len(exempting) - 1, 'other rule')} of yours" * (len(exempting) > 1)
+        say(f"Mail that hits {exempting[0]}{others} keeps its untuned verdict.")
     if plan.proposal.teach:
         say(
             f"Bayes is first taught {counted(len(plan.proposal.teach), 'labelled message')}; "
@@ -104,6 +113,8 @@ def done_to_json(done: "Deployment | None") -> dict[str, Any]:
 
 
 def print_reload(done: "Deployment", no_reload: bool) -> None:
+    if done.entry.action == "teach":
+        return
     if done.reloaded:
         say(f"Reloaded {', '.join(done.reloaded)}.")
     elif no_reload:

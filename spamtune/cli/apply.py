@@ -62,12 +62,16 @@ def _apply(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
         if not (as_json and yes):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 _changes.print_plan(plan, _CHANGES_SHOWN)
-        if plan.changes_the_file:
+        if plan.does_something:
             if not yes:
-                _changes.confirm(f"Write these scores to {plan.target.path}?")
+                write = f"Write these scores to {plan.target.path}?"
+                _changes.confirm("Teach Bayes?" if plan.only_teaches else write)
             done = apply_plan(config, plan, reload=not no_reload)
     if as_json:
         print_json(_changes.plan_to_json(plan) | _changes.done_to_json(done))
+    elif done and plan.only_teaches:
+        say(f"Bayes learned {counted(done.taught, 'new message')}, as change {done.entry.number}.")
+        say("No score changed, so nothing needs a reload.")
     elif done:
         if plan.proposal.teach:
             say(f"Bayes learned {counted(done.taught, 'new message')}.")

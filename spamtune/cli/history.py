@@ -6,7 +6,7 @@ import click
 
 from spamtune.cli._changes import summary, warn_if_unfinished
 from spamtune.cli._options import common_options
-from spamtune.output import print_json, print_table, say, when
+from spamtune.output import counted, print_json, print_table, say, when
 
 if TYPE_CHECKING:
     from spamtune.config import Config
@@ -34,10 +34,20 @@ def command(config: "Config", as_json: bool) -> None:
     elif not entries:
         say(f"Nothing has been applied to {config.site_dir}.")
     else:
-        rows = [[e.number, when(e.time), _action(e), summary(e.after)] for e in entries]
+        rows = [[e.number, when(e.time), _action(e), _result(e, entries)] for e in entries]
         print_table(["#", "When", "What", "Result"], rows, "rllw")
         say()
         say(f"Change {standing.number} is in force." if standing else "No change is in force.")
+        if trouble := history.block_trouble(config, standing):
+            say(trouble)
+
+
+def _result(entry: "Entry", entries: "list[Entry]") -> str:
+    if entry.action == "teach":
+        return f"Bayes learned {counted(entry.taught, 'new message')}; no score changed"
+    if any(each.number == entry.undoes and each.action == "teach" for each in entries):
+        return "nothing changed, as Bayes does not unlearn"
+    return summary(entry.after)
 
 
 def _action(entry: "Entry") -> str:

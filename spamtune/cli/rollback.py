@@ -42,15 +42,21 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
             else:
                 say("Undid the unfinished apply.")
             return
-        applied = history.in_force(history.entries(config))
+        applied = next(iter(history.standing(history.entries(config))), None)
         if applied is None:
             raise nothing
         earlier = _changes.summary(applied.before)
-        if not yes:
+        if not yes and applied.action == "apply":
             _changes.confirm(f"Go back to before {when(applied.time)} ({earlier})?")
         done = roll_back(config, applied, reload=not no_reload)
     if as_json:
         print_json(_changes.done_to_json(done) | {"undoes": applied.number})
+        return
+    if applied.action == "teach":
+        say(
+            f"Change {applied.number} only taught Bayes, which cannot be undone, so nothing "
+            "changed. Run `spamtune rollback` again to undo the change before it."
+        )
         return
     say(f"Undid change {applied.number}. {config.site_dir / applied.file} is back to {earlier}.")
     _changes.print_reload(done, no_reload)

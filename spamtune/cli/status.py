@@ -58,7 +58,8 @@ def _as_json(status: "Status", ham_cost: float) -> dict[str, Any]:
         },
         "reason": status.reason,
         "last_retune": status.outcome and asdict(status.outcome),
-        "applied": applied and {"number": applied.number, "time": applied.time},
+        "applied": applied
+        and {"number": applied.number, "time": applied.time, "trouble": status.trouble},
         "drift": drift and asdict(drift) | {"harm": drift.shows_harm(ham_cost)},
         "daemon": {
             "running": status.is_running,
@@ -84,6 +85,9 @@ def _show_proposal(status: "Status") -> None:
     proposal, outcome, shadow = status.proposal, status.outcome, status.shadow
     if proposal:
         say(f"A proposal from {when(proposal.created)} is waiting.")
+        if proposal.teach:
+            stock = "" if proposal.tuning.scores else ", and tunes no score"
+            say(f"It teaches Bayes {counted(len(proposal.teach), 'message')}{stock}.", indent=2)
         for trial in outcome.trials[:1] if outcome else ():
             say(f"On held-out mail, in score set {trial.score_set}:", indent=2)
             _compare(("now", trial.live), ("proposed", trial.proposed))
@@ -106,6 +110,9 @@ def _show_live_scores(status: "Status", ham_cost: float) -> None:
     if not status.applied:
         return
     print()
+    if status.trouble:
+        say(status.trouble)
+        return
     say(f"The live scores were applied on {when(status.applied.time)}.")
     drift = status.drift
     if not drift or not drift.live.ham + drift.live.spam:

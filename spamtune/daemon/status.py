@@ -30,6 +30,7 @@ class Status:
     reason: str | None  # why none is
     shadow: Shadow | None
     applied: history.Entry | None
+    trouble: str | None  # how its block has since been lost, altered or made to hide an edit
     drift: Drift | None
     agreement: Agreement | None  # None until mail has been scanned with the live scores
 
@@ -78,6 +79,7 @@ def read_status(config: Config) -> Status:
         if shadow and waiting and shadow.proposal_created == waiting.created
         else None,
         applied=applied,
+        trouble=history.block_trouble(config, applied),
         drift=drift if drift and applied and drift.entry == applied.number else None,
         agreement=agreement and agreement.for_score_set(config.score_set),
     )
@@ -150,6 +152,8 @@ def _gauges(status: Status, ham_cost: float) -> Iterator[tuple[str, str, Samples
     yield "last_retune_timestamp_seconds", "When the last retune ended.", retuned
     applied = status.applied.time if status.applied else None
     yield "last_apply_timestamp_seconds", "When the live scores were applied.", applied
+    is_intact = status.trouble is None if status.applied else None
+    yield "block_intact", "Whether their block is as written, and hides no later edit.", is_intact
     if status.messages:
         yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
         yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -55,11 +55,12 @@ def require_in_force(config: Config, plan: ApplyPlan, edited: Mapping[Path, byte
     """Every score that SpamAssassin now resolves must be the one that was measured."""
     in_force, stock_rules = read_rules(config, edited=edited, fresh=True), plan.site.stock_rules
     tuning = plan.proposal.tuning
-    if _definitions(in_force, but=[r.name for r in tuning.generated]) != _definitions(stock_rules):
+    if _definitions(in_force, block.added_rules(tuning, stock_rules)) != _definitions(stock_rules):
         raise SpamtuneError("the rules changed during the apply, so run `spamtune tune` again")
     if not _agree([in_force.required_score], [tuning.required_score]):
         raise SpamtuneError(f"something else sets required_score {in_force.required_score:g}")
     expected = {name: rule.scores for name, rule in stock_rules.rules.items()} | {**tuning.scores}
+    expected |= {name: scores for name, (_, scores) in block.undoing(tuning, stock_rules).items()}
     for name, scores in expected.items():
         if name not in in_force.rules:
             raise SpamtuneError(f"SpamAssassin does not load {name} from {plan.target.path}")
@@ -116,7 +117,16 @@ def apply_plan(
         proposal_created=plan.proposal.created,
         automatic=automatic,
         teaches=bool(wanted),
+        block_digest=block.directives_digest(block.split(plan.data, plan.target.path)),
     )
+    if plan.only_teaches:  # a running scanner takes up what Bayes learns
+        try:
+            teach_bayes()
+        except SpamtuneError as error:
+            raise SpamtuneError(f"{error}{about_bayes}") from error
+        entry = replace(entry, action="teach", taught=taught)
+        history.record(config, entry)
+        return Deployment(entry, (), taught)
     to_reload = reachable_services(config) if reload else []
     try:
         transaction.change(
@@ -138,7 +148,8 @@ def roll_back(
 ) -> Deployment:
     """Bring back the block from before `applied`. What the admin edited since then stays."""
     target = read_target(config.site_dir / applied.file)
-    data = transaction.undone(config, applied, target)
+    only_taught = applied.action == "teach"
+    data = target.data if only_taught else transaction.undone(config, applied, target)
     assert applied.after is not None
     threshold = applied.after.required_score
     entry = Entry(
@@ -153,6 +164,9 @@ def roll_back(
         undoes=applied.number,
         automatic=automatic,
     )
+    if only_taught:
+        history.record(config, entry)
+        return Deployment(entry, ())
     failure = lint_failure(config, {target.path: data or b""})
     # A fault that is there either way must not stand between the admin and the old scores.
     if failure and not lint_failure(config, {}):
@@ -189,10 +203,13 @@ def apply_unattended(config: Config, *, reload: bool) -> AutoResult:
             plan = make_plan(config, proposal)
         except StaleProposalError:
             return AutoResult("The rules have changed since the proposal; waiting for the next.")
-        if not plan.changes_the_file:
+        if not plan.does_something:
             return AutoResult("The proposed scores are already live.")
         write_atomically(_attempt(config), b"%d" % time.time())
         done = apply_plan(config, plan, reload=reload, automatic=True)
+        if plan.only_teaches:
+            taught = counted(done.taught, "new message")
+            return AutoResult(f"Taught Bayes {taught} as change {done.entry.number}.", done)
         return AutoResult(f"Applied the proposal as change {done.entry.number}.", done)
 
 

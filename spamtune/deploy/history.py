@@ -12,17 +12,21 @@ from typing import Any, Literal
 
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError
+from spamtune.files import write_atomically
 from spamtune.model import Proposal, Tuning
-from spamtune.store.codec import decode, to_plain
+from spamtune.siteconf import block
+from spamtune.siteconf.site import overridden_edits, read_target
+from spamtune.store.codec import decode, encode, to_plain
 from spamtune.store.proposal import require_well_formed
 
 DIRECTORY_NAME = "spamtune-history"
+_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Entry:
     number: int  # the order; the clock may jump
-    action: Literal["apply", "rollback"]
+    action: Literal["apply", "teach", "rollback"]  # "teach" is an apply that left the file alone
     time: int
     file: str  # its name in the site directory
     before: Tuning | None  # None where there was no block
@@ -32,6 +36,8 @@ class Entry:
     proposal_created: int | None = None
     undoes: int | None = None
     automatic: bool = False
+    block_digest: str = ""  # of an apply's block, less its comments
+    taught: int = 0  # by a "teach": the messages that were new to Bayes
     digest_before: str | None = None  # of the checkpoint; format 1 has none
     teaches: bool = False
 
@@ -60,10 +66,56 @@ def entries(config: Config) -> list[Entry]:
 
 
 def in_force(history: Sequence[Entry]) -> Entry | None:
-    """The latest apply that has not been rolled back."""
+    """The latest apply of scores that has not been rolled back."""
+    return next((entry for entry in standing(history) if entry.action == "apply"), None)
+
+
+def standing(history: Sequence[Entry]) -> list[Entry]:
+    """The changes that have not been rolled back, latest first."""
     undone = {entry.undoes for entry in history}
-    standing = (e for e in reversed(history) if e.action == "apply" and e.number not in undone)
-    return next(standing, None)
+    return [e for e in reversed(history) if e.action != "rollback" and e.number not in undone]
+
+
+def block_trouble(config: Config, applied: Entry | None) -> str | None:
+    """How the site's files now differ from what `applied` left, in words. Runs no SpamAssassin."""
+    if applied is None or applied.after is None or pending_path(config).exists():
+        return None
+    path = config.site_dir / applied.file
+    try:
+        target = read_target(path)
+        written = block.parse(target.parts, path, applied.after.required_score)
+    except SpamtuneError as error:
+        is_private = isinstance(error.__cause__, PermissionError)  # which says nothing of the block
+        return None if is_private else f"The live scores are in doubt: {error}."
+    if not target.parts.block:
+        return (
+            f"The scores of change {applied.number} are gone: {path} has lost spamtune's block. "
+            "`spamtune apply` writes the latest proposal again. If another program rewrites that "
+            "file, first set apply.file to zz_spamtune.cf."
+        )
+    if names := overridden_edits(target):
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+        return (
+            f"Your edit of {', '.join(names[:_NAMES_SHOWN])}{more} has no effect, as spamtune's "
+            f"block in {path} comes later. Move the line below `{block.END}`, or apply the next "
+            "proposal, which keeps your value."
+        )
+    if applied.block_digest:
+        is_same = block.directives_digest(target.parts) == applied.block_digest
+    else:
+        is_same = written.scores == applied.after.scores
+    if not is_same or written.required_score != applied.after.required_score:
+        return (
+            f"spamtune's block in {path} was altered after change {applied.number}, so the live "
+            "scores are not the measured ones. The next apply rewrites it; to keep a score of "
+            f"your own, set it below `{block.END}`."
+        )
+    return None
+
+
+def record(config: Config, entry: Entry) -> None:
+    """Commit a change that leaves the file alone."""
+    write_atomically(entry_path(config, entry.number), encode(entry), mode=0o644)
 
 
 def find(history: Sequence[Entry], proposal: Proposal) -> Entry | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from spamtune.config import Config
+from spamtune.deploy import history
 from spamtune.errors import NoProposalError, SpamtuneError
 from spamtune.model import (
     SCORE_DECIMALS,
@@ -13,12 +14,11 @@ from spamtune.model import (
     RuleSet,
     Scores,
     SiteRules,
-    SubruleMeta,
     Tally,
     Tuning,
 )
 from spamtune.siteconf import policy
-from spamtune.siteconf.block import describe, render
+from spamtune.siteconf.block import Parts, describe, directives_digest, render
 from spamtune.siteconf.policy import THRESHOLD
 from spamtune.siteconf.site import (
     Target,
@@ -33,11 +33,6 @@ from spamtune.store.proposal import load_proposal
 # --- Hold a proposal to the policy. Whoever wrote it, what passes is bounded scores and our rules.
 
 _EDGE_DECIMALS = 6
-_GENERATED_RANGES = {
-    BayesBand: policy.EITHER_SIGN,
-    SubruleMeta: policy.POSITIVE,
-    Tally: policy.NEGATIVE,
-}
 
 
 def vet(tuning: Tuning, stock_rules: RuleSet, config: Config) -> None:
@@ -61,8 +56,8 @@ def _objections(tuning: Tuning, stock_rules: RuleSet, config: Config) -> Iterato
     for rule in tuning.generated:
         yield from _objections_to_generated(rule, stock_rules, config.pinned)
         scores = tuning.scores.get(rule.name)
-        allowed = _GENERATED_RANGES[type(rule)]
-        if not scores or not all(not score or _is_within(score, allowed) for score in scores):
+        ranges = (policy.generated_range(stock_rules, rule, score_set) for score_set in range(4))
+        if not scores or not all(map(_is_within, scores, ranges)):
             yield f"{rule.name} has no score, or one out of range"
     for name in sorted(tuning.scores.keys() - generated):
         yield from _objections_to_scores(name, tuning.scores[name], stock_rules, config.pinned)
@@ -139,10 +134,15 @@ class ApplyPlan:
     site: SiteRules
     target: Target
     data: bytes  # the whole new file
+    only_teaches: bool = False  # the file stays as it is, and Bayes has yet to be taught
 
     @property
     def changes_the_file(self) -> bool:
-        return self.data != self.target.data
+        return self.data != (self.target.data or b"")
+
+    @property
+    def does_something(self) -> bool:
+        return self.changes_the_file or self.only_teaches
 
     @property
     def changes(self) -> list[Change]:
@@ -178,14 +178,26 @@ def make_plan(config: Config, proposal: Proposal) -> ApplyPlan:
             f"the rules or scores of {config.site_dir} have changed since the proposal was made; "
             "run `spamtune tune` for a new one"
         )
+    policy.require_pinned_rules(site.stock_rules, config.pinned)
     vet(proposal.tuning, site.stock_rules, config)
     if proposal.teach and not config.bayes.teach:
         raise SpamtuneError(
             "the proposal needs Bayes to learn the labelled mail, but bayes.teach is off; "
             "run `spamtune tune` with this config for a new one"
         )
+    if _leaves_the_file(proposal, site, target):
+        entries = history.entries(config)
+        done = history.find(entries, proposal)
+        is_taught = done is not None and all(entry.undoes != done.number for entry in entries)
+        return ApplyPlan(proposal, site, target, target.data or b"", not is_taught)
     text = render(proposal.tuning, site.stock_rules, assumes_learned=bool(proposal.teach))
     return ApplyPlan(proposal, site, target, target.parts.with_block(text.encode()))
+
+
+def _leaves_the_file(proposal: Proposal, site: SiteRules, target: Target) -> bool:
+    """Whether it teaches Bayes, and SpamAssassin would read nothing new in its block."""
+    new = Parts(b"", render(proposal.tuning, site.stock_rules).encode())
+    return bool(proposal.teach) and directives_digest(new) == directives_digest(target.parts)
 
 
 def _refuse_if_overridden(tuning: Tuning, stock_rules: RuleSet, target: Target) -> None:

@@ -143,6 +143,11 @@ def gather_mail(
     obstacles = [local_only]
     for each in (wanted, *others):
         rows = Rows(database, production, scan, verdicts, deliveries if each & NETWORK_BIT else {})
+        if rows.unjudged and not matrices:
+            notes.append(
+                f"Cannot judge {', '.join(rows.unjudged)}: spamtune removes other filters' verdict "
+                "headers before it scans. Such a rule keeps its score, and totals lack its points."
+            )
         if rows.plain_set not in matrices:
             found, obstacle = _twins(rows, each, notes, bool(local_only), bayes_is_optional)
             matrices |= found

@@ -1,5 +1,6 @@
 """Assemble scanned mail, and what was recorded at its delivery, into hit matrices."""
 
+import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -7,6 +8,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from spamtune.delivery.production import Production
 from spamtune.delivery.recorded import Delivery
@@ -14,11 +16,27 @@ from spamtune.delivery.records import Record
 from spamtune.delivery.traffic import rules_in_force
 from spamtune.delivery.verdicts import Verdict
 from spamtune.evidence import score_sets
+from spamtune.mail.clean import without_markup
 from spamtune.mail.grouping import group
-from spamtune.model import BAYES_BIT, NETWORK_BIT, Label
+from spamtune.mail.messages import verdict_headers
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Label, RuleSet
 from spamtune.scan.rescan import ScannedMail
 from spamtune.scoring.matrix import HitMatrix, Mask, Origin
 from spamtune.scoring.metas import Columns
+
+# SpamAssassin itself hides X-Spam-* from header rules, so a rescan gets those right.
+_HEADER_NAME = re.compile(r"\bX-(?!Spam-)[\w.-]*\w", re.IGNORECASE | re.ASCII)
+
+
+def _reading_removed_headers(stock_rules: RuleSet) -> dict[str, set[str]]:
+    """The site's rules that name another filter's verdict header, with those names."""
+    found: dict[str, set[str]] = {}
+    for rule in map(stock_rules.rules.__getitem__, sorted(stock_rules.own.rules)):
+        if rule.kind in ("header", "full", "mimeheader"):
+            for name in _HEADER_NAME.findall(rule.definition.replace("\\-", "-")):
+                if without_markup(f"{name}: DIR:INB\n".encode())[1]:
+                    found.setdefault(rule.name, set()).add(name.lower())
+    return found
 
 
 class Rows:
@@ -45,6 +63,7 @@ class Rows:
             rules_in_force(database),
             production,
         )
+        self._redone, self.unjudged = self._mend_removed_headers(database)
         if deliveries:
             self.keep([message.key in deliveries for message in scan.mail])
 
@@ -65,7 +84,7 @@ class Rows:
 
     def matrix(self, score_set: int) -> HitMatrix:
         """Without Bayes hits, but with the probabilities that were recorded."""
-        stock_rules, changed = self.scan.site.stock_rules, self.from_records
+        stock_rules, changed = self.scan.site.stock_rules, self.from_records | self._redone
         if not self._deliveries:
             columns = score_sets.from_rescan(self._local, stock_rules, score_set, changed)
             matrix = self._described(score_set, columns)
@@ -77,6 +96,27 @@ class Rows:
         )
         origins = np.array([delivery.origin for delivery in delivered], np.int8)
         return replace(self._described(score_set, columns), origins=origins)
+
+    def _mend_removed_headers(self, database: sqlite3.Connection) -> tuple[set[str], list[str]]:
+        """Where a message had such a header, only its record can tell whether the rule hit.
+
+        Returns the rules on such headers, and those that are now unknown for some message.
+        """
+        readers = _reading_removed_headers(self.scan.site.stock_rules)
+        hits = self._local.only(readers).dense(slice(None))
+        if not hits:
+            return set(), []
+        in_force = rules_in_force(database)
+        for row, message in enumerate(self.mail):
+            removed = {name.lower() for name, _ in verdict_headers(database, message.key)}
+            record = self._record(message.key)
+            for name in hits:
+                if readers[name] & removed:
+                    has_run = record and name in in_force(record.rules, record.score_set)
+                    hits[name][row] = record.hits.get(name, 0) if record and has_run else np.nan
+        counts = csr_array(np.column_stack(list(hits.values())).astype(np.float32))
+        self._local = self._local.overlaid(Columns(tuple(hits), counts))
+        return set(hits), sorted(name for name in hits if np.isnan(hits[name]).any())
 
     def _record(self, key: str) -> Record | None:
         """That of a whole scan, with network tests if these rows have them."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from spamtune.config import Config
 from spamtune.model import RuleSet, Scores
 from spamtune.siteconf import site
-from spamtune.siteconf.block import score_line
+from spamtune.siteconf.block import UNDO_PREFIX, score_line
 
 BEGIN = "# BEGIN pruned by spamtune"
 END = "# END pruned by spamtune"
@@ -53,4 +53,5 @@ def stranded_metas(in_force: RuleSet, path: Path, score_sets: Iterable[int]) -> 
         for score_set in score_sets
         for name, rule in in_force.rules.items()
         if rule.scores[score_set] and pruned.intersection(rule.depends_on)
+        if not name.startswith(UNDO_PREFIX)  # which rightly falls silent with its rule
     }

@@ -1,15 +1,18 @@
 """What SpamAssassin makes of a message's hits: its total, and whether to learn it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, dok_array
+from scipy.sparse import csr_array, dok_array, hstack
 
 from spamtune.model import (
     BAYES_BIT,
     DYNAMIC_RULES,
     SCORE_DECIMALS,
+    SMALLEST_SCORE,
     BayesBand,
     GeneratedRule,
     Rule,
@@ -17,8 +20,9 @@ from spamtune.model import (
     Tally,
     Tuning,
 )
+from spamtune.scoring import shortcircuit
 from spamtune.scoring.bayes import in_band
-from spamtune.scoring.matrix import Floats, HitMatrix, Mask
+from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 
 # --- The totals that SpamAssassin gives a hit matrix under a configuration.
 
@@ -58,11 +62,36 @@ def generated_hits(matrix: HitMatrix, rules: Sequence[GeneratedRule]) -> csr_arr
 
 def totals(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
     """Each message's total, rounded as SpamAssassin rounds it. Spam is `total >= threshold`."""
-    points: Floats = matrix.hits @ column_scores(matrix, stock_rules, tuning) + matrix.offsets
-    if tuning:
-        scores = np.array([tuning.scores[rule.name][matrix.score_set] for rule in tuning.generated])
-        points += generated_hits(matrix, tuning.generated) @ scores
-    return np.round(points, SCORE_DECIMALS)
+    scan = _Scan(matrix, stock_rules, tuning or Tuning(stock_rules.required_score))
+    return np.round(scan.outcome()[0] + matrix.offsets, SCORE_DECIMALS)
+
+
+def within_policy(
+    matrix: HitMatrix,
+    stock_rules: RuleSet,
+    rules: Sequence[str],
+    generated: Sequence[GeneratedRule],
+    hits: csr_array,
+    offsets: Floats,
+) -> tuple[csr_array, Floats]:
+    """Of `hits`, messages x (rules, then generated), those that tuning can score; and the rest.
+
+    Scans are taken to end where they do under the stock scores.
+    """
+    if not stock_rules.exempting and not shortcircuit.can_stop_early(stock_rules):
+        return hits, offsets
+    scan = _Scan(matrix, stock_rules, Tuning(stock_rules.required_score))
+    points, last = scan.outcome()
+    free = [stock_rules.rules[name] for name in rules]
+    columns: list[Rule | GeneratedRule] = [*free, *generated]
+    stages = [shortcircuit.stage(stock_rules, rule) for rule in columns]
+    ranks = np.array([bisect_left(scan.stages, stage) for stage in stages], dtype=np.int64)
+    is_exempt = scan.hit_any(stock_rules.exempting) & (last == len(scan.stages))
+    cells = hits.tocoo()
+    kept = (ranks[cells.col] <= last[cells.row]) & ~is_exempt[cells.row]
+    hits = csr_array((cells.data[kept], (cells.row[kept], cells.col[kept])), shape=hits.shape)
+    stock = np.array([rule.scores[matrix.score_set] for rule in free] + [0.0] * len(generated))
+    return hits, points + matrix.offsets - hits @ stock
 
 
 def margins(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = None) -> Floats:
@@ -73,6 +102,85 @@ def margins(matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning | None = Non
 
 def thresholds(matrix: HitMatrix, required_score: float) -> Floats:
     return np.where(np.isnan(matrix.thresholds), required_score, matrix.thresholds)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scan:
+    """Adds up full hit lists as a scan does that may be short-circuited or exempt from tuning."""
+
+    matrix: HitMatrix
+    stock_rules: RuleSet
+    tuning: Tuning
+
+    def outcome(self) -> tuple[Floats, Ints]:
+        """Each message's points, and the place in `stages` at which it stopped or their number."""
+        hits, scores = self._scored()
+        if shortcircuit.can_stop_early(self.stock_rules):
+            return self._stage_by_stage(hits, scores)
+        return hits @ scores, np.full(len(self.matrix), len(self.stages))
+
+    def hit_any(self, names: Sequence[str]) -> Mask:
+        columns = [self.matrix.columns[name] for name in names if name in self.matrix.columns]
+        return np.asarray(self.matrix.hits[:, columns].sum(axis=1) > 0)
+
+    @cached_property
+    def stages(self) -> list[shortcircuit.Stage]:
+        can_stop = shortcircuit.can_stop_early(self.stock_rules)
+        return sorted(set(self._column_stages)) if can_stop else []
+
+    @property
+    def _exempting(self) -> tuple[str, ...]:
+        if not self.tuning.scores and self.tuning.required_score == self.stock_rules.required_score:
+            return ()
+        return self.stock_rules.exempting if self.tuning.exempt is None else self.tuning.exempt
+
+    def _scored(self) -> tuple[csr_array, Floats]:
+        """The rules' columns, the generated rules', and one for what exempt mail is given back."""
+        matrix, stock_rules, tuning = self.matrix, self.stock_rules, self.tuning
+        hits, scores = matrix.hits, column_scores(matrix, stock_rules, tuning)
+        if tuning.generated:
+            hits = hstack([hits, generated_hits(matrix, tuning.generated)], format="csr")
+            made = [tuning.scores[rule.name][matrix.score_set] for rule in tuning.generated]
+            scores = np.append(scores, made)
+        if self._exempting:
+            rise = tuning.required_score - stock_rules.required_score
+            fall = matrix.hits @ column_scores(matrix, stock_rules) - hits @ scores
+            back = csr_array(((fall + rise) * self.hit_any(self._exempting))[:, None])
+            hits, scores = hstack([hits, back], format="csr"), np.append(scores, 1)
+        return hits, scores
+
+    @cached_property
+    def _column_stages(self) -> list[shortcircuit.Stage]:
+        rules, ordinary = self.stock_rules, shortcircuit.meta_stage(self.stock_rules, ())
+        found = [*map(rules.rules.get, self.matrix.names), *self.tuning.generated]
+        stages = [shortcircuit.stage(rules, rule) if rule else ordinary for rule in found]
+        if self._exempting:
+            stages.append(max(ordinary, shortcircuit.meta_stage(rules, self._exempting)))
+        return stages
+
+    def _stage_by_stage(self, hits: csr_array, scores: Floats) -> tuple[Floats, Ints]:
+        rules, size = self.stock_rules, len(self.matrix)
+        ranks = np.array([bisect_left(self.stages, s) for s in self._column_stages], dtype=np.int64)
+        places, shape = (np.arange(len(scores)), ranks), (len(scores), len(self.stages))
+        gains = (hits @ csr_array((scores, places), shape=shape)).toarray()
+        counts = ((hits != 0) @ csr_array((np.ones(len(scores)), places), shape=shape)).toarray()
+        # Where rules of one stage disagree, either may win in SpamAssassin. Here ham does.
+        added = np.full(gains.shape, np.nan)
+        for rule in rules.short_circuits:
+            if rule.name in self.matrix.columns:
+                cells = (self.hit_any([rule.name]), ranks[self.matrix.columns[rule.name]])
+                added[cells] = np.fmin(added[cells], shortcircuit.added_points(rules, rule))
+        least, most = shortcircuit.score_limits(rules)
+        points, last = np.zeros(size), np.full(size, len(self.stages))
+        for rank, (gain, count, extra) in enumerate(zip(gains.T, counts.T, added.T, strict=True)):
+            is_running = last == len(self.stages)
+            # The order within a stage is arbitrary, so its last hit is taken to be an average one.
+            met = np.array([points, points + gain * (1 - 1 / np.maximum(count, 1))]).round(6)
+            side = np.where((met > most).any(axis=0), 1, -1 * (met < least).any(axis=0))
+            extra = np.where(np.isnan(extra) & (side * count != 0), side * SMALLEST_SCORE, extra)
+            points += (gain + np.nan_to_num(extra)) * is_running
+            last[is_running & ~np.isnan(extra)] = rank
+        return points, last
 
 
 # --- Which labelled mail SpamAssassin's auto-learning would teach Bayes under the wrong label.

@@ -90,6 +90,9 @@ def scores(config: Config) -> Iterator[Finding]:
             "zz_spamtune.cf. Then run `spamtune apply`. If you removed it, run "
             "`spamtune rollback` until nothing is left to undo.",
         )
+    elif trouble := history.block_trouble(config, applied):
+        what, _, remedy = trouble.partition(". ")
+        yield Finding("problem", f"{what.rstrip('.')}.", remedy)
     elif target.parts.block:
         yield Finding("ok", f"{target.path} holds {counted(len(written.scores), 'tuned score')}.")
     else:

@@ -6,14 +6,15 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
 from spamtune.files import replacing, sync_directory
-from spamtune.model import RuleSet, SiteRules, Tuning
+from spamtune.model import OwnConfig, RuleSet, SiteRules, Tuning
 from spamtune.siteconf import block
-from spamtune.siteconf.policy import THRESHOLD
+from spamtune.siteconf.policy import THRESHOLD, require_pinned_rules
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.site import read_rules
 
@@ -21,8 +22,10 @@ from spamtune.spamassassin.site import read_rules
 
 _INCLUDE = re.compile(rb"^[ \t]*include[ \t]+([^#\n\0]+)", re.MULTILINE | re.IGNORECASE)
 _SETS_A_SCORE = re.compile(
-    rb"^[ \t]*(?:score[ \t]+(\w+)|required[-_](?:score|hits))[ \t]", re.MULTILINE | re.IGNORECASE
+    rb"^[ \t]*(?:score[ \t]+(\w+)|required[-_](?:score|hits))[ \t]([^#\n]*)",
+    re.MULTILINE | re.IGNORECASE,
 )
+_VALUE = re.compile(rb"(\(?)(-?[0-9]+(?:\.[0-9]*)?)")
 
 
 def config_files(directory: Path, suffix: str = ".cf") -> list[Path]:
@@ -55,6 +58,23 @@ def set_later(path: Path, rest: bytes) -> dict[str, Path]:
         for file, text in [(path, rest), *texts([*_included(path, rest), *later])]
         for match in _SETS_A_SCORE.finditer(text)
     }
+
+
+def set_earlier(path: Path, start: bytes) -> list[tuple[str, str, Path]]:
+    """The name, values and file of each such line in `start` of `path` or in an earlier file."""
+    earlier = [file for file in config_files(path.parent) if os.fsencode(file) < os.fsencode(path)]
+    found = texts([*earlier, *_included(path, start)], {os.path.realpath(path)})
+    return [
+        (match[1].decode() if match[1] else THRESHOLD, _values(match[2]), file)
+        for file, text in [*found, (path, start)]
+        for match in _SETS_A_SCORE.finditer(text)
+    ]
+
+
+def _values(text: bytes) -> str:
+    """Numbers alone, and the same however they are spelt."""
+    found = _VALUE.findall(text)
+    return " ".join(f"({float(n):g})" if bracket else f"{float(n):g}" for bracket, n in found)
 
 
 def _included(path: Path, text: bytes) -> list[Path]:
@@ -139,19 +159,58 @@ def _copy_attributes(source: Path, descriptor: int) -> None:
 def read_site(config: Config) -> SiteRules:
     """The rules without the block, and the part of the block that is in force."""
     if _has_rules_alone(config) and not config.site_dir.exists():
-        return SiteRules.untuned(_rules(config, {}, fresh=False))
-    return resolve(config, read_target(target_path(config)), fresh=False)
+        site = SiteRules.untuned(_rules(config, {}, fresh=False))
+    else:
+        site = resolve(config, read_target(target_path(config)), fresh=False)
+    require_pinned_rules(site.stock_rules, config.pinned)
+    return site
 
 
 def resolve(config: Config, target: Target, *, fresh: bool) -> SiteRules:
     parts = target.parts
-    held = frozenset(set_later(target.path, parts.after))
     edited = {target.path: parts.with_block(b"")} if parts.block else {}
-    stock_rules = replace(_rules(config, edited, fresh), held=held)
+    rules = _rules(config, edited, fresh)
+    later, own, fresh_edits = set_later(target.path, parts.after), *own_scores(target)
+    scored = [rules.rules[n] for n in own.scores.keys() | later.keys() if n in rules.rules]
+    real = cache(os.path.realpath)
+    own_files = {real(path) for path, _ in texts(config_files(config.site_dir))}
+    own = replace(
+        own,
+        rules=frozenset(n for n, rule in rules.rules.items() if real(rule.defined_in) in own_files),
+        decisive=frozenset(
+            r.name for r in scored if max(r.scores) >= rules.required_score and not r.is_subrule
+        ),
+    )
+    stock_rules = replace(rules, held=own.edited.union(later, fresh_edits), own=own)
     written = block.parse(parts, target.path, stock_rules.required_score)
     if parts.block:
         written = _as_resolved(written, _rules(config, {}, fresh))
-    return SiteRules(stock_rules, changes_only(written, stock_rules))
+    notes = block.parse_notes(parts)
+    return SiteRules(stock_rules, changes_only(written, stock_rules), notes.stock if notes else {})
+
+
+def own_scores(target: Target) -> tuple[OwnConfig, frozenset[str]]:
+    """The admin's lines above the block, and the names whose lines have changed since the apply."""
+    parts = target.parts
+    lines = set_earlier(target.path, parts.before)
+    scores: dict[str, str] = {}
+    for name, values, _ in lines:
+        scores[name] = f"{scores[name]}; {values}".strip() if name in scores else values
+    near = frozenset(name for name, _, file in lines if file.name in ("local.cf", target.path.name))
+    notes = block.parse_notes(parts)
+    if notes is None:
+        return OwnConfig(scores=scores, in_local_cf=near), frozenset()
+    watched = {THRESHOLD, *notes.stock, *notes.yours, *near}
+    changed = frozenset(name for name in watched if scores.get(name) != notes.yours.get(name))
+    edited = (changed | notes.edited).intersection(scores)
+    return OwnConfig(scores=scores, in_local_cf=near, edited=edited), changed
+
+
+def overridden_edits(target: Target) -> list[str]:
+    """What the admin has changed above the block to no effect, as the block sets it again."""
+    in_block = _SETS_A_SCORE.findall(target.parts.block)
+    names = {name.decode() or THRESHOLD for name, _ in in_block}
+    return sorted(own_scores(target)[1] & names - set_later(target.path, target.parts.after).keys())
 
 
 def changes_only(tuning: Tuning, stock_rules: RuleSet) -> Tuning:
@@ -182,4 +241,4 @@ def _as_resolved(written: Tuning, in_force: RuleSet) -> Tuning:
     """A later line may override the block, and a condition around it may hide it."""
     generated = tuple(rule for rule in written.generated if rule.name in in_force.rules)
     scores = {name: in_force.rules[name].scores for name in written.scores.keys() & in_force.rules}
-    return Tuning(in_force.required_score, scores, generated)
+    return Tuning(in_force.required_score, scores, generated, written.exempt)

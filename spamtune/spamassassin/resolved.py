@@ -29,6 +29,7 @@ _BEARING = re.compile(
     r"|(?P<all>.*)"
 )
 _PATTERN_KINDS = frozenset({"header", "body", "rawbody", "full", "uri"})
+_SHORTCIRCUIT_PRIORITY = -100
 _SECRET = re.compile(r"password|secret|_dsn$|_key$")
 
 
@@ -62,6 +63,7 @@ class Description:
             rules[name] = rule = self._rule(name, kind, *plain_facts)
             signatures[name] = self._signature(rule, pattern)
         settings = {n: value for n, value, _ in self._records["setting"] if not _SECRET.search(n)}
+        settings |= {d: v for d, v, _ in self._site_lines if d.startswith("shortcircuit_")}
         settings["use_bayes"] = self._use_bayes()
         required_score = float(settings["required_score"])
         token_signature = digest(self._context("all", "tokens"))
@@ -95,6 +97,8 @@ class Description:
             ),
             defined_in=defined_in,
             scored_in=lines.get("score", [("", "")])[-1][1],
+            priority=_priority(lines),
+            shortcircuit=_shortcircuit(lines),
         )
 
     def _signature(self, rule: Rule, pattern: str) -> str:
@@ -166,6 +170,22 @@ class Description:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def _shortcircuit(lines: Mapping[str, list[tuple[str, str]]]) -> str:
+    kind = lines.get("shortcircuit", [("", "")])[-1][0].lower()
+    return kind if kind in ("on", "spam", "ham") else ""
+
+
+def _priority(lines: Mapping[str, list[tuple[str, str]]]) -> int:
+    """`shortcircuit RULE spam` or `ham` moves a rule up, unless it has or gets a priority."""
+    priority = 0
+    for directive, values in lines.items():
+        if directive == "priority" and (number := re.match(r"-?[0-9]+", values[-1][0])):
+            priority = int(number[0])
+        elif directive == "shortcircuit" and {v.lower() for v, _ in values} & {"spam", "ham"}:
+            priority = priority or _SHORTCIRCUIT_PRIORITY
+    return priority
 
 
 def _values(lines: Iterable[tuple[str, str]], directive: str) -> list[str]:

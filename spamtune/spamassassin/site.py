@@ -96,7 +96,8 @@ Edits = Mapping[Path, bytes]
 NO_EDITS: Edits = MappingProxyType({})
 _UNREADABLE = re.compile(r'config: cannot open "(.*)"')  # lint lets this pass
 _FIRST_LINE = re.compile(r" in (/.*?) \(line 1\)")
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ANY_LINE = re.compile(r" in (/.*?) \(line \d+\)")
+_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){3}|(?:\0[\t-~]){3}")
 
 
 class LintError(SpamtuneError):
@@ -127,11 +128,15 @@ def lint(
     """Raise LintError unless the configuration passes lint, run as `user` with no preferences."""
 
     def check() -> bytes:
+        for path in sorted((site_dir or config.site_dir).glob("*.[cC][fF]")):
+            _require_plain_text(path)
         with start_helper(config, site_dir, edited, user=user, taint=True) as helper:
             problems = int(helper.ask("lint")[0])
             complaints = helper.complaints()
         if problems:
             errors = [line for line in complaints if not _UNREADABLE.search(line)]
+            for place in _ANY_LINE.findall("\n".join(errors)):  # an included file, perhaps
+                _require_plain_text(Path(place))
             raise LintError(_lint_failure(problems, errors))
         return "\n".join(_UNREADABLE.findall("\n".join(complaints))).encode()
 
@@ -141,6 +146,25 @@ def lint(
     unreadable = check() if fresh or site_dir or user else _remembered("lint", config, edited, ask)
     for path in unreadable.decode().splitlines():
         log.warning("%s cannot read %s, and so misses what it sets", user or "spamtune", path)
+
+
+def wrongly_saved(path: Path, data: bytes) -> str | None:
+    """Why SpamAssassin cannot read a config file that looks right in an editor."""
+    if _UTF_16.match(data):
+        return f"{path} is saved as UTF-16, which SpamAssassin cannot read; save it as plain UTF-8"
+    if len(re.findall(rb"\r[^\r\n]", data)) > data.count(b"\n"):
+        return (
+            f"{path} has CR line ends, so SpamAssassin reads it as one line; "
+            "save it with Unix (LF) line ends"
+        )
+    return None
+
+
+def _require_plain_text(path: Path) -> None:
+    """Lint passes a file with CR line ends if it opens with a comment, and all of it is lost."""
+    with suppress(OSError):
+        if path.is_file() and (fault := wrongly_saved(path, path.read_bytes())):
+            raise LintError(fault)
 
 
 def _lint_failure(problems: int, complaints: list[str]) -> str:
@@ -161,7 +185,7 @@ def _starts_with_a_mark(complaint: str) -> str | None:
     """The file, if the complaint is about a first line that only looks right in an editor."""
     if place := _FIRST_LINE.search(complaint):
         with suppress(OSError):
-            return place[1] if Path(place[1]).read_bytes().startswith(_MARKS) else None
+            return place[1] if Path(place[1]).read_bytes().startswith(codecs.BOM_UTF8) else None
     return None
 
 

@@ -54,6 +54,8 @@ def test_a_file_gets_spamassassins_own_verdicts(site, tmp_path, kind):
         (FILES["a new body rule"], "the rule NEW, whose hits these logs cannot tell"),
         ("score TABLE 1,5\n", "fails lint"),
         ("\ufeffscore TABLE 1\n", "byte-order mark"),
+        ("score TABLE 1\n".encode("utf-16-le").decode(), "UTF-16"),
+        ("# mine\rscore TABLE 1\r", "CR line ends"),
         ("s\0c\0", "not a .cf file"),
     ],
 )

@@ -135,7 +135,7 @@ def test_generated_rules_stay_out_of_auto_learning():
         f"tflags {LOW.name} learn nice",
         f"tflags {HIGH.name} learn",
     ]
-    assert f"describe {HIGH.name} Bayes spam probability is 50 to 100%\n" in text
+    assert f"describe {HIGH.name} Its wording gives a 50 to 100% chance of spam\n" in text
     assert "assume that Bayes has learned" in text
 
 
@@ -161,6 +161,6 @@ def test_what_is_rendered_is_read_back(threshold, entries):
     generated = tuple(key for key in entries if not isinstance(key, str))
     scores = {key if isinstance(key, str) else key.name: four for key, four in entries.items()}
     text = render(Tuning(threshold, scores, generated), RuleSet({}, 5, ""))
-    read = block.parse(block.split(text.encode(), Path("x")), Path("x"), 99)
+    read = block.parse(block.split(text.encode(), Path("x")), Path("x"), 5)
     assert (read.required_score, read.scores) == (threshold, scores)
     assert set(read.generated) == set(generated)

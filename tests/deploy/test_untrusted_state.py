@@ -235,3 +235,25 @@ def test_root_leaves_the_proposal_to_the_directorys_owner(site):
     site.give_state_to_nobody()
     save_proposal(site.state, replace(proposal, created=2))
     assert (site.state / PROPOSAL_NAME).stat().st_uid == NOBODY
+
+
+@as_root
+@pytest.mark.parametrize("has_block", [False, True])
+def test_a_proposal_may_teach_bayes_and_leave_the_file_alone(site, stored, has_block):
+    site.configure(bayes={"user": "nobody"})
+    if has_block:
+        site.propose()
+        site.run("apply", "--yes")
+    before = site.local_cf.read_bytes(), site.local_cf.stat().st_ino
+    site.propose(TUNED if has_block else {}, teach=stored, created=2000)
+    assert "changes no score. It teaches Bayes 10" in site.run("diff").stdout
+    said = site.run("apply", "--yes" if has_block else "--auto").stdout
+    assert "10 new messages" in said and read_backup(site.config).spam_messages == 4
+    assert not site.json("apply", "--yes")["changed"]
+    assert site.json("status")["proposal"] is None
+    assert site.json("history")["in_force"] == (1 if has_block else None)
+    assert "only taught Bayes" in site.run("rollback", "--yes").stdout
+    assert "no score changed" in " ".join(site.run("history").stdout.split())
+    assert (site.local_cf.read_bytes(), site.local_cf.stat().st_ino) == before
+    site.run("rollback", "--yes", status=0 if has_block else 1)
+    assert BEGIN not in site.local_cf.read_text()

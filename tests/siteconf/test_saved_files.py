@@ -48,12 +48,21 @@ def test_each_form_gives_the_same_scores_and_comes_back_whole(site, form):
 
 
 @pytest.mark.needs("spamassassin")
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_byte_order_mark_that_spamassassin_rejects_is_named(site, encoding):
-    saved = OWN.decode().encode(encoding)
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (OWN.decode().encode("utf-8-sig"), "byte-order mark"),
+        (OWN.decode().encode("utf-16"), "UTF-16"),
+        (OWN.decode().encode("utf-16-be"), "UTF-16"),
+        (OWN.replace(b"\n", b"\r"), "CR line ends"),
+        (OWN.partition(b"\n")[2].replace(b"\n", b"\r"), "CR line ends"),
+    ],
+    ids=["mark", "utf-16", "utf-16 without a mark", "cr after a comment", "cr"],
+)
+def test_a_form_that_spamassassin_cannot_read_is_named(site, saved, cause):
     site.local_cf.write_bytes(saved)
     site.propose()
-    assert "byte-order mark" in site.run("apply", "--yes", status=1).stderr
+    assert cause in site.run("apply", "--yes", status=1).stderr
     assert site.local_cf.read_bytes() == saved
 
 
