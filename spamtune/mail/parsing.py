@@ -250,7 +250,8 @@ BINS = 32  # little-endian 32-bit numbers, 0 where empty
 _BYTES_READ = 30_000
 _WORDS_USED = 400
 _LINKS = re.compile(rb"://[^\s<>]+")
-_MARKUP = re.compile(rb"<(?:(?i:style)[^<]*+|[^<>]*+>)|&#?\w{1,8};")
+_MARKUP = re.compile(rb"<(?:(?i:style)[^<]*+|[^<>]*+>)")
+_REFERENCES = re.compile(rb"&#?\w{1,8};")
 # Case, digits and punctuation are what a campaign varies from copy to copy.
 _LETTERS = bytes(
     byte if byte > 127 or chr(byte) in ascii_lowercase
@@ -267,6 +268,11 @@ def sketch(parts: Sequence[MimePart]) -> bytes:
     return struct.pack(f"<{BINS}I", *(least.get(place, 0) for place in range(BINS)))
 
 
+def without_markup(html: bytes) -> bytes:
+    """Roughly the text, with a space for each tag and style sheet."""
+    return _MARKUP.sub(b" ", html)
+
+
 def _first_of_each_text_kind(parts: Sequence[MimePart]) -> list[MimePart]:
     first = {part.kind: part for part in reversed(parts)}
     return [first[kind] for kind in (b"text/plain", b"text/html") if kind in first]
@@ -275,5 +281,5 @@ def _first_of_each_text_kind(parts: Sequence[MimePart]) -> list[MimePart]:
 def _words(part: MimePart) -> list[bytes]:
     text = part.decoded(_BYTES_READ)
     if part.kind == b"text/html":
-        text = _MARKUP.sub(b" ", text)
+        text = _REFERENCES.sub(b" ", without_markup(text))
     return _LINKS.sub(b" ", text).translate(_LETTERS).split(maxsplit=_WORDS_USED)[:_WORDS_USED]

@@ -1,7 +1,6 @@
 """`explain`, `rules`, `review` and `evaluate` on the terminal."""
 
 import csv
-import re
 import shutil
 import sqlite3
 import sys
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 from spamtune.analyse.messages import SHORT_KEY, shortened
 from spamtune.analyse.rules import Listing, RuleStats
 from spamtune.mail import messages
-from spamtune.mail.parsing import split_message
+from spamtune.mail.parsing import split_message, without_markup
 from spamtune.model import Label
 from spamtune.output import (
     SET_NAMES,
@@ -172,7 +171,6 @@ _QUESTION = "[h]am, [s]pam, [v]iew, Enter to skip, [q]uit: "
 _LABELS = {"h": Label.HAM, "s": Label.SPAM}
 _PREVIEW = 1500  # characters
 _MOST_HTML = 100_000
-_MARKUP = re.compile(r"<style[^<]*|<[^<>]*>", re.IGNORECASE)
 
 
 def show_review(review: "Review") -> None:
@@ -256,9 +254,8 @@ def _preview(message: bytes) -> str:
 
     try:
         parsed = mailparser.parse_from_bytes(message)
-        text = " ".join(parsed.text_plain) or _MARKUP.sub(
-            " ", " ".join(parsed.text_html)[:_MOST_HTML]
-        )
+        html = " ".join(parsed.text_html)[:_MOST_HTML].encode(errors="replace")
+        text = " ".join(parsed.text_plain) or without_markup(html).decode()
     except Exception:  # hostile mail makes the parser raise many kinds of error
         text = split_message(message)[1].decode(errors="replace")
     return shortened(" ".join(text.split()), _PREVIEW) or "(no text)"

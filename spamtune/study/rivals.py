@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from spamtune.errors import SpamtuneError
+from spamtune.mail.parsing import without_markup
 from spamtune.optimise.satrain import is_finished
 from spamtune.scoring.bayes import BayesMethod, probabilities
 from spamtune.scoring.matrix import BayesCounts, Floats, Ints, Mask
@@ -121,7 +122,6 @@ _COUNTED_FIELDS = (
 )
 _URL = re.compile(r"\b(https?|ftp)://([^\s<>\"']+)")
 _URL_PIECE = re.compile(r"[^/;?:@&=+,$.]+")
-_MARKUP = re.compile(r"<(?![\s<>])[^<>]{0,256}>")
 _SUBJECT_PIECE = re.compile(r"[\w$.%]+|[^\w\s]+")
 
 
@@ -178,7 +178,7 @@ def _body_tokens(message: Message) -> Iterator[str]:
         for scheme, rest in _URL.findall(text):
             yield f"proto:{scheme}"
             yield from (f"url:{piece}" for piece in _URL_PIECE.findall(rest))
-        text = _MARKUP.sub(" ", _URL.sub(" ", text)).replace("&nbsp;", " ")
+        text = without_markup(_URL.sub(" ", text).encode()).decode().replace("&nbsp;", " ")
         yield from _word_tokens(set(text.split()))
 
 
