@@ -12,7 +12,7 @@ from spamtune.errors import Unknown
 Result = TypeVar("Result")
 
 _FEWEST_WORTH_FILTERING = 4
-_MOST_REMEMBERED = 1024
+_MOST_REMEMBERED = 4096
 _LONGEST_REMEMBERED = 512
 
 

@@ -15,6 +15,10 @@ log = logging.getLogger(__name__)
 _reported: set[str] = set()
 
 
+class NeedsFields(Unknown):
+    """SpamAssassin can answer from the header's fields alone, which costs it far less."""
+
+
 @dataclass(slots=True)
 class Findings:
     """What the rules other than metas make of one message."""
@@ -22,6 +26,7 @@ class Findings:
     values: dict[str, int] = field(default_factory=dict)  # of those that hit, as metas see them
     unknown: set[str] = field(default_factory=set)
     tokens: BayesTokens | None = None
+    only_fields: set[str] = field(default_factory=set)  # those unknown by `NeedsFields`
     reason: str = ""  # for the first unknown
     texts: dict[PatternRule, list[bytes]] = field(default_factory=dict)  # for Perl to match
     answers: dict[str, tuple[int, float]] = field(default_factory=dict)  # SpamAssassin's hits
@@ -36,7 +41,9 @@ class Findings:
 
     def give_up(self, names: Iterable[str], error: Exception) -> None:
         """Mail is hostile, so even a bug in the engine costs only these answers."""
-        self.unknown.update(names)
+        self.unknown.update(names := [*names])
+        if isinstance(error, NeedsFields):
+            self.only_fields.update(names)
         if isinstance(error, MemoryError):
             error = Unknown("it takes too much memory")
         self.reason = self.reason or (str(error) if isinstance(error, Unknown) else "a bug")

@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from spamtune.engine.headers import is_pseudo
 from spamtune.engine.program import Program
@@ -13,6 +14,12 @@ from spamtune.scan.reference import work_for
 from spamtune.spamassassin.scanner import PerlScanner
 
 Hits = dict[str, tuple[int, float]]  # how often each rule hit, and its value for metas
+
+
+class Reply(NamedTuple):
+    reading: list[bytes]  # SpamAssassin's own, of a message
+    names: Set[str]  # the rules that it ran meanwhile
+    hits: Hits
 
 
 class FailedError(Exception):
@@ -38,23 +45,24 @@ class Handover:
         plan = ScanPlan(job.rules)
         self._with_needs = lru_cache(1024)(lambda names: " ".join(sorted(plan.with_needs(names))))
 
-    def read(self, message: bytes) -> tuple[list[bytes], Set[str], Hits]:
-        """SpamAssassin's reading of a message; the rules that it ran meanwhile, and their hits."""
-        hits, reading = self._examine(message, self._for_reading, with_reading=True)
-        return reading, self._for_reading, hits
+    def read(self, message: bytes) -> Reply:
+        hits, reading = self._examine(message, self._for_reading, "reading")
+        return Reply(reading, self._for_reading, hits)
 
-    def settle(self, message: bytes, findings: Findings) -> None:
+    def settle(self, message: bytes, findings: Findings) -> Findings:
         """Leave nothing unknown but metas."""
         for rule, texts in findings.texts.items():
             count = int(self._ask("count", rule.name, str(rule.limit or 0), *texts)[0])
             count = int(not count) if rule.is_negated else count
             findings.settle([rule.name], {rule.name: (count, count)} if count else {})
         if names := frozenset(findings.unknown - self._metas):
-            findings.settle(names, self._examine(message, names)[0])
+            manner = "fields" if names <= findings.only_fields else ""
+            findings.settle(names, self._examine(message, names, manner)[0])
         if self._job.tokens and findings.tokens is None:
             if isinstance(tokens := self.perl.tokens(message), Failed):
                 raise FailedError(tokens.reason)
             findings.tokens = tokens
+        return findings
 
     def with_metas(self, message: bytes, result: Scanned) -> Scanned:
         """Add the metas that the engine cannot evaluate, or is not trusted with."""
@@ -65,11 +73,9 @@ class Handover:
         return Scanned({**result.hits, **counts}, result.tokens)
 
     def _examine(
-        self, message: bytes, names: frozenset[str], *, with_reading: bool = False
+        self, message: bytes, names: frozenset[str], manner: str = ""
     ) -> tuple[Hits, list[bytes]]:
-        listed, values, *reading = self._ask(
-            "examine", message, self._with_needs(names), "1" * with_reading
-        )
+        listed, values, *reading = self._ask("examine", message, self._with_needs(names), manner)
         hits: Hits = {}
         for name, value in zip(listed.decode().split(), values.split(), strict=True):
             hits[name] = hits.get(name, (0,))[0] + 1, float(value)

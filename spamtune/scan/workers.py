@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 from spamtune.engine.cache import filters_for
 from spamtune.engine.doubts import doubts
@@ -26,10 +27,13 @@ from spamtune.output import plain
 from spamtune.parallel import core_count, map_with_workers
 from spamtune.scan import crosscheck, reference
 from spamtune.scan.crosscheck import TrackRecord
-from spamtune.scan.handover import FailedError, Handover
+from spamtune.scan.handover import FailedError, Handover, Reply
 from spamtune.scan.native import TOKENS, demote, demoted
 from spamtune.scan.plan import Job, Read, Results
 from spamtune.spamassassin.helper import is_installed
+
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 log = logging.getLogger(__name__)
 
@@ -85,38 +89,47 @@ class _Worker:
     def work_on(self, batch: Batch) -> Answers:
         if batch.for_spamassassin:
             return {key: self.handover.perl.scan(data) for key, data in batch.messages.items()}
-        answers: dict[str, Scanned | Failed] = {}
-        found: dict[str, Findings] = {}
-        for key, data in batch.messages.items():
-            try:
-                found[key] = self._examine(data)
-            except FailedError as error:
-                answers[key] = Failed(str(error))
-        for key, result in zip(found, self._scanner.conclude([*found.values()]), strict=True):
-            try:
-                answers[key] = self._finished(batch.messages[key], found[key], result)
-            except FailedError as error:
-                answers[key] = Failed(str(error))
-        return {key: answers[key] for key in batch.messages}
+        failures: dict[str, Failed] = {}
+
+        def each(work: Callable[[bytes, In], Out], items: Mapping[str, In]) -> dict[str, Out]:
+            """A stage at a time: going back and forth to Perl would empty the processor's cache."""
+            done = {}
+            for key, item in items.items():
+                try:
+                    done[key] = work(batch.messages[key], item)
+                except FailedError as error:
+                    failures[key] = Failed(str(error))
+            return done
+
+        nothing = dict.fromkeys(batch.messages)
+        if self._program.reads_mail:
+            found = each(lambda data, _: self._examine(data), nothing)
+        else:
+            found = each(self._match, each(lambda data, _: self.handover.read(data), nothing))
+        if self._setup.has_spamassassin:
+            found = each(self.handover.settle, found)
+        results = dict(zip(found, self._scanner.conclude([*found.values()]), strict=True))
+        answers: Answers = (
+            each(self.handover.with_metas, results)
+            if self._setup.has_spamassassin
+            else {key: self._unless_obscure(found[key], results[key]) for key in results}
+        )
+        return {key: failures.get(key) or answers[key] for key in batch.messages}
 
     def _examine(self, data: bytes) -> Findings:
-        scanner, setup = self._scanner, self._setup
-        if self._program.reads_mail:
-            with_tokens = setup.job.tokens and TOKENS not in setup.distrusted
-            with self._limits():
-                findings = scanner.examine(data, with_tokens=with_tokens)
-        else:
-            reading, names, hits = self.handover.read(data)
-            with self._limits():
-                findings = scanner.examine_reading(reading)
-            findings.settle(names, hits)
-        if setup.has_spamassassin:
-            self.handover.settle(data, findings)
+        scanner = self._scanner
+        with_tokens = self._setup.job.tokens and TOKENS not in self._setup.distrusted
+        with self._limits():
+            return scanner.examine(data, with_tokens=with_tokens)
+
+    def _match(self, data: bytes, read: Reply) -> Findings:
+        scanner = self._scanner
+        with self._limits():
+            findings = scanner.examine_reading(read.reading)
+        findings.settle(read.names, read.hits)
         return findings
 
-    def _finished(self, data: bytes, findings: Findings, result: Scanned) -> Scanned | Failed:
-        if self._setup.has_spamassassin:
-            return self.handover.with_metas(data, result)
+    def _unless_obscure(self, findings: Findings, result: Scanned) -> Scanned | Failed:
         if len(findings.unknown) - len(self._program.not_native) > MOST_UNKNOWN_RULES:
             return Failed(f"the native engine cannot read it: {findings.reason}")
         return result

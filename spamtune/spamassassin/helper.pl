@@ -432,15 +432,18 @@ sub scan {
 }
 
 # Runs only the named rules, at little more than their own cost. Replies with the names that hit,
-# once for each hit, and with each one's value for metas. After `watch`, `reading` follows.
+# once for each hit, and with each one's value for metas. The manner 'reading' adds the reply of
+# `reading`, and 'fields' says that the rules look at header fields alone, and at no relay.
 sub examine {
-  my ($text, $names, $with_reading) = @_;
+  my ($text, $names, $manner) = @_;
+  my $with_reading = $manner eq 'reading';
   my $conf = $main->{conf};
   state %selections;
   %selections = () if keys %selections > 1000;
   local $selection = { %{ $selections{$names} //= select_rules(split ' ', $names) } };
   local @$conf{ keys %{ $selection->{conf} } } = values %{ $selection->{conf} };
-  $selection->{needs}{body_tests} = 1 if $with_reading;
+  $selection->{needs} = { %{ $selection->{needs} }, body_tests => 1 } if $with_reading;
+  $selection->{is_bare} = $manner eq 'fields';
 
   my $message = $main->parse($text);
   my $status  = $main->check($message);
@@ -481,6 +484,9 @@ sub spare_unwanted_work {
         sub { goto &$run if !$selection || $selection->{needs}{$table} };
     }
   }
+  my $extract = Mail::SpamAssassin::PerMsgStatus->can('extract_message_metadata');
+  *Mail::SpamAssassin::PerMsgStatus::extract_message_metadata =
+    sub { goto &$extract if !$selection || !$selection->{is_bare} };
   my %texts = (
     body    => 'get_decoded_stripped_body_text_array',
     rawbody => 'get_decoded_body_text_array',

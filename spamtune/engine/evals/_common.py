@@ -26,12 +26,14 @@ def simple(plugin: str, *names: str) -> Callable[[Check], Check]:
     return register
 
 
-def misses_unless(has_work: Check, plugin: str, functions: str) -> None:
+def misses_unless(
+    has_work: Check, plugin: str, functions: str, unknown: type[Unknown] = Unknown
+) -> None:
     """Register functions that miss most mail, and leave the rest to SpamAssassin."""
 
     def check(message: Message) -> bool:
         if message.derived(has_work):
-            raise Unknown(f"the {plugin} plug-in has to look at it")
+            raise unknown(f"the {plugin} plug-in has to look at it")
         return False
 
     def bind(rule: EvalRule, *arguments: bytes) -> Check:

@@ -11,8 +11,8 @@ from spamtune.engine.evals.locales import has_other_capitals
 from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
+from spamtune.engine.steps import NeedsFields
 from spamtune.engine.tables import Tables
-from spamtune.errors import Unknown
 
 _MOST_RECIPIENTS = 256
 _FEWEST_SORTED = 7
@@ -102,7 +102,7 @@ def check_for_to_in_subject(rule: EvalRule, part: bytes) -> Check:
         if part == b"address":
             return re.search(rb"(?i)\b%s\b" % re.escape(address), subject) is not None
         if subject.startswith((user, b",")) or subject.rstrip().endswith(user):
-            raise Unknown("its subject may greet the recipient")
+            raise NeedsFields("its subject may greet the recipient")
         return False
 
     return check

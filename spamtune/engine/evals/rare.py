@@ -11,30 +11,38 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
+from spamtune.engine.steps import NeedsFields
 from spamtune.errors import Unknown
+
+_MSN = b"groups.msn.com"
 
 
 def _mentions(word: bytes, spec: str) -> Check:
-    return lambda message: word in header(message, spec).lower()
+    def has_work(message: Message) -> bool:
+        if (is_mentioned := word in header(message, spec).lower()) and _MSN in message.head.lower():
+            raise Unknown("it may come from MSN Groups")
+        return is_mentioned
+
+    return has_work
 
 
 # Mail that claims a large provider's address, and may not have passed through its servers.
-for _word, _spec, _function in (
-    (b"eudoramail", "From:addr", "check_for_forged_eudoramail_received_headers"),
-    (b"hotmail", "From:addr", "check_for_no_hotmail_received_headers"),
-    (b"hotmail", "Received", "check_for_forged_hotmail_received_headers"),
-    (b"juno.com", "From:addr", "check_for_forged_juno_received_headers"),
-    (b"yahoo.com", "From:addr", "check_for_forged_yahoo_received_headers"),
-    (b"rly-", "Received", "check_for_fake_aol_relay_in_rcvd"),
+for _word, _spec, _function, _unknown in (
+    (b"eudoramail", "From:addr", "check_for_forged_eudoramail_received_headers", NeedsFields),
+    (b"hotmail", "From:addr", "check_for_no_hotmail_received_headers", NeedsFields),
+    (b"hotmail", "Received", "check_for_forged_hotmail_received_headers", NeedsFields),
+    (b"juno.com", "From:addr", "check_for_forged_juno_received_headers", NeedsFields),
+    (b"rly-", "Received", "check_for_fake_aol_relay_in_rcvd", NeedsFields),
+    (b"yahoo.com", "From:addr", "check_for_forged_yahoo_received_headers", Unknown),
 ):
-    misses_unless(_mentions(_word, _spec), "HeaderEval", _function)
+    misses_unless(_mentions(_word, _spec), "HeaderEval", _function, _unknown)
 
 
 @simple("HeaderEval")
 def gated_through_received_hdr_remover(message: Message) -> bool:
     received = header(message, "Received")
-    if b"groups.msn.com" in received or b"ezmlm" in header(message, "Mailing-List"):
-        raise Unknown("its list server may have removed Received lines")
+    if _MSN in received or b"ezmlm" in header(message, "Mailing-List"):
+        raise NeedsFields("its list server may have removed Received lines")
     return not received
 
 
@@ -49,7 +57,7 @@ def _has_capitals_in_id(message: Message) -> bool:
 
 _CAPITALS = re.compile(rb"<[A-Z]{20}")
 misses_unless(_sender_holds_recipient, "HeaderEval", "check_ratware_envelope_from")
-misses_unless(_has_capitals_in_id, "HeaderEval", "check_ratware_name_id")
+misses_unless(_has_capitals_in_id, "HeaderEval", "check_ratware_name_id", NeedsFields)
 
 
 @eval_function("VBounce")
