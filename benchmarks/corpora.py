@@ -6,7 +6,7 @@ SPLIT/{train,test}/{ham,spam}.log.
 
 import argparse
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
@@ -17,13 +17,15 @@ from threadpoolctl import threadpool_limits
 
 from spamtune.config import Config
 from spamtune.evidence.gather import gather
-from spamtune.model import Errors, Inputs, SiteRules, Tuning
-from spamtune.scoring.bayes import probabilities, with_bayes
-from spamtune.scoring.matrix import HitMatrix, Mask
+from spamtune.evidence.masscheck import ordinary_ham
+from spamtune.model import Errors, Inputs, Label, SiteRules
+from spamtune.scoring.bayes import after_learning
+from spamtune.scoring.matrix import HitMatrix, Ints, Mask, joined
 from spamtune.scoring.metrics import count_errors
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import margins
 from spamtune.store.database import open_database
-from spamtune.tune.propose import propose
+from spamtune.tune.parameters import DEFAULTS, Parameters
+from spamtune.tune.propose import Context, Decision, propose
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,45 @@ class Test:
     """Mail to tune on, and mail that the tuner never sees."""
 
     site: SiteRules
-    train: HitMatrix
-    test: HitMatrix
+    matrices: dict[int, HitMatrix]  # of all the mail: the site's score set, then its twin
+    train: Ints
+    test: Ints
 
-    def errors(self, tuning: Tuning | None = None) -> Errors:
-        tuning = tuning or Tuning(self.site.stock_rules.required_score)
-        flagged = totals(self.test, self.site.stock_rules, tuning) >= tuning.required_score
-        return count_errors(self.test.is_spam, flagged)
+    def training_mail(self) -> dict[int, HitMatrix]:
+        return {each: matrix.take(self.train) for each, matrix in self.matrices.items()}
 
-    def tune(self, config: Config) -> Tuning | None:
-        """None where the proposal is refused."""
-        result = propose(self.site, {self.train.score_set: self.train}, config)
-        return None if result.reason else result.tuning
+    def decide(self, config: Config, parameters: Parameters = DEFAULTS) -> Decision:
+        context = Context(reference=ordinary_ham(self.site.stock_rules))
+        return propose(self.site, self.training_mail(), config, context, parameters=parameters)
+
+    def tested(self, teach: Mapping[str, Label]) -> HitMatrix:
+        """The test mail as a site would meet it once Bayes has been taught that."""
+        matrix = next(iter(self.matrices.values()))
+        if matrix.bayes_counts is None or not teach:
+            untaught = matrix if matrix.bayes_counts is None else self.matrices[min(self.matrices)]
+            return untaught.take(self.test)
+        lessons = np.array([key in teach for key in matrix.keys])
+        as_spam = np.array([teach.get(key) is Label.SPAM for key in matrix.keys])
+        told = replace(matrix, is_spam=np.where(lessons, as_spam, matrix.is_spam))
+        return after_learning(told, self.site.stock_rules, lessons, rows=self.test)
+
+    def errors(self, decision: Decision | None = None) -> Errors:
+        """Before `apply`, or after it. A refusal leaves the site as it was."""
+        applied = decision if decision and not decision.reason else None
+        mail = self.tested(applied.teach if applied else {})
+        flagged = margins(mail, self.site.stock_rules, applied and applied.tuning) >= 0
+        return count_errors(mail.is_spam, flagged)
+
+    def with_labels(self, **columns) -> "Test":
+        """The same test, with other labels or bases on the training mail."""
+
+        def told(matrix: HitMatrix) -> HitMatrix:
+            changed = {name: getattr(matrix, name).copy() for name in columns}
+            for name, values in columns.items():
+                changed[name][self.train] = values
+            return replace(matrix, **changed)
+
+        return replace(self, matrices={each: told(m) for each, m in self.matrices.items()})
 
 
 class Corpus:
@@ -50,7 +79,9 @@ class Corpus:
         self.directory = directory
         inputs = Inputs((directory / "all/ham",), (directory / "all/spam",))
         found = _gather(Config(state_dir=state_dir, score_set=2), inputs)
-        self.site, self.matrices = found.site, found.matrices
+        words = found.matrices[2].bayes_counts.tokens
+        self.site = found.site
+        self.matrices = {each: replace(m, words=words) for each, m in found.matrices.items()}
         self.names = np.array([os.path.relpath(m.path, directory / "all") for m in found.mail])
 
     def side(self, split: str, side: str) -> Mask:
@@ -60,16 +91,9 @@ class Corpus:
     def split(self, name: str, score_set: int) -> Test:
         return self.divide(self.side(name, "train"), self.side(name, "test"), score_set)
 
-    def divide(self, train: Mask, test: Mask, score_set: int, labels: Mask | None = None) -> Test:
-        """`labels` are what the tuner and Bayes are told; the test mail keeps its true ones."""
-        matrix = self.matrices[score_set]
-        told = matrix.is_spam if labels is None else np.where(train, labels, matrix.is_spam)
-        matrix = replace(matrix, is_spam=told)
-        if matrix.bayes_counts:
-            bayes = probabilities(matrix.bayes_counts, told, train)
-            matrix = with_bayes(matrix, self.site.stock_rules, bayes)
-        unseen = replace(matrix, bayes_counts=None).take(np.flatnonzero(test))
-        return Test(self.site, matrix.take(np.flatnonzero(train)), unseen)
+    def divide(self, train: Mask, test: Mask, score_set: int) -> Test:
+        matrices = {each: self.matrices[each] for each in dict.fromkeys((score_set, 0))}
+        return Test(self.site, matrices, np.flatnonzero(train), np.flatnonzero(test))
 
 
 def logs_split(directory: Path, state_dir: Path) -> Test:
@@ -77,7 +101,9 @@ def logs_split(directory: Path, state_dir: Path) -> Test:
         _gather(Config(state_dir=state_dir), Inputs((), (), (d / "ham.log",), (d / "spam.log",)))
         for d in (directory / "train", directory / "test")
     )
-    return Test(train.site, next(iter(train.matrices.values())), next(iter(test.matrices.values())))
+    parts = [next(iter(side.matrices.values())) for side in (train, test)]
+    rows = np.arange(sum(map(len, parts)))
+    return Test(train.site, {parts[0].score_set: joined(parts)}, *np.split(rows, [len(parts[0])]))
 
 
 def _gather(config: Config, inputs: Inputs):

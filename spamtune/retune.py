@@ -1,24 +1,31 @@
-"""One retune, from labelled mail to a saved proposal."""
+"""One retune, from labelled mail to a saved proposal.
+
+mail -> hits -> HitMatrix (`gather`) -> fits -> guards (`propose`) -> Proposal, for `apply`.
+"""
 
 import logging
 import sqlite3
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+import numpy as np
 
 from spamtune.config import Config
+from spamtune.delivery.production import uses_bayes
 from spamtune.delivery.traffic import recent_traffic
-from spamtune.deploy import drift
+from spamtune.deploy import history
+from spamtune.deploy.drift import update_drift
 from spamtune.errors import NoProposalError, SpamtuneError
 from spamtune.evidence.gather import Evidence, gather
+from spamtune.evidence.masscheck import ordinary_ham
 from spamtune.model import Inputs, Outcome, Proposal, SiteRules, Tuning
 from spamtune.saved import save_held_out, search_unless_saved
 from spamtune.scoring.matrix import HeldOut, HitMatrix
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import save_proposal
-from spamtune.store.results import record_fit, save_outcome
+from spamtune.store.results import fitted_to, record_fit, save_outcome
 from spamtune.store.state import state_lock
-from spamtune.tune.labels import advice
-from spamtune.tune.propose import Decision, check_algorithm, propose
+from spamtune.tune.propose import Context, Decision, SeenBy, check_algorithm, propose
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +34,16 @@ _LOCK_NAME = "retune.lock"
 
 @dataclass(frozen=True)
 class Retune:
-    site: SiteRules
-    matrix: HitMatrix  # of the site's own score set
+    evidence: Evidence
+    matrix: HitMatrix  # of the score set that the outcome is about, with its weak labels weighed
     outcome: Outcome
     held_out: HeldOut | None
     tuning: Tuning  # what was found, proposed or not
     proposal: Proposal | None
+
+    @property
+    def site(self) -> SiteRules:
+        return self.evidence.site
 
 
 def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retune:
@@ -40,44 +51,71 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
     busy = f"another retune is running in {config.state_dir}; wait for it to finish"
     with state_lock(config.state_dir / _LOCK_NAME, busy=busy):
         try:
-            gathered = gather(database, config, inputs)
+            evidence = gather(database, config, inputs, bayes_is_optional=True)
         except NoProposalError as error:
             now = int(time.time())
             _save(config, Outcome(now, config.algorithm, config.ham_cost, 0, 0, (), str(error)))
             raise
-        for note in gathered.notes:
+        for note in evidence.notes:
             log.warning("%s", note)
-        site, matrix = gathered.site, next(iter(gathered.matrices.values()))
         if inputs == Inputs():
-            drift.update(config, site, matrix, gathered.mail)
+            update_drift(config, evidence)
 
-        retuned = conclude(site, matrix, config, _propose(database, config, gathered))
+        site, context = evidence.site, _context(database, config, evidence)
+        decision = propose(site, evidence.matrices, config, context, searcher=search_unless_saved)
+        result = conclude(evidence, config, decision)
+
         if read_site(config).stock_rules.fingerprint != site.stock_rules.fingerprint:
             raise SpamtuneError("the rules changed during the retune; run it again")
-        if retuned.proposal:
-            record_fit(database, retuned.tuning, matrix.keys)
-        _save(config, retuned.outcome, retuned.held_out, retuned.proposal)
-        return retuned
+        if result.proposal:
+            record_fit(database, result.tuning, _fitted(evidence, config))
+        _save(config, result.outcome, result.held_out, result.proposal)
+        return result
 
 
-def _propose(database: sqlite3.Connection, config: Config, gathered: Evidence) -> Decision:
-    site, matrices = gathered.site, gathered.matrices
-    traffic = {each: recent_traffic(database, site.stock_rules, each) for each in matrices}
-    result = propose(
-        site,
-        matrices,
-        config,
+def _context(database: sqlite3.Connection, config: Config, evidence: Evidence) -> Context:
+    rules, sets = evidence.site.stock_rules, evidence.matrices
+    traffic = {each: recent_traffic(database, rules, each, evidence.production) for each in sets}
+    is_automatic = config.score_set == "auto" and bool(evidence.mail)
+    return Context(
+        reference=ordinary_ham(rules),
         traffic={each: scans for each, scans in traffic.items() if scans},
-        has_every_set_in_use=config.score_set == "auto" and bool(gathered.mail),
-        searcher=search_unless_saved,
+        shares=evidence.shares,
+        seen_by_live=_seen_by_live(database, config),
+        has_every_set=is_automatic and len(sets) == 1 + uses_bayes(rules),
     )
-    if gathered.missing and (result.trials or len(next(iter(matrices.values())))):
-        missing = f"{gathered.missing[0].upper()}{gathered.missing[1:]}."
-        return replace(result, reason=missing if result.trials else f"{result.reason} {missing}")
-    return result
 
 
-def conclude(site: SiteRules, matrix: HitMatrix, config: Config, result: Decision) -> Retune:
+def _seen_by_live(database: sqlite3.Connection, config: Config) -> SeenBy | None:
+    applied = history.in_force(history.entries(config))
+    if not applied or not applied.after:
+        return None
+    was_fitted, then = fitted_to(database, applied.after), applied.time
+    if was_fitted is None:
+        return lambda matrix: matrix.received <= then
+    if not was_fitted(_aim(config)):
+        return None
+    return lambda matrix: np.array(list(map(was_fitted, matrix.keys)), bool)
+
+
+def _fitted(evidence: Evidence, config: Config) -> list[str]:
+    """What is recorded of a fit: its messages, and its aim as if that were one more."""
+    keys = dict.fromkeys(key for matrix in evidence.matrices.values() for key in matrix.keys)
+    return [*keys, _aim(config)]
+
+
+def _aim(config: Config) -> str:
+    """An admin who changes one of these wants other scores, not better ones."""
+    wishes = (config.algorithm, config.ham_cost + 0.0, config.max_fp_rate, config.pinned)
+    limits = (config.required_score_range, config.outside_thresholds, config.reject_levels)
+    return repr((wishes, limits, config.generated_rules, config.folders.fair_sample))
+
+
+def conclude(evidence: Evidence, config: Config, decision: Decision) -> Retune:
+    matrix, reason = decision.matrix, decision.reason
+    if evidence.missing and len(matrix):
+        missing = f"{evidence.missing[0].upper()}{evidence.missing[1:]}."
+        reason = missing if decision.trials else f"{reason} {missing}"
     now, spam = int(time.time()), int(matrix.is_spam.sum())
     outcome = Outcome(
         created=now,
@@ -85,14 +123,16 @@ def conclude(site: SiteRules, matrix: HitMatrix, config: Config, result: Decisio
         ham_cost=config.ham_cost,
         ham=len(matrix) - spam,
         spam=spam,
-        trials=result.trials,
-        reason=result.reason,
-        advice=tuple(advice(matrix, site.stock_rules)) if result.trials else (),
+        trials=decision.trials,
+        reason=reason,
+        advice=decision.advice,
     )
-    proven = tuple(trial.score_set for trial in result.trials if trial.passed)
-    proposal = Proposal(result.tuning, site.stock_rules.fingerprint, proven, now, result.teach)
-    accepted = None if result.reason else proposal
-    return Retune(site, matrix, outcome, result.held_out, result.tuning, accepted)
+    proven = tuple(trial.score_set for trial in decision.trials if trial.passed)
+    fingerprint = evidence.site.stock_rules.fingerprint
+    proposal = (
+        None if reason else Proposal(decision.tuning, fingerprint, proven, now, decision.teach)
+    )
+    return Retune(evidence, matrix, outcome, decision.held_out, decision.tuning, proposal)
 
 
 def _save(

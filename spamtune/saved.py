@@ -6,20 +6,19 @@ import json
 import logging
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spamtune.config import Config
 from spamtune.files import code_digest
-from spamtune.model import GeneratedRule, SiteRules
+from spamtune.model import GeneratedRule
 from spamtune.optimise.problem import Front
-from spamtune.scoring.matrix import HeldOut, HitMatrix
-from spamtune.store.codec import from_plain
+from spamtune.scoring.matrix import HeldOut
+from spamtune.store.codec import from_plain, to_plain
 from spamtune.store.state import read_state_file, write_state_file
-from spamtune.tune.replay import rounds
+from spamtune.tune.replay import Task, rounds
 from spamtune.tune.search import Fronts, search
 
 log = logging.getLogger(__name__)
@@ -71,25 +70,25 @@ def load_held_out(state_dir: Path) -> HeldOut | None:
 
 # --- Keep `auto`'s fronts, so that another point can be picked without a new search.
 
-_ARRAYS = ("scores", "losses", "lost_share")
+_ARRAYS = ("scores", "losses", "lost_share", "excess_risk")
 
 
-def search_unless_saved(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
+def search_unless_saved(task: Task) -> Fronts:
     """The other algorithms search with `ham_cost` and the live scores in view, so run anew."""
-    if config.algorithm != "auto":
-        return search(matrix, site, config)
-    path = config.state_dir / f"fronts-{matrix.score_set}.npz"
-    digest = _digest(matrix, site, config)
+    if task.config.algorithm != "auto":
+        return search(task)
+    score_set, digest = task.matrix.score_set, _digest(task)
+    path = task.config.state_dir / f"fronts-{score_set}{'-taught' * int(task.lessons.any())}.npz"
     saved = load_arrays(path)
     if saved and saved.get("digest") == digest:
-        log.info("Picking from the last search of score set %d.", matrix.score_set)
-        history = rounds(matrix, site.stock_rules)
+        log.info("Picking from the last search of score set %d.", score_set)
+        history = rounds(task)
         return Fronts(history, [_front(saved, number) for number in range(len(history))])
-    searched = search(matrix, site, config)
+    searched = search(task)
     values: dict[str, Any] = {"digest": digest}
     for number, front in enumerate(searched.fronts):
         values |= {f"{name}{number}": getattr(front, name) for name in ("rules", *_ARRAYS)}
-        values[f"generated{number}"] = [asdict(rule) for rule in front.generated]
+        values[f"generated{number}"] = to_plain(front.generated)
     save_arrays(path, values)
     return searched
 
@@ -100,18 +99,25 @@ def _front(saved: dict[str, Any], number: int) -> Front:
     return Front(tuple(saved[f"rules{number}"]), generated, *arrays)
 
 
-def _digest(matrix: HitMatrix, site: SiteRules, config: Config) -> str:
-    """Of all that the search reads."""
-    stock_rules = site.stock_rules
-    settings = (config.seed, config.pinned, config.generated_rules, code_digest())
-    rules = (
-        stock_rules.fingerprint,
-        sorted(stock_rules.held),
-        sorted(stock_rules.settings.items()),
+def _digest(task: Task) -> str:
+    """Of all that the search reads, its own code included."""
+    config, rules = task.config, task.site.stock_rules
+    facts = (
+        (config.seed, config.pinned, config.generated_rules, task.parameters, code_digest()),
+        (rules.fingerprint, sorted(rules.held), sorted(rules.settings.items())),
+        [each.most_risk for each in task.safeguards],
     )
-    digest = hashlib.sha256(repr((settings, rules, matrix.names, sorted(matrix.unknown))).encode())
-    hits = matrix.hits
-    for array in (hits.indptr, hits.indices, hits.data, *vars(matrix).values()):
-        if isinstance(array, np.ndarray) and array.dtype != object:
-            digest.update(np.ascontiguousarray(array).data)
+    digest = hashlib.sha256(repr(facts).encode() + task.lessons.tobytes())
+    for matrix in (task.matrix, *(each.stand_ins for each in task.safeguards)):
+        digest.update(repr((matrix.names, sorted(matrix.unknown))).encode())
+        hits, counts = matrix.hits, vars(matrix.bayes_counts) if matrix.bayes_counts else {}
+        for array in (
+            hits.indptr,
+            hits.indices,
+            hits.data,
+            *vars(matrix).values(),
+            *counts.values(),
+        ):
+            if isinstance(array, np.ndarray) and array.dtype != object:
+                digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

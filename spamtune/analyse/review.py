@@ -31,8 +31,8 @@ from spamtune.tune.generated import finer_bands
 # --- How far each label goes against what the rest of the mail teaches.
 
 _FOLDS = 5
-_PULL = 1.0  # towards the stock scores
-_BAND_PULL = 0.03
+_L2 = 1.0  # the penalty on distance from the stock scores
+_BAND_L2 = 0.03
 _SURE = 0.9  # a label doubted this much is not learned from in the second round
 
 
@@ -92,7 +92,7 @@ def _problem(matrix: HitMatrix, stock_rules: RuleSet) -> tuple[Problem, convex.P
         ham_cost=1,
         starts=np.zeros((0, len(stock))),
     )
-    return problem, convex.Prior(stock, np.where(is_band, _BAND_PULL, _PULL))
+    return problem, convex.Prior(stock, np.where(is_band, _BAND_L2, _L2))
 
 
 # --- The labels most worth a second look, and the live mail most worth labelling.

@@ -2,18 +2,16 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from spamtune.config import Config
-from spamtune.delivery.verdicts import Verdict
 from spamtune.deploy import history
 from spamtune.deploy.history import Entry
 from spamtune.evidence.gather import Evidence
-from spamtune.model import Basis, Drift, Errors, Label, Mail, SiteRules, Tuning
-from spamtune.scoring.matrix import HitMatrix, Mask
+from spamtune.model import Basis, Drift, Errors, Label, Tuning
+from spamtune.scoring.matrix import Mask
 from spamtune.scoring.totals import margins
 from spamtune.store.results import save_drift
 
@@ -23,12 +21,6 @@ class _Judged(NamedTuple):
     group: int | str  # equal for near-duplicates
     live_is_wrong: bool
     previous_is_wrong: bool
-
-
-def update(config: Config, site: SiteRules, matrix: HitMatrix, mail: list[Mail]) -> None:
-    verdicts = {m.key: Verdict(None, m.received or 0, None) for m in mail}
-    evidence = replace(Evidence.of_matrix(site, matrix), labelled=mail, verdicts=verdicts)
-    update_drift(config, evidence)
 
 
 def update_drift(config: Config, evidence: Evidence) -> None:

@@ -11,7 +11,7 @@ from spamtune.delivery.records import parse_record
 from spamtune.errors import SpamtuneError
 from spamtune.mail import messages
 from spamtune.mail.filings import Corpus
-from spamtune.model import Label
+from spamtune.model import Basis, Label, Mail
 from spamtune.privileges import read_as_owner
 from spamtune.spamassassin.learning import learn
 from spamtune.spamassassin.site import read_rules
@@ -49,9 +49,11 @@ def teach(config: Config, choose: Callable[[sqlite3.Connection], Labels]) -> int
 def still_labelled(wanted: Labels, database: sqlite3.Connection) -> Labels:
     """Mail that was forgotten or relabelled since the proposal is not taught as it then was."""
     current = {
-        (mail.key, mail.label)
+        (mail.key, label)
         for corpus in Corpus
         for mail in messages.current_mail(database, corpus)
+        # The tuner may overrule a label that only repeats the filter's verdict.
+        for label in (Label if _may_be_weak(mail) else [mail.label])
     }
     labels = {key: label for key, label in wanted.items() if (key, label) in current}
     if len(labels) < _SHARE_THAT_MUST_REMAIN * len(wanted):
@@ -60,6 +62,10 @@ def still_labelled(wanted: Labels, database: sqlite3.Connection) -> Labels:
             f"{len(labels):,} are still stored with that label; run `spamtune tune` again"
         )
     return labels
+
+
+def _may_be_weak(mail: Mail) -> bool:
+    return mail.basis is Basis.PLACED and mail.flagged in (None, mail.label is Label.SPAM)
 
 
 def _labelled(item: bytes) -> tuple[Label, bytes]:

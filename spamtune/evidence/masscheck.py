@@ -347,3 +347,8 @@ def _lines(matrix: HitMatrix, stock_rules: RuleSet, paths: Sequence[str]) -> Ite
             in_mbox=path.rpartition(".")[0] == matrix.mailboxes[row],
         )
         yield format_line(line, total, total >= stock_rules.required_score)
+
+
+def ordinary_ham(stock_rules: RuleSet) -> HitMatrix:
+    """The bundled hits of receipts and newsletters from 2025 and 2026; NOTICE has the credit."""
+    return read_logs([Path(__file__).with_name("ordinary-ham.log.gz")], [], stock_rules, 0)[0]

@@ -1,4 +1,4 @@
-"""A bounded logistic fit of scores, pulled towards a centre."""
+"""A bounded logistic fit of scores, with L1 and L2 penalties."""
 
 from dataclasses import dataclass
 
@@ -21,8 +21,8 @@ class Prior:
     """What a fit believes before it sees mail."""
 
     centre: Floats
-    pull: Floats  # a score's squared distance from the centre costs half of this
-    price: Floats | float = 0.0  # of each point of a score; signed like the score
+    l2: Floats  # a score's squared distance from the centre costs half of this
+    l1: Floats | float = 0.0  # the cost of each point of a score; signed like the score
     limits: tuple[Floats, Floats] | None = None  # `weights @ scores <= most`, kept loosely
 
 
@@ -41,10 +41,10 @@ def fit(problem: Problem, prior: Prior, start: Floats | None = None) -> Floats:
     offsets = (problem.offsets - problem.threshold) * steepness
     spam = problem.spam
     both = problem.ham * problem.ham_cost + spam
-    pull, price = prior.pull * steepness**2, prior.price * steepness
-    weights, most = prior.limits or (np.zeros((0, len(pull))), np.zeros(0))
+    l2, l1 = prior.l2 * steepness**2, prior.l1 * steepness
+    weights, most = prior.limits or (np.zeros((0, len(l2))), np.zeros(0))
     # Common rules curve the loss far more than rare ones; scaling evens that out for L-BFGS.
-    curvature = pull + 0.02 * (transposed.power(2) @ both) ** 0.75
+    curvature = l2 + 0.02 * (transposed.power(2) @ both) ** 0.75
     unit = 1 / np.sqrt(curvature + 0.1 * _STIFFNESS * np.abs(weights).sum(axis=0) + 1e-6)
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
@@ -52,10 +52,10 @@ def fit(problem: Problem, prior: Prior, start: Floats | None = None) -> Floats:
         odds = hits @ scores + offsets
         distance = scores - prior.centre
         excess = np.maximum(weights @ scores - most, 0)
-        value = both @ softplus(odds) - spam @ odds + (price * scores).sum()
-        value += (pull @ distance**2 + _STIFFNESS * excess @ excess) / 2
-        gradient = transposed @ (both * expit(odds) - spam) + price
-        gradient += pull * distance + _STIFFNESS * excess @ weights
+        value = both @ softplus(odds) - spam @ odds + (l1 * scores).sum()
+        value += (l2 @ distance**2 + _STIFFNESS * excess @ excess) / 2
+        gradient = transposed @ (both * expit(odds) - spam) + l1
+        gradient += l2 * distance + _STIFFNESS * excess @ weights
         return value, gradient * unit
 
     first = np.clip(prior.centre if start is None else start, problem.lower, problem.upper)

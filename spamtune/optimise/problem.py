@@ -83,11 +83,12 @@ class Front:
     scores: Floats  # candidates x (rules, then generated)
     losses: Floats  # candidates x 2: what is charged at `ham_cost`, and what is charged at 1
     lost_share: Floats  # the share of good mail that each candidate is expected to lose
+    excess_risk: Floats  # how far each goes past what is safe for unseen mail; 0 if it does not
 
     def pick(self, ham_cost: float, max_fp_rate: float | None = None) -> Floats:
-        """The cheapest candidate within `max_fp_rate`, or the nearest to being within it."""
+        """The cheapest safe candidate within `max_fp_rate`, or the nearest to being within it."""
         costs = self.losses @ np.array([ham_cost, 1])
         limit = 1.0 if max_fp_rate is None else max_fp_rate * _AIM
         excess = np.maximum(self.lost_share - limit, 0)
-        chosen: Floats = self.scores[np.lexsort((costs, excess))[0]]
+        chosen: Floats = self.scores[np.lexsort((costs, excess, self.excess_risk))[0]]
         return chosen

@@ -19,15 +19,14 @@ from spamtune.model import (
 )
 from spamtune.optimise.problem import Problem
 from spamtune.scoring.bayes import bands, in_band
-from spamtune.scoring.matrix import Floats, HitMatrix, Mask
+from spamtune.scoring.matrix import Floats, HitMatrix, Mask, in_columns
 from spamtune.scoring.metrics import indiscriminate
 from spamtune.scoring.totals import VETO, auto_learns, column_scores, generated_hits
 from spamtune.siteconf.policy import EITHER_SIGN, allowed_range
 
 # --- The scores that a search may move in one score set, and the limits that bind them together.
 
-# As shares of the threshold.
-_MOST_FOR_UNDECIDED_BAYES = 0.7
+# As a share of the threshold:
 _EARNABLE = 0.95  # all the negative points added to what a sender controls, together
 _UNDECIDED_BELOW = 0.6  # where Bayes puts kinds of good mail that it has not met
 _MARGIN = 0.01  # survives rounding
@@ -63,17 +62,19 @@ class Space:
         return np.arange(len(self.stock)) >= len(self.rules)
 
     def features(self, matrix: HitMatrix) -> tuple[csr_array, Floats]:
-        """Hits as messages x scores, and each message's points from everything else."""
-        present = [at for at, name in enumerate(self.rules) if name in matrix.columns]
-        columns = [matrix.columns[self.rules[at]] for at in present]
-        shape = (len(matrix.names), len(self.stock))
-        hits = matrix.hits @ csr_array((np.ones(len(present)), (columns, present)), shape=shape)
+        """Hits as messages x scores, and each message's points from everything else.
+
+        A recipient's own threshold counts among those points, as its distance from the site's.
+        """
+        hits = in_columns(matrix, self.rules).astype(float)
+        hits.resize(len(matrix), len(self.stock))
         generated = generated_hits(matrix, self.generated).tocoo()
         places = (generated.row, generated.col + len(self.rules))
         hits = hits + csr_array((generated.data, places), shape=hits.shape)
         fixed = column_scores(matrix, self.stock_rules)
-        fixed[columns] = 0
-        return hits, matrix.hits @ fixed + matrix.offsets
+        fixed[np.isin(matrix.names, self.rules)] = 0
+        own = np.nan_to_num(self.stock_rules.required_score - matrix.thresholds)
+        return hits, matrix.hits @ fixed + matrix.offsets + own
 
     def limits(self) -> tuple[Floats, Floats]:
         """What `repair` enforces besides the bounds, as `weights @ scores <= most`."""
@@ -122,8 +123,13 @@ def build_space(
     stock_rules: RuleSet,
     pinned: Sequence[str],
     generated: Sequence[tuple[GeneratedRule, int]] = (),
+    *,
+    most_if_undecided: float = 0.7,
 ) -> Space:
-    """Free the rules that hit `matrix`. Each generated rule comes with its sign; 0 is either."""
+    """Free the rules that hit `matrix`. Each generated rule comes with its sign; 0 is either.
+
+    An undecided Bayes gives at most the share `most_if_undecided` of the threshold.
+    """
     score_set = matrix.score_set
     stock_bands = bands(stock_rules, score_set)
     hit = {matrix.names[column] for column in np.flatnonzero(matrix.hits.sum(axis=0))}
@@ -157,7 +163,9 @@ def build_space(
             rungs[:, names.index(name)] = in_band(band, middles)
         else:
             rung_offsets += stock_rules.rules[name].scores[score_set] * in_band(band, middles)
-    rung_least, rung_most = _rung_ranges(middles, rungs @ stock + rung_offsets, stock_rules)
+    rung_least, rung_most = _rung_ranges(
+        middles, rungs @ stock + rung_offsets, stock_rules, most_if_undecided
+    )
     return Space(
         stock_rules,
         rules=tuple(ranges),
@@ -179,8 +187,10 @@ def unproven(matrix: HitMatrix, stock_rules: RuleSet) -> frozenset[str]:
     return matrix.unknown if has_network else matrix.unknown | stock_rules.network_rules
 
 
-def _rung_ranges(middles: Floats, stock: Floats, stock_rules: RuleSet) -> tuple[Floats, Floats]:
-    undecided = _MOST_FOR_UNDECIDED_BAYES * stock_rules.required_score
+def _rung_ranges(
+    middles: Floats, stock: Floats, stock_rules: RuleSet, share: float
+) -> tuple[Floats, Floats]:
+    undecided = share * stock_rules.required_score
     least = np.minimum(stock, -SCORE_LIMIT)
     most = np.maximum(stock, np.where(middles < _UNDECIDED_BELOW, undecided, SCORE_LIMIT))
     if auto_learns(stock_rules):  # a rung that vetoes auto-learning today goes on doing so

@@ -126,7 +126,7 @@ def _print_changes(changes: list[tuple[RuleScores, int, int]]) -> None:
 
 
 def _about_twin(trial: Trial) -> str:
-    name = f"Score set {trial.score_set}, used where Bayes has too little mail,"
+    name = f"Score set {trial.score_set} ({SET_NAMES[trial.score_set]})"
     failed = next((guard.detail for guard in trial.guards if not guard.passed), None)
     if failed:
         return f"{name} stays as it is. {failed}"
@@ -143,6 +143,7 @@ def report_of(retuned: Retune, *, headings: Headings | None = None, is_demo: boo
         ham_cost=retuned.outcome.ham_cost,
         headings=headings,
         is_demo=is_demo,
+        evidence=retuned.evidence,
     ).html
 
 

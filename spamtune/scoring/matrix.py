@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from spamtune.model import Basis
+from spamtune.model import SCORE_DECIMALS, Basis
 
 # --- Rule hits of labelled mail, as arrays with a row for each message.
 
@@ -124,6 +124,31 @@ class HitMatrix:
         return replace(self, **taken, bayes_counts=counts)
 
 
+def in_columns(matrix: HitMatrix, names: Sequence[str]) -> csr_array:
+    """The hits of these rules, in this order; none for a rule that has no column."""
+    present = [at for at, name in enumerate(names) if name in matrix.columns]
+    places = ([matrix.columns[names[at]] for at in present], present)
+    ones = np.ones(len(present), matrix.hits.dtype)
+    return matrix.hits @ csr_array((ones, places), shape=(len(matrix.names), len(names)))
+
+
+def joined(parts: Sequence[HitMatrix]) -> HitMatrix:
+    """One score set's matrices end to end, without their Bayes tokens. No group spans two."""
+    if len(parts) == 1:
+        return parts[0]
+    names = tuple(dict.fromkeys(name for part in parts for name in part.names))
+    columns: dict[str, Any] = {
+        field.name: np.concatenate([getattr(part, field.name) for part in parts])
+        for field in fields(HitMatrix)
+        if isinstance(getattr(parts[0], field.name), np.ndarray)
+    }
+    part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    for name in ("duplicates", "senders"):
+        columns[name] = columns[name] * len(parts) + part_of
+    hits = vstack([in_columns(part, names) for part in parts], format="csr")
+    return replace(parts[0], **columns, names=names, hits=hits, bayes_counts=None, words=None)
+
+
 # --- The mail that a proposal was judged on.
 
 
@@ -141,3 +166,15 @@ class HeldOut:
     stock_threshold: float
     live_threshold: float
     proposed_threshold: float
+    thresholds: Floats = _each(np.nan)  # as in HitMatrix
+    beliefs: Floats = _each(1.0)
+    weights: Floats = _each(1.0)
+
+    def __post_init__(self) -> None:
+        _fill_columns(self, len(self.is_spam), "thresholds", "beliefs", "weights")
+
+    def margins(self, scores: Literal["stock", "live", "proposed"]) -> Floats:
+        """Each total less its recipient's threshold. Spam is `margin >= 0`."""
+        site_wide = getattr(self, f"{scores}_threshold")
+        thresholds = np.where(np.isnan(self.thresholds), site_wide, self.thresholds)
+        return np.asarray(np.round(getattr(self, scores) - thresholds, SCORE_DECIMALS))

@@ -186,27 +186,34 @@ def errors_at(level: float, is_spam: Mask, before: Floats, after: Floats) -> tup
 
 
 def cost_holds(
-    level: float, before: Errors, after: Errors, ham_cost: float, tolerance: float = 0
+    level: float,
+    before: Errors,
+    after: Errors,
+    ham_cost: float,
+    tolerance: float = 0,
+    *,
+    against: str = "today",
 ) -> Guard:
     today, then = before.cost(ham_cost), after.cost(ham_cost)
     passed = then <= today * (1 + tolerance)
-    detail = f"At {level:g} points the errors cost {then:,g}, against {today:,g} today"
+    detail = f"At {level:g} points the errors cost {then:,g}, against {today:,g} {against}"
     if tolerance:
         detail += f": {'within' if passed else 'beyond'} the tolerance of {tolerance * 100:g}%"
     return Guard(f"cost at {level:g}", passed, f"{detail}.")
 
 
-def ham_holds(level: float, before: Errors, after: Errors) -> Guard:
+def ham_holds(level: float, before: Errors, after: Errors, *, against: str = "today") -> Guard:
     today, then = before.false_positives, after.false_positives
-    detail = (
-        f"{counted(then, 'good message')} would reach {level:g} points, against {today:,} today."
-    )
+    detail = f"{counted(then, 'good message')} would reach {level:g} points, against {today:,} {against}."
     return Guard(f"good mail kept at {level:g}", then <= today, detail)
 
 
-def learning_holds(mislearned_before: Mask, mislearned_after: Mask) -> Guard:
+def learning_holds(
+    mislearned_before: Mask, mislearned_after: Mask, *, against: str = "today"
+) -> Guard:
     today, then = int(mislearned_before.sum()), int(mislearned_after.sum())
-    detail = f"Bayes would mislearn {counted(then, 'labelled message')}, against {today:,} today."
+    detail = f"Bayes would mislearn {counted(then, 'labelled message')}"
+    detail += f", against {today:,} {against}."
     if then > today:
         detail += " Set bayes_auto_learn 0, or lower bayes_auto_learn_threshold_nonspam."
     return Guard("auto-learning", then <= today, detail)

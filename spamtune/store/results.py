@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from pathlib import Path
 from typing import TypeVar
@@ -131,14 +131,19 @@ def record_fit(database: sqlite3.Connection, tuning: Tuning, keys: Iterable[str]
         )
 
 
-def count_fitted(database: sqlite3.Connection, tuning: Tuning, keys: Iterable[str]) -> int | None:
-    """How many of the messages `tuning` was fitted to; None if it was not made here."""
+def fitted_to(database: sqlite3.Connection, tuning: Tuning) -> Callable[[str], bool] | None:
+    """Tells whether `tuning` was fitted to a message; None if it was not made here."""
     query = "SELECT messages FROM fits WHERE scores = ?"
     row = database.execute(query, (_scores_digest(tuning),)).fetchone()
     if row is None:
         return None
     fitted = {row[0][at : at + _DIGEST_BYTES] for at in range(0, len(row[0]), _DIGEST_BYTES)}
-    return sum(_key_digest(key) in fitted for key in keys)
+    return lambda key: _key_digest(key) in fitted
+
+
+def count_fitted(database: sqlite3.Connection, tuning: Tuning, keys: Iterable[str]) -> int | None:
+    was_fitted = fitted_to(database, tuning)
+    return None if was_fitted is None else sum(map(was_fitted, keys))
 
 
 def _scores_digest(tuning: Tuning) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from spamtune.evidence.masscheck import ordinary_ham
 from spamtune.model import SCORE_DECIMALS, SiteRules, Tuning
 from spamtune.optimise import satrain
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
@@ -17,7 +18,7 @@ from spamtune.scoring.metrics import count_errors
 from spamtune.scoring.totals import totals
 from spamtune.study import rivals
 from spamtune.study.plan import Corpus, Performance, Split
-from spamtune.tune.propose import propose
+from spamtune.tune.propose import Context, propose
 
 # --- One split of the mail, made ready for the contenders.
 
@@ -127,7 +128,8 @@ def _auto(round: Arena, rng: np.random.Generator) -> Performance:
     config = replace(corpus.config, algorithm="auto", seed=int(rng.integers(2**31)))
     matrices = {m.score_set: m.take(round.split.train) for m in corpus.twins}
     matrices = {round.train.score_set: round.train, **matrices}
-    result = propose(SiteRules.untuned(corpus.stock_rules), matrices, config)
+    context = Context(reference=ordinary_ham(corpus.stock_rules))
+    result = propose(SiteRules.untuned(corpus.stock_rules), matrices, config, context)
     return _stock(round, rng) if result.reason else round.result_of_tuning(result.tuning)
 
 

@@ -1,79 +1,59 @@
-"""The convex fits that the default tuner blends."""
+"""The convex fits that the default tuner blends. They differ in how far they trust the labels."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import diags_array, vstack
 
-from spamtune.model import RuleSet
+from spamtune.model import GeneratedRule
 from spamtune.optimise import convex
 from spamtune.optimise.problem import Problem
-from spamtune.optimise.space import Space
-from spamtune.scoring.matrix import Floats, HitMatrix
-from spamtune.scoring.totals import totals
-from spamtune.tune.labels import FIRST_CONTACT, HTML_MAIL, ham_emphasis, label_belief
-
-# --- How much each labelled message counts, as good mail and as spam.
-
-_LARGEST_CAMPAIGN = 10  # near-duplicates count as this many messages at most
-_STAND_IN_WEIGHT = 6.0  # for each good message that is missing
+from spamtune.optimise.space import Space, build_space, pose
+from spamtune.scoring.matrix import Floats, HitMatrix, Mask, joined
+from spamtune.scoring.metrics import time_blocks
+from spamtune.tune.labels import message_weights
+from spamtune.tune.parameters import Recipe
+from spamtune.tune.replay import Task
 
 
-def message_weights(matrix: HitMatrix, stock_rules: RuleSet) -> tuple[Floats, Floats]:
-    _, campaign, sizes = np.unique(matrix.duplicates, return_inverse=True, return_counts=True)
-    weights = np.minimum(_LARGEST_CAMPAIGN / sizes, 1)[campaign]
-    weights *= label_belief(matrix.is_spam, totals(matrix, stock_rules))
-    return weights * ~matrix.is_spam * ham_emphasis(matrix.is_spam), weights * matrix.is_spam
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What one round fits to: its labelled mail, and then the stand-ins for what is missing."""
+
+    task: Task
+    labelled: HitMatrix
+    matrix: HitMatrix
+    ham: Floats  # how much each row counts as good mail
+    spam: Floats
+
+    def space(self, generated: Sequence[tuple[GeneratedRule, int]] = ()) -> Space:
+        task = self.task
+        undecided = task.parameters.most_for_undecided_bayes
+        rules, pinned = task.site.stock_rules, task.config.pinned
+        return build_space(self.labelled, rules, pinned, generated, most_if_undecided=undecided)
+
+    def problem(self, space: Space, rows: Mask | bool = True) -> Problem:
+        weights = (self.ham * rows, self.spam * rows)
+        return pose(space, self.matrix, self.task.parameters.ham_weight, weights)
+
+    def is_later(self, cut: float) -> Mask:
+        """Stand-ins have no place in time, so they alternate."""
+        stand_ins = np.arange(len(self.matrix) - len(self.labelled))
+        return np.append(time_blocks(self.labelled, [cut]) > 0, stand_ins % 2 == 1)
 
 
-def stand_ins(matrix: HitMatrix, stock_rules: RuleSet, suspected_strangers: float) -> Floats:
-    """How much each spam also counts as a kind of good mail that is missing from the labels.
-
-    Nothing else would stop a fit from condemning all of the kind. The spam of that kind which the
-    stock scores let through is the nearest thing to it, so the fit must go on letting it through.
-    Plain mail from strangers is at risk only as far as Bayes suspects strangers.
-    """
-    passes = matrix.is_spam & (totals(matrix, stock_rules) < stock_rules.required_score)
-    is_html = HTML_MAIL.members(matrix)
-    kinds = (
-        (is_html, HTML_MAIL.shortfall(matrix)),
-        (
-            FIRST_CONTACT.members(matrix) & ~is_html,
-            FIRST_CONTACT.shortfall(matrix) * math.sqrt(suspected_strangers),
-        ),
-    )
-    weights = sum(
-        (passes & kind) * missing / max((passes & kind).sum(), 1) for kind, missing in kinds
-    )
-    return np.asarray(weights * _STAND_IN_WEIGHT * ham_emphasis(matrix.is_spam))
-
-
-# --- Convex fits that differ in how far they trust the labelled mail.
-
-HAM_WEIGHT = 4.0  # of every fit; the blend moves the cut-off to any other cost
-_BAND_PULL = 0.03  # the stock Bayes scores were set by hand, not fitted
-_META_PULL = 2.5
-_META_PRICE = 1.5
-
-
-@dataclass(frozen=True)
-class Recipe:
-    pull: float  # of the existing rules towards their stock scores
-    silence: float = 0.03  # the weight of each message once more, as if Bayes had said nothing
-    recency: float = 0.0  # the log of how much more the newest mail counts than the oldest
-
-
-RECIPES = (
-    Recipe(pull=4),
-    Recipe(pull=0.7),
-    Recipe(pull=20),
-    Recipe(pull=4, recency=2),
-    Recipe(pull=0.3, silence=1),
-)
+def training(task: Task, labelled: HitMatrix) -> Training:
+    ham, spam = message_weights(labelled, task.site.stock_rules, task.parameters)
+    missing = [safeguard.stand_ins for safeguard in task.safeguards]
+    each_kind = task.parameters.stand_in_weight * ham.sum()
+    ham = np.concatenate([ham, *(np.full(len(m), each_kind / len(m)) for m in missing)])
+    spam = np.pad(spam, (0, len(ham) - len(spam)))
+    return Training(task, labelled, joined([labelled, *missing]), ham, spam)
 
 
 def fit_recipe(
+    task: Task,
     space: Space,
     problem: Problem,
     recipe: Recipe,
@@ -82,12 +62,13 @@ def fit_recipe(
     capped: bool = True,
 ) -> Floats:
     """Without `capped`, negative points are not rationed: to learn how much each sign says."""
+    parameters = task.parameters
     is_meta = space.is_generated & ~space.is_band
     limited = space if capped else replace(space, earnable=space.earnable & ~is_meta)
     prior = convex.Prior(
         centre=space.stock,
-        pull=np.select([space.is_band, is_meta], [_BAND_PULL, _META_PULL], recipe.pull),
-        price=_META_PRICE * is_meta * np.where(space.upper > 0, 1, -1),
+        l2=np.select([space.is_band, is_meta], [parameters.band_l2, parameters.meta_l2], recipe.l2),
+        l1=parameters.meta_l1 * is_meta * np.where(space.upper > 0, 1, -1),
         limits=limited.limits(),
     )
     return convex.fit(_also_without_bayes(space, problem, recipe.silence), prior, start)

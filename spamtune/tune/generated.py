@@ -11,19 +11,16 @@ from scipy.special import expit
 
 from spamtune.model import BayesBand, GeneratedRule, RuleSet, SubruleMeta, Tally
 from spamtune.optimise.convex import slope
-from spamtune.optimise.space import Space, build_space, pose, unproven
+from spamtune.optimise.space import Space, unproven
 from spamtune.scoring.bayes import bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Origin
-from spamtune.scoring.metrics import indiscriminate, time_blocks
+from spamtune.scoring.metrics import indiscriminate
 from spamtune.scoring.totals import generated_hits
 from spamtune.siteconf.policy import policy_reason
-from spamtune.tune.fit import HAM_WEIGHT, Recipe, fit_recipe
+from spamtune.tune.fit import Training, fit_recipe
+from spamtune.tune.parameters import DEFAULTS, Parameters
 
 # --- What rules may be generated from: finer Bayes bands, and sub-rules to build metas from.
-
-# Chi-square combining piles up mail with conflicting evidence just either side of 0.5.
-_FINE_EDGES = (0.5,)
-_FEWEST_SENDERS = 5
 
 # What says when and by which route mail was collected, or was added by the site itself.
 _ACCIDENT = re.compile(
@@ -42,7 +39,9 @@ _ACCIDENT = re.compile(
 )
 
 
-def finer_bands(matrix: HitMatrix, stock_rules: RuleSet) -> list[BayesBand]:
+def finer_bands(
+    matrix: HitMatrix, stock_rules: RuleSet, parameters: Parameters = DEFAULTS
+) -> list[BayesBand]:
     """Split the stock bands. The lowest part of each stays with the stock rule alone."""
     stock = bands(stock_rules, matrix.score_set)
     columns = [matrix.columns[name] for name in stock if name in matrix.columns]
@@ -53,17 +52,22 @@ def finer_bands(matrix: HitMatrix, stock_rules: RuleSet) -> list[BayesBand]:
     edges = {edge for band in stock.values() for edge in (band.low, band.high)}
     return [
         BayesBand(low, high)
-        for low, high in pairwise(sorted(edges | set(_FINE_EDGES)))
+        for low, high in pairwise(sorted(edges | set(parameters.fine_edges)))
         if low not in edges
     ]
 
 
-def usable_subrules(matrix: HitMatrix, stock_rules: RuleSet, pinned: Sequence[str]) -> list[str]:
+def usable_subrules(
+    matrix: HitMatrix,
+    stock_rules: RuleSet,
+    pinned: Sequence[str],
+    parameters: Parameters = DEFAULTS,
+) -> list[str]:
     """The sub-rules that say something about the mail of several senders, one for each pattern."""
     hits = (matrix.hits > 0).astype(np.int32)
     _, sender = np.unique(matrix.senders, return_inverse=True)
     by_sender = csr_array((np.ones(len(matrix), np.int32), (sender, np.arange(len(matrix))))) @ hits
-    is_spread = (by_sender > 0).sum(axis=0) >= _FEWEST_SENDERS
+    is_spread = (by_sender > 0).sum(axis=0) >= parameters.fewest_senders
     barred = unproven(matrix, stock_rules) | _accidents(stock_rules) | set(indiscriminate(matrix))
     signature = np.random.default_rng(0).random(len(matrix)) @ hits
     found: dict[float, str] = {}
@@ -89,65 +93,61 @@ def _is_accident(definition: str) -> bool:
 
 # --- Choose the rules to generate: a meta for each sign of spam, and tallies of the signs of ham.
 
-MOST_SPAM_SIGNS = 40
-MOST_HAM_SIGNS = 40
-TALLY_STEPS = 5
-_SCREENING = Recipe(pull=0.5, silence=2.0)
-_TRIAL_CUT = 0.45
-_SMALLEST_SIGN = 0.05  # points
-_TALLY_UNIT = 0.1  # points
-_TALLY_REACH = 0.6  # the last step is about where this share of good mail has been passed
-
 Signed = list[tuple[GeneratedRule, int]]
 
 
-def choose_rules(
-    matrix: HitMatrix, stock_rules: RuleSet, pinned: Sequence[str], weights: tuple[Floats, Floats]
-) -> Signed:
-    bands: Signed = [(band, 0) for band in finer_bands(matrix, stock_rules)]
-    metas = [SubruleMeta((name,)) for name in usable_subrules(matrix, stock_rules, pinned)]
+def choose_rules(training: Training) -> Signed:
+    task, matrix = training.task, training.matrix
+    stock_rules, parameters = task.site.stock_rules, task.parameters
+    bands: Signed = [(band, 0) for band in finer_bands(training.labelled, stock_rules, parameters)]
+    usable = usable_subrules(matrix, stock_rules, task.config.pinned, parameters)
+    metas = [SubruleMeta((name,)) for name in usable]
     if not metas:
         return bands
-    signs = _proven_signs(build_space(matrix, stock_rules, pinned, bands), metas, matrix, weights)
+    signs = _proven_signs(training, training.space(bands), metas)
     proven = [(meta, int(sign)) for meta, sign in zip(metas, signs, strict=True) if sign]
-    space = build_space(matrix, stock_rules, pinned, [*bands, *proven])
-    problem = pose(space, matrix, HAM_WEIGHT, weights)
+    space = training.space([*bands, *proven])
+    problem = training.problem(space)
     first = len(space.stock) - len(proven)
-    scores = fit_recipe(space, problem, _SCREENING, capped=False)[first:]
+    scores = fit_recipe(task, space, problem, parameters.screening, capped=False)[first:]
     reach = np.sqrt((problem.ham + problem.spam) @ problem.hits)[first:]
     ranked = [(proven[at][0], scores[at]) for at in np.argsort(-np.abs(scores) * reach)]
-    of_spam = [(meta, 1) for meta, score in ranked if score >= _SMALLEST_SIGN]
-    of_ham = [(meta, -score) for meta, score in ranked if score <= -_SMALLEST_SIGN]
-    return [*bands, *of_spam[:MOST_SPAM_SIGNS], *_tallies(of_ham[:MOST_HAM_SIGNS], matrix)]
+    of_spam = [(meta, 1) for meta, score in ranked if score >= parameters.smallest_sign]
+    of_ham = [(meta, -score) for meta, score in ranked if score <= -parameters.smallest_sign]
+    tallies = _tallies(of_ham[: parameters.most_ham_signs], matrix, parameters)
+    return [*bands, *of_spam[: parameters.most_spam_signs], *tallies]
 
 
-def _proven_signs(
-    space: Space, metas: Sequence[SubruleMeta], matrix: HitMatrix, weights: tuple[Floats, Floats]
-) -> Floats:
+def _proven_signs(training: Training, space: Space, metas: Sequence[SubruleMeta]) -> Floats:
     """Which way each meta improves a fit to the earlier mail; 0 unless the later mail gains too."""
-    ham, spam = weights
-    is_later = time_blocks(matrix, [_TRIAL_CUT]) > 0
-    problem = pose(space, matrix, HAM_WEIGHT, (ham * ~is_later, spam * ~is_later))
-    scores = fit_recipe(space, problem, _SCREENING)
-    hits, offsets = space.features(matrix)
+    parameters = training.task.parameters
+    is_later = training.is_later(parameters.trial_cut)
+    problem = training.problem(space, ~is_later)
+    scores = fit_recipe(training.task, space, problem, parameters.screening)
+    hits, offsets = space.features(training.matrix)
 
-    def wish_to_rise(scores: Floats) -> Floats:
-        margins = hits @ scores + offsets - problem.threshold
-        chance = expit(margins * slope(problem.threshold))
-        return np.asarray(spam * (1 - chance) - HAM_WEIGHT * ham * chance)
+    def descent(scores: Floats) -> Floats:
+        """The negative gradient of each message's loss in its total."""
+        chance = expit((hits @ scores + offsets - problem.threshold) * slope(problem.threshold))
+        ham = parameters.ham_weight * training.ham
+        return np.asarray(training.spam * (1 - chance) - ham * chance)
 
-    wish = wish_to_rise(scores) + _SCREENING.silence * wish_to_rise(scores * ~space.is_band)
-    earlier, later = np.sign([wish * ~is_later, wish * is_later] @ generated_hits(matrix, metas))
+    rise = descent(scores) + parameters.screening.silence * descent(scores * ~space.is_band)
+    by_period = [rise * ~is_later, rise * is_later] @ generated_hits(training.matrix, metas)
+    earlier, later = np.sign(by_period)
     return np.asarray(earlier * (earlier == later))
 
 
-def _tallies(signs: Sequence[tuple[SubruleMeta, float]], matrix: HitMatrix) -> Signed:
+def _tallies(
+    signs: Sequence[tuple[SubruleMeta, float]], matrix: HitMatrix, parameters: Parameters
+) -> Signed:
     if not signs:
         return []
     metas, points = zip(*sorted(signs, key=lambda sign: sign[0].terms), strict=True)
     terms = tuple(meta.terms[0] for meta in metas)
-    weights = tuple(max(1, round(each / _TALLY_UNIT)) for each in points)
+    weights = tuple(max(1, round(each / parameters.tally_unit)) for each in points)
     sums = generated_hits(matrix, metas) @ np.array(weights)
-    reach = np.quantile(sums[~matrix.is_spam], _TALLY_REACH)
-    steps = np.ceil(reach * (np.arange(TALLY_STEPS) + 0.5) / TALLY_STEPS).clip(min(weights))
+    reach = np.quantile(sums[~matrix.is_spam], parameters.tally_reach)
+    shares = (np.arange(parameters.tally_steps) + 0.5) / parameters.tally_steps
+    steps = np.ceil(reach * shares).clip(min(weights))
     return [(Tally(terms, weights, int(least)), -1) for least in np.unique(steps)]

@@ -1,103 +1,163 @@
 """The checks that a proposal must pass. Each says in a sentence what it found."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from spamtune.model import Guard, SiteRules, Tuning
+from spamtune.model import Errors, Guard, SiteRules, Tuning
 from spamtune.output import counted
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
-from spamtune.scoring.metrics import area_under_curve, chance_of_gain, count_errors, interval
-from spamtune.scoring.totals import mislearned, totals
-from spamtune.tune.labels import ham_emphasis, label_belief
+from spamtune.scoring.metrics import (
+    area_under_curve,
+    chance_of_gain,
+    cost_holds,
+    count_errors,
+    errors_at,
+    ham_holds,
+    interval,
+    learning_holds,
+)
+from spamtune.scoring.totals import margins, mislearned
+from spamtune.tune.labels import ham_emphasis
+from spamtune.tune.parameters import DEFAULTS, Parameters
+from spamtune.tune.unseen import Safeguard, risk_under
 
-LEAST_MESSAGES = 50  # of each class
-LEAST_DISTINCT = 20  # of each class, once near-duplicates count as one
-# Much spam makes a bold fit, and a handful of good messages cannot show what it loses.
-_SPAM_FOR_EACH_HAM, _AMPLE_HAM = 5, 200
-LEAST_CONFIDENCE = 0.9
-_NEAR_MISS = 1.0  # points
-_LEAST_RANKING = 0.75  # the area under the curve; labels drawn by lot give 0.5
-_SWAPPED_RANKING = 0.3
-_LEAST_DIFFERENCE = 0.25  # points
-_NEAR_THRESHOLD = 5.0  # points
-_LEAST_CAUGHT = 10  # labelled spams, to estimate how much spam the traffic holds
-_TRAFFIC_MARGIN = 1.5
+_WITH_STOCK = "with the stock scores"
 
 
-def enough_mail(matrix: HitMatrix) -> Guard:
+def enough_mail(matrix: HitMatrix, parameters: Parameters = DEFAULTS) -> Guard:
     needs = []
-    least_ham = np.clip(matrix.is_spam.sum() // _SPAM_FOR_EACH_HAM, LEAST_MESSAGES, _AMPLE_HAM)
-    classes = (
-        ("good message", ~matrix.is_spam, least_ham),
-        ("spam", matrix.is_spam, LEAST_MESSAGES),
-    )
+    fewest, spams = parameters.least_messages, matrix.is_spam.sum()
+    least_ham = np.clip(spams // parameters.spam_for_each_ham, fewest, parameters.ample_ham)
+    classes = (("good message", ~matrix.is_spam, least_ham), ("spam", matrix.is_spam, fewest))
     for noun, members, least in classes:
         distinct = len(np.unique(matrix.duplicates[members]))
         if (more := int(least - members.sum())) > 0:
             needs.append(counted(more, f"more {noun}"))
-        elif (more := LEAST_DISTINCT - distinct) > 0:
+        elif (more := parameters.least_distinct - distinct) > 0:
             needs.append(f"{counted(more, f'more {noun}')} unlike the others")
-    have = f"{(~matrix.is_spam).sum():,} good messages and {matrix.is_spam.sum():,} spams"
+    have = f"{(~matrix.is_spam).sum():,} good messages and {spams:,} spams"
     detail = f"There are {have}; label {' and '.join(needs)}." if needs else f"There are {have}."
     return Guard("enough mail", not needs, detail)
 
 
-def labels_make_sense(held_out: HeldOut, without_bayes: Floats, is_spam: Mask) -> Guard:
+def labels_make_sense(
+    held_out: HeldOut, stock_ranking: float | None, parameters: Parameters = DEFAULTS
+) -> Guard:
     """Bayes learns swapped labels as readily as right ones, so the other rules are asked too."""
     name = "labels make sense"
-    if (area_under_curve(is_spam, without_bayes) or 0) < _SWAPPED_RANKING:
+    if stock_ranking is not None and stock_ranking < parameters.swapped_ranking:
         return Guard(name, False, "The good mail scores higher than the spam: are they swapped?")
     ranking = area_under_curve(held_out.is_spam, held_out.proposed) or 0
     detail = f"A spam outscores a good message {ranking:.1%} of the time."
-    if ranking < _LEAST_RANKING:
+    if ranking < parameters.least_ranking:
         detail += " The rules cannot tell the two apart; check the labels with `spamtune review`."
-    return Guard(name, ranking >= _LEAST_RANKING, detail)
+    return Guard(name, ranking >= parameters.least_ranking, detail)
 
 
 def costs(is_spam: Mask, flagged: Mask | Floats, ham_cost: float) -> Floats:
     return np.where(is_spam, 1.0 - flagged, ham_cost * flagged)
 
 
-def beats_stock(held_out: HeldOut, duplicates: Ints, ham_cost: float) -> Guard:
-    """The errors must cost less, and the gain be beyond chance with near misses counted in part.
+def errors(held_out: HeldOut, margins: Floats) -> Errors:
+    return count_errors(held_out.is_spam, margins >= 0)
+
+
+def chance_that_better(
+    held_out: HeldOut,
+    before: Floats,
+    after: Floats,
+    duplicates: Ints,
+    ham_cost: float,
+    parameters: Parameters = DEFAULTS,
+    weights: Floats | Mask | float = 1.0,
+) -> float:
+    """How sure it is that the margins `after` cost less on other mail too; 0 if not on this mail.
 
     So few good messages are lost that their bare count says little; how many came within a point
-    of it says much more. The gain must also stand without the labels that are in doubt.
+    of it says much more. A weak label counts each way by its chance of being right.
     """
-    is_spam = held_out.is_spam
-    margins = (
-        held_out.stock - held_out.stock_threshold,
-        held_out.proposed - held_out.proposed_threshold,
-    )
-    before, after = (costs(is_spam, margin >= 0, ham_cost) for margin in margins)
-    nearly = [costs(is_spam, np.clip(0.5 + m / _NEAR_MISS / 2, 0, 1), ham_cost) for m in margins]
+    is_spam, beliefs = held_out.is_spam, held_out.beliefs
     emphasis = ham_emphasis(is_spam)
-    weights = np.where(is_spam, 1, emphasis)
-    beliefs = (weights, weights * label_belief(is_spam, held_out.stock))
-    gains = min(((before - after) * belief).sum() for belief in beliefs) > 0
+    weights = weights * held_out.weights
+
+    def gain(old: Mask | Floats, new: Mask | Floats) -> Floats:
+        if_right, if_wrong = (
+            costs(label, old, ham_cost * emphasis) - costs(label, new, ham_cost * emphasis)
+            for label in (is_spam, ~is_spam)
+        )
+        return weights * (beliefs * if_right + (1 - beliefs) * if_wrong)
+
+    if gain(before >= 0, after >= 0).sum() <= 0:
+        return 0.0
+    old, new = (np.clip(0.5 + m / parameters.near_miss / 2, 0, 1) for m in (before, after))
+    return chance_of_gain(gain(old, new), duplicates, ham_cost * emphasis)
+
+
+def beats_stock(
+    held_out: HeldOut,
+    duplicates: Ints,
+    ham_cost: float,
+    misfiling_discount: Floats | float = 1.0,
+    parameters: Parameters = DEFAULTS,
+) -> Guard:
+    """The gain must also stand without the labels that the stock scores put in doubt."""
+    before, after = held_out.margins("stock"), held_out.margins("proposed")
     confidence = min(
-        chance_of_gain((nearly[0] - nearly[1]) * b, duplicates, ham_cost * emphasis)
-        for b in beliefs
+        chance_that_better(held_out, before, after, duplicates, ham_cost, parameters, weights)
+        for weights in (1.0, misfiling_discount)
     )
-    passed = bool(gains and confidence >= LEAST_CONFIDENCE)
-    if passed:
-        verdict = "a gain beyond chance."
-    elif after.sum() < before.sum():
-        verdict = "a gain that could be chance. More labelled mail may prove it."
-    else:
-        verdict = "nothing better was found."
-    detail = f"On held-out mail the errors cost {after.sum():,g}, against {before.sum():,g} untuned"
-    return Guard("beats the stock scores", passed, f"{detail}: {verdict}")
+    old, new = (errors(held_out, each).cost(ham_cost) for each in (before, after))
+    detail = f"On held-out mail the errors cost {new:,g}, against {old:,g} {_WITH_STOCK}"
+    return _gain("beats the stock scores", confidence, new < old, detail, parameters)
+
+
+def beats_live(
+    held_out: HeldOut, duplicates: Ints, ham_cost: float, is_new: Mask, parameters: Parameters
+) -> Guard:
+    """The live scores were fitted to much of the held-out mail, so what is new to them decides.
+
+    They lose too if they cannot win even on the mail that they know.
+    """
+    before, after = held_out.margins("live"), held_out.margins("proposed")
+    on_new, on_all = (
+        chance_that_better(held_out, before, after, duplicates, ham_cost, parameters, weights)
+        for weights in (is_new, 1.0)
+    )
+    rows = np.ones_like(is_new) if on_all > on_new else is_new
+    old, new = (
+        count_errors(held_out.is_spam[rows], each[rows] >= 0).cost(ham_cost)
+        for each in (before, after)
+    )
+    name = "beats the live scores"
+    if not rows.any():
+        return Guard(name, False, "The live scores are up to date: too little mail is new to them.")
+    which = "" if rows.all() else " new to the live scores"
+    detail = (
+        f"On {counted(int(rows.sum()), 'held-out message')}{which} the errors cost {new:,g}, "
+        f"against {old:,g} today"
+    )
+    return _gain(name, max(on_new, on_all), new < old, detail, parameters)
+
+
+def _gain(
+    name: str, confidence: float, is_less: bool, detail: str, parameters: Parameters
+) -> Guard:
+    if confidence >= parameters.least_confidence:
+        return Guard(name, True, f"{detail}: a gain beyond chance.")
+    if is_less:
+        ending = "a gain that could be chance. More labelled mail may prove it."
+        return Guard(name, False, f"{detail}: {ending}")
+    return Guard(name, False, f"{detail}: nothing better was found.")
 
 
 def good_mail_kept(held_out: HeldOut, ham_cost: float, max_fp_rate: float | None) -> Guard:
-    before = count_errors(held_out.is_spam, held_out.stock >= held_out.stock_threshold)
-    after = count_errors(held_out.is_spam, held_out.proposed >= held_out.proposed_threshold)
+    before = errors(held_out, held_out.margins("stock"))
+    after = errors(held_out, held_out.margins("proposed"))
     detail = (
         f"{after.false_positives:,} of {counted(after.ham, 'good message')} would be lost, "
-        f"against {before.false_positives:,} untuned"
+        f"against {before.false_positives:,} {_WITH_STOCK}"
     )
     if max_fp_rate is not None and after.false_positives > max_fp_rate * after.ham:
         return Guard("good mail kept", False, f"{detail}: more than max_fp_rate {max_fp_rate:g}.")
@@ -107,42 +167,51 @@ def good_mail_kept(held_out: HeldOut, ham_cost: float, max_fp_rate: float | None
     return Guard("good mail kept", True, f"{detail}.")
 
 
+def unseen_mail_kept(
+    safeguards: Sequence[Safeguard], site: SiteRules, tuning: Tuning, parameters: Parameters
+) -> Guard:
+    def is_harmed(each: Safeguard) -> bool:
+        risk = risk_under(each.stand_ins, site.stock_rules, tuning, parameters)
+        return risk > each.most_risk + parameters.risk_allowance / 2  # scores are rounded
+
+    harmed = [each for each in safeguards if is_harmed(each)]
+    kinds = "; ".join(dict.fromkeys(each.description for each in harmed or safeguards))
+    outcome = "would be at more risk" if harmed else "is at no more risk"
+    detail = f"Good mail that the labels lack {outcome}: {kinds}."
+    return Guard("unseen good mail kept", not harmed, detail)
+
+
 def holds_at(held_out: HeldOut, thresholds: Iterable[float], ham_cost: float) -> list[Guard]:
-    guards = []
-    for level in sorted(set(thresholds) - {held_out.proposed_threshold}):
-        before, after = (
-            costs(held_out.is_spam, scores >= level, ham_cost).sum()
-            for scores in (held_out.stock, held_out.proposed)
-        )
-        detail = f"At {level:g} points the errors cost {after:,g}, against {before:,g} untuned."
-        guards.append(Guard(f"holds at {level:g}", bool(after <= before), detail))
-    return guards
+    return [
+        cost_holds(level, *_errors_at(level, held_out), ham_cost, against=_WITH_STOCK)
+        for level in sorted(set(thresholds) - {held_out.proposed_threshold})
+    ]
 
 
 def none_rejected(held_out: HeldOut, levels: Iterable[float]) -> list[Guard]:
-    guards = []
-    for level in sorted(set(levels)):
-        before, after = (
-            int((scores[~held_out.is_spam] >= level).sum())
-            for scores in (held_out.stock, held_out.proposed)
-        )
-        detail = (
-            f"{counted(after, 'good message')} would reach {level:g}, against {before} untuned."
-        )
-        guards.append(Guard(f"no more rejected at {level:g}", after <= before, detail))
-    return guards
+    return [
+        ham_holds(level, *_errors_at(level, held_out), against=_WITH_STOCK)
+        for level in sorted(set(levels))
+    ]
+
+
+def _errors_at(level: float, held_out: HeldOut) -> tuple[Errors, Errors]:
+    return errors_at(level, held_out.is_spam, held_out.stock, held_out.proposed)
 
 
 def auto_learning(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
     stock = Tuning(site.stock_rules.required_score)
-    before, after = (int(mislearned(matrix, site.stock_rules, t).sum()) for t in (stock, tuning))
-    detail = f"Bayes would mislearn {counted(after, 'labelled message')}, against {before} untuned."
-    if after > before:
-        detail += " Set bayes_auto_learn 0, or lower bayes_auto_learn_threshold_nonspam."
-    return Guard("auto-learning", after <= before, detail)
+    before, after = (mislearned(matrix, site.stock_rules, t) for t in (stock, tuning))
+    return learning_holds(before, after, against=_WITH_STOCK)
 
 
-def live_traffic(traffic: HitMatrix, labelled: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
+def live_traffic(
+    traffic: HitMatrix,
+    labelled: HitMatrix,
+    site: SiteRules,
+    tuning: Tuning,
+    parameters: Parameters = DEFAULTS,
+) -> Guard:
     """Far more newly flagged mail than the labels predict is good mail that nobody labelled."""
     flagged, newly = _flagged_now_and_newly(traffic, site, tuning)
     known_flagged, known_newly = _flagged_now_and_newly(labelled, site, tuning)
@@ -151,14 +220,14 @@ def live_traffic(traffic: HitMatrix, labelled: HitMatrix, site: SiteRules, tunin
     # Labelled mail is seldom a fair sample, so the spam in the traffic is reckoned from what
     # the live scores catch of it.
     spam_share = is_spam.mean()
-    if caught >= _LEAST_CAUGHT:
+    if caught >= parameters.least_caught:
         spam_share = min(flagged.mean() * is_spam.sum() / caught, 1)
     expected = len(traffic) * (
         spam_share * interval(known_newly[is_spam].sum(), is_spam.sum())[1]
         + (1 - spam_share) * known_newly[~is_spam].mean()
     )
     unlabelled = int((newly & (traffic.keys == "")).sum())
-    passed = bool(unlabelled <= _TRAFFIC_MARGIN * expected + 3 * math.sqrt(expected + 1))
+    passed = bool(unlabelled <= parameters.traffic_margin * expected + 3 * math.sqrt(expected + 1))
     detail = (
         f"Of {counted(int((~flagged).sum()), 'message')} delivered lately, {unlabelled:,} without "
         f"a label would newly be flagged; the labelled mail predicts up to {expected:,.0f}."
@@ -168,14 +237,16 @@ def live_traffic(traffic: HitMatrix, labelled: HitMatrix, site: SiteRules, tunin
     return Guard("live traffic", passed, detail)
 
 
-def worth_a_reload(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
-    live, proposed = (
-        totals(matrix, site.stock_rules, t) - t.required_score for t in (site.live, tuning)
-    )
+def worth_a_reload(
+    matrix: HitMatrix, site: SiteRules, tuning: Tuning, parameters: Parameters = DEFAULTS
+) -> Guard:
+    live, proposed = (margins(matrix, site.stock_rules, t) for t in (site.live, tuning))
     changed = int(((live >= 0) != (proposed >= 0)).sum())
-    moves = (proposed - live)[np.minimum(np.abs(live), np.abs(proposed)) < _NEAR_THRESHOLD]
+    is_near = np.minimum(np.abs(live), np.abs(proposed)) < parameters.near_threshold
+    moves = (proposed - live)[is_near]
     difference = float(np.sqrt(np.mean(moves**2))) if len(moves) else 0.0
-    passed = difference >= _LEAST_DIFFERENCE or changed > len(matrix) // 1000
+    enough_change = changed > parameters.least_changed * len(matrix)
+    passed = difference >= parameters.least_difference or enough_change
     detail = (
         f"Against the live scores, {counted(changed, 'labelled verdict')} would change, and totals "
         f"near the threshold would move by {difference:.2f}"
@@ -184,7 +255,5 @@ def worth_a_reload(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> Guard:
 
 
 def _flagged_now_and_newly(matrix: HitMatrix, site: SiteRules, tuning: Tuning) -> tuple[Mask, Mask]:
-    now, then = (
-        totals(matrix, site.stock_rules, t) >= t.required_score for t in (site.live, tuning)
-    )
+    now, then = (margins(matrix, site.stock_rules, t) >= 0 for t in (site.live, tuning))
     return now, then & ~now

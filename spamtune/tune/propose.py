@@ -1,103 +1,50 @@
-"""From the searches to a proposal, or to the reason why there is none."""
+"""Weigh the labels, search each score set, and put together the changes that pass the guards."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from spamtune.config import Config
 from spamtune.errors import UsageError
-from spamtune.model import Guard, Label, OperatingPoint, SiteRules, Trial, Tuning
+from spamtune.model import BAYES_BIT, Basis, Label, SiteRules, Trial, Tuning
 from spamtune.optimise.algorithms import NAMES
 from spamtune.optimise.satrain import tokens_for
-from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints
-from spamtune.scoring.metrics import chance_of_gain, count_errors
-from spamtune.scoring.totals import auto_learns, totals
-from spamtune.siteconf.policy import threshold_range
-from spamtune.tune import guards
-from spamtune.tune.guards import LEAST_CONFIDENCE, costs
-from spamtune.tune.search import Fronts, assemble, choose, live_choices, search
+from spamtune.scoring.bayes import is_on
+from spamtune.scoring.matrix import HeldOut, HitMatrix, Mask
+from spamtune.scoring.totals import margins
+from spamtune.tune import guards, labels, unseen
+from spamtune.tune.judge import Option, better_threshold, is_tuned
+from spamtune.tune.parameters import DEFAULTS, Parameters
+from spamtune.tune.replay import Task
+from spamtune.tune.search import Fronts, assemble, live_choices, search
 
-# --- Meet each round's pick with the mail that came after it.
-
-HAM_COSTS_SHOWN = (1, 3, 9, 30, 100)
-_THRESHOLD_STEP = 0.5
-
-
-def held_out_rows(searched: Fronts) -> Ints:
-    return np.concatenate([each.later_rows for each in searched.rounds])
+Searcher = Callable[[Task], Fronts]
+SeenBy = Callable[[HitMatrix], Mask]
 
 
-def held_out(searched: Fronts, site: SiteRules, config: Config) -> HeldOut:
-    matrix, rows = searched.rounds[0].matrix, held_out_rows(searched)
-    threshold = site.stock_rules.required_score
+@dataclass(frozen=True)
+class Context:
+    """What is known of the site besides its labelled mail."""
 
-    def under(tuning: Tuning | None) -> Floats:
-        # With all that Bayes could have learned, even where the search teaches it less.
-        return np.concatenate(
-            [totals((r.fully_taught or r).later, site.stock_rules, tuning) for r in searched.rounds]
-        )
-
-    return HeldOut(
-        keys=matrix.keys[rows].tolist(),
-        mailboxes=matrix.mailboxes[rows].tolist(),
-        is_spam=matrix.is_spam[rows],
-        received=matrix.received[rows],
-        stock=under(None),
-        live=under(site.live),
-        proposed=_proposed(searched, config.ham_cost, config.max_fp_rate),
-        stock_threshold=threshold,
-        live_threshold=site.live.required_score,
-        proposed_threshold=threshold,
-    )
-
-
-def operating_points(searched: Fronts, judged: HeldOut) -> tuple[OperatingPoint, ...]:
-    flagged = {c: _proposed(searched, c, None) >= judged.stock_threshold for c in HAM_COSTS_SHOWN}
-    return tuple(OperatingPoint(c, count_errors(judged.is_spam, f)) for c, f in flagged.items())
-
-
-def better_threshold(
-    searched: Fronts, judged: list[HeldOut], site: SiteRules, config: Config
-) -> float:
-    """Choose on the earlier half of the held-out mail; move if every set's later half agrees."""
-    own = site.stock_rules.required_score
-    low, high = threshold_range(site.stock_rules, config.required_score_range)
-    levels = [own, *np.arange(low, high + 1e-9, _THRESHOLD_STEP).round(3).tolist()]
-    first_half = sum(len(r.later_rows) for r in searched.rounds[: len(searched.rounds) // 2])
-    groups = searched.rounds[0].matrix.duplicates[held_out_rows(searched)][first_half:]
-
-    def cost(each: HeldOut, level: float) -> Floats:
-        return costs(each.is_spam, each.proposed >= level, config.ham_cost)
-
-    best: float = min(levels, key=lambda level: cost(judged[0], level)[:first_half].sum())
-    gains = [(cost(each, own) - cost(each, best))[first_half:] for each in judged]
-    wins = all(chance_of_gain(gain, groups, config.ham_cost) >= LEAST_CONFIDENCE for gain in gains)
-    return best if wins else own
-
-
-def _proposed(searched: Fronts, ham_cost: float, max_fp_rate: float | None) -> Floats:
-    parts = []
-    for each, front in zip(searched.rounds[:-1], searched.fronts, strict=False):
-        stock_rules, score_set = each.stock_rules, each.matrix.score_set
-        choice = choose(front, stock_rules, score_set, ham_cost, max_fp_rate)
-        tuning = assemble(stock_rules, {score_set: choice}, stock_rules.required_score)
-        parts.append(totals(each.later, stock_rules, tuning))
-    return np.concatenate(parts)
-
-
-# --- Search, judge on later mail, run the guards, and put the proven score sets together.
-
-Searcher = Callable[[HitMatrix, SiteRules, Config], Fronts]
+    reference: HitMatrix | None = None  # ordinary good mail from elsewhere
+    traffic: Mapping[int, HitMatrix] = field(default_factory=dict)  # the plug-in's latest scans
+    shares: Mapping[int, float] = field(default_factory=dict)  # of that traffic in each score set
+    # Which of some mail the live scores were fitted to; None if they were chosen with another aim.
+    seen_by_live: SeenBy | None = None
+    has_every_set: bool = False  # the matrices cover each score set that the site can get into
 
 
 @dataclass(frozen=True)
 class Decision:
     tuning: Tuning  # refitted on all the mail; fit to go live only where there is no `reason`
     reason: str | None  # why it is refused
+    matrix: HitMatrix  # of the first trial's score set, with its weak labels weighed
     trials: tuple[Trial, ...] = ()
-    held_out: HeldOut | None = None  # of the first score set
+    held_out: HeldOut | None = None  # of the first trial
     teach: Mapping[str, Label] = field(default_factory=dict)
+    advice: tuple[str, ...] = ()
 
 
 def check_algorithm(config: Config) -> None:
@@ -109,100 +56,216 @@ def propose(
     site: SiteRules,
     matrices: Mapping[int, HitMatrix],
     config: Config,
+    context: Context = Context(),
     *,
-    traffic: Mapping[int, HitMatrix] | None = None,
-    has_every_set_in_use: bool = False,
     searcher: Searcher = search,
+    parameters: Parameters = DEFAULTS,
 ) -> Decision:
-    """The first of `matrices` decides. A second, its twin without Bayes, joins if it passes too."""
+    """Each score set is judged alone. There is a proposal if one that will be in use passes."""
     check_algorithm(config)
-    main, *twins = matrices
     if config.algorithm == "satrain":
-        tokens_for("satrain", matrices[main])
-    enough = guards.enough_mail(matrices[main])
-    if not enough.passed:
-        return Decision(site.live, enough.detail)
+        tokens_for("satrain", next(iter(matrices.values())))
+    with_traffic = {
+        each: labels.with_unlabelled_traffic(matrix, context.traffic.get(each), parameters)
+        for each, matrix in matrices.items()
+    }
+    matrices = weighed(site, with_traffic, parameters)
+    checks = {each: guards.enough_mail(matrix, parameters) for each, matrix in matrices.items()}
+    widest = max(matrices, key=lambda each: len(matrices[each]))
+    if not checks[widest].passed:
+        return Decision(site.live, checks[widest].detail, matrices[widest])
 
-    searched = {each: searcher(matrix, site, config) for each, matrix in matrices.items()}
-    judged = {each: held_out(found, site, config) for each, found in searched.items()}
-    plain = matrices[twins[0] if twins else main]
-    sense = guards.labels_make_sense(judged[main], totals(plain, site.stock_rules), plain.is_spam)
-    case = _Case(site, config, searched, traffic or {}, (enough, sense))
+    case = _Case(site, matrices, config, context, searcher, parameters)
+    options = {each: case.options(each) for each in matrices if checks[each].passed}
+    decision, chosen = case.decide(options)
+    is_proven = len(chosen) == len(matrices) and all(trial.passed for trial in decision.trials)
+    may_move = context.has_every_set and not any(option.only_teaches for option in chosen)
+    if may_move and is_proven and (level := better_threshold(chosen)):
+        moved, _ = case.decide({o.score_set: [replace(o, threshold=level)] for o in chosen})
+        if len(moved.trials) == len(chosen) and all(trial.passed for trial in moved.trials):
+            return moved
+    return decision
 
-    result = case.decide(judged)
-    if has_every_set_in_use and all(trial.passed for trial in result.trials):
-        level = better_threshold(searched[main], list(judged.values()), site, config)
-        if level != site.stock_rules.required_score:
-            moved = case.decide(
-                {n: replace(h, proposed_threshold=level) for n, h in judged.items()}
-            )
-            result = moved if all(trial.passed for trial in moved.trials) else result
-    return _unless_up_to_date(result, searched[main].rounds[-1].train, site)
+
+def weighed(
+    site: SiteRules, matrices: Mapping[int, HitMatrix], parameters: Parameters = DEFAULTS
+) -> dict[int, HitMatrix]:
+    """The matrices with their likeliest labels, as the one with the most mail shows them."""
+    widest = max(matrices.values(), key=lambda m: (len(m), not m.score_set & BAYES_BIT))
+    if (widest.bases == Basis.PLACED).any():
+        live = margins(widest, site.stock_rules, site.live)
+        widest = labels.weigh_weak_labels(labels.with_verdicts(widest, live >= 0), live, parameters)
+        matrices = {each: _labelled_as(widest, matrix) for each, matrix in matrices.items()}
+    return {each: labels.with_volumes(matrix, parameters) for each, matrix in matrices.items()}
+
+
+def _labelled_as(model: HitMatrix, matrix: HitMatrix) -> HitMatrix:
+    _, ours, theirs = np.intersect1d(matrix.keys, model.keys, return_indices=True)
+    columns = {name: getattr(matrix, name).copy() for name in ("is_spam", "beliefs", "flagged")}
+    for name, column in columns.items():
+        column[ours] = getattr(model, name)[theirs]
+    return replace(matrix, words=None, **columns)
 
 
 @dataclass(frozen=True)
 class _Case:
     site: SiteRules
+    matrices: Mapping[int, HitMatrix]
     config: Config
-    searched: Mapping[int, Fronts]
-    traffic: Mapping[int, HitMatrix]
-    about_the_mail: tuple[Guard, ...]
+    context: Context
+    searcher: Searcher
+    parameters: Parameters
 
-    def decide(self, judged: Mapping[int, HeldOut]) -> Decision:
-        """The twin goes first, since its scores drive auto-learning in the main set."""
-        stock_rules, config = self.site.stock_rules, self.config
-        choices = live_choices(self.site, config.pinned, config.generated_rules)
-        trials: list[Trial] = []
-        for score_set, held_out in reversed(list(judged.items())):
-            front = self.searched[score_set].fronts[-1]
-            choice = choose(front, stock_rules, score_set, config.ham_cost, config.max_fp_rate)
-            tuning = assemble(
-                stock_rules, choices | {score_set: choice}, held_out.proposed_threshold
-            )
-            trials.insert(0, self._trial(score_set, held_out, tuning))
-            if trials[0].passed:
-                choices[score_set] = choice
-        reason = next((guard.detail for guard in trials[0].guards if not guard.passed), None)
-        everything = self.searched[score_set].rounds[-1].matrix
-        return Decision(tuning, reason, tuple(trials), held_out, _to_teach(everything))
-
-    def _trial(self, score_set: int, held_out: HeldOut, tuning: Tuning) -> Trial:
-        site, config, searched = self.site, self.config, self.searched[score_set]
-        labelled = searched.rounds[-1].train
-        duplicates = searched.rounds[-1].matrix.duplicates[held_out_rows(searched)]
-        thresholds = [held_out.stock_threshold, held_out.live_threshold, *config.outside_thresholds]
-        checks = [
-            *self.about_the_mail,
-            guards.beats_stock(held_out, duplicates, config.ham_cost),
-            guards.good_mail_kept(held_out, config.ham_cost, config.max_fp_rate),
-            *guards.holds_at(held_out, thresholds, config.ham_cost),
-            *guards.none_rejected(held_out, config.reject_levels),
-        ]
-        if auto_learns(site.stock_rules):
-            checks.append(guards.auto_learning(labelled, site, tuning))
-        if score_set in self.traffic:
-            checks.append(guards.live_traffic(self.traffic[score_set], labelled, site, tuning))
-        return Trial(
-            score_set,
-            stock=count_errors(held_out.is_spam, held_out.stock >= held_out.stock_threshold),
-            live=count_errors(held_out.is_spam, held_out.live >= held_out.live_threshold),
-            proposed=count_errors(held_out.is_spam, held_out.proposed >= tuning.required_score),
-            front=operating_points(searched, held_out),
-            guards=tuple(checks),
+    @cached_property
+    def gaps(self) -> list[unseen.Gap]:
+        traffic = max(self.context.traffic.values(), key=len, default=None)
+        return unseen.find_gaps(
+            self.matrices[min(self.matrices)],
+            self.site.stock_rules,
+            self.context.reference,
+            traffic,
+            is_fair_sample=self.config.folders.fair_sample,
+            parameters=self.parameters,
         )
 
+    def options(self, score_set: int) -> list[Option]:
+        """The ways to change a score set, the most wanted first."""
+        matrix = self.matrices[score_set]
+        nothing, lessons = np.zeros(len(matrix), bool), self._lessons(matrix)
+        if not lessons.any():
+            return [self._option(matrix, nothing)] if self._is_on(score_set) else []
+        taught = self._option(matrix, lessons)
+        options = [taught, replace(taught, only_teaches=True)]
+        if not is_tuned(self.site, score_set):
+            options.sort(key=self._cost)
+        if self._is_on(score_set) and self.gaps and len(self.matrices) > 1:
+            untaught = self._option(matrix, nothing)
+            options.insert(0 if untaught.beats(taught) else len(options), untaught)
+        return options
 
-def _unless_up_to_date(result: Decision, labelled: HitMatrix, site: SiteRules) -> Decision:
-    guard = guards.worth_a_reload(labelled, site, result.tuning)
-    first, *others = result.trials
-    trials = (replace(first, guards=(*first.guards, guard)), *others)
-    reason = result.reason or (None if guard.passed else guard.detail)
-    return replace(result, trials=trials, reason=reason)
+    def _cost(self, option: Option) -> float:
+        held_out = option.held_out
+        return guards.errors(held_out, held_out.margins("proposed")).cost(self.config.ham_cost)
+
+    def _lessons(self, matrix: HitMatrix) -> Mask:
+        """What Bayes would be taught: sure labels that are news to it, if they switch it on."""
+        counts, rules = matrix.bayes_counts, self.site.stock_rules
+        if counts is None or not counts.needs_teaching:
+            return np.zeros(len(matrix), bool)
+        lessons = counts.learned & (matrix.beliefs == 1) & ~counts.known(matrix.is_spam)
+        return np.asarray(lessons & is_on(matrix, rules, lessons))
+
+    def _twin(self, score_set: int) -> HitMatrix:
+        """The same messages without Bayes; failing that, with it."""
+        matrix = self.matrices[score_set]
+        twin = self.matrices.get(score_set & ~BAYES_BIT, matrix)
+        if np.array_equal(twin.keys, matrix.keys):
+            return twin
+        rows = np.flatnonzero(np.isin(twin.keys, matrix.keys))
+        return twin.take(rows) if np.array_equal(twin.keys[rows], matrix.keys) else matrix
+
+    def _is_on(self, score_set: int) -> bool:
+        """Whether the site can be in this set today, as far as Bayes goes."""
+        return not score_set & BAYES_BIT or is_on(self.matrices[score_set], self.site.stock_rules)
+
+    def _is_in_use(self, score_set: int) -> bool:
+        if self.context.shares.get(score_set):
+            return True
+        with_bayes = score_set | BAYES_BIT
+        has_moved_up = with_bayes in self.matrices and self._is_on(with_bayes)
+        return has_moved_up == bool(score_set & BAYES_BIT)
+
+    def _option(self, matrix: HitMatrix, lessons: Mask) -> Option:
+        score_set, parameters, seen = matrix.score_set, self.parameters, self.context.seen_by_live
+        is_new = None if seen is None else ~seen(matrix)
+        if is_new is not None:
+            # The last round learns from half of what is new, and meets the other half.
+            *cuts, last = parameters.cuts
+            last = np.clip(1 - is_new.mean() / 2, last, parameters.latest_cut)
+            parameters = (
+                replace(parameters, cuts=(*cuts, float(last))) if is_new.any() else parameters
+            )
+        is_bayes_on = self._is_on(score_set)
+        safeguards = unseen.safeguards(
+            self.gaps,
+            self.site,
+            score_set,
+            teaches=bool(lessons.any()),
+            is_bayes_on=is_bayes_on,
+            parameters=parameters,
+        )
+        task = Task(self.site, matrix, self.config, lessons, safeguards, parameters)
+        traffic = self.context.traffic.get(score_set)
+        return Option(self.searcher(task), self._twin(score_set), is_bayes_on, traffic, is_new)
+
+    def decide(self, options: Mapping[int, Sequence[Option]]) -> tuple[Decision, list[Option]]:
+        """The set without Bayes goes first, since its scores drive auto-learning in the other."""
+        rules, config = self.site.stock_rules, self.config
+        choices = live_choices(self.site, config.pinned, config.generated_rules)
+        results: dict[int, tuple[Option, Trial, Tuning]] = {}
+        for score_set in sorted(options):
+            attempts = []
+            for option in options[score_set]:
+                changes = {} if option.only_teaches else {score_set: option.scores()}
+                tuning = assemble(rules, choices | changes, option.required_score)
+                attempts.append((option, option.trial(tuning), tuning))
+                if attempts[-1][1].passed and not self._is_outdone(option, results):
+                    choices |= changes
+                    results[score_set] = attempts[-1]
+                    break
+            else:
+                if failed := [attempt for attempt in attempts if not attempt[1].passed]:
+                    results[score_set] = failed[0]
+
+        def rank(score_set: int) -> tuple[bool, bool]:
+            option, trial, _ = results[score_set]
+            counts = self._is_in_use(score_set) or bool(option.task.lessons.any())
+            return not (counts and trial.passed), not counts
+
+        order = sorted((each for each in options if each in results), key=rank)
+        first, trial, tuning = results[order[0]]
+        chosen = [results[each][0] for each in order if results[each][1].passed]
+        if trial.passed:
+            tuning = assemble(rules, choices, first.required_score)
+        decision = Decision(
+            tuning,
+            self._reason(trial),
+            first.task.matrix,
+            tuple(results[each][1] for each in order),
+            first.held_out,
+            {key: label for option in chosen for key, label in _to_teach(option)},
+            tuple(self._advice(first.task.matrix)),
+        )
+        return decision, chosen
+
+    def _is_outdone(
+        self, option: Option, results: Mapping[int, tuple[Option, Trial, Tuning]]
+    ) -> bool:
+        """Whether a site whose Bayes is off does better to leave it so."""
+        if option.is_bayes_on or not (twin := results.get(option.score_set & ~BAYES_BIT)):
+            return False
+        return twin[1].passed and twin[0].beats(option)
+
+    def _reason(self, trial: Trial) -> str | None:
+        failed = {guard.name: guard.detail for guard in trial.guards if not guard.passed}
+        if not failed:
+            return None
+        is_sound = "labels make sense" not in failed and is_tuned(self.site, trial.score_set)
+        if is_sound and "worth a reload" in failed:
+            return failed["worth a reload"]
+        return next(iter(failed.values()))
+
+    def _advice(self, matrix: HitMatrix) -> Iterator[str]:
+        if self.gaps:
+            kinds = "; ".join(dict.fromkeys(gap.description for gap in self.gaps))
+            yield (
+                f"The scores are held back for good mail that the labels lack: {kinds}. Add such "
+                "mail or, if the site gets none, say so with --fair-sample."
+            )
+        yield from unseen.advice(matrix, self.site.stock_rules, self.parameters)
 
 
-def _to_teach(matrix: HitMatrix) -> dict[str, Label]:
-    counts = matrix.bayes_counts
-    if counts is None or not counts.needs_teaching:
-        return {}
-    learned = zip(matrix.keys[counts.learned], matrix.is_spam[counts.learned], strict=True)
-    return {key: Label.SPAM if is_spam else Label.HAM for key, is_spam in learned}
+def _to_teach(option: Option) -> Iterator[tuple[str, Label]]:
+    matrix, lessons = option.task.matrix, option.task.lessons
+    for key, is_spam in zip(matrix.keys[lessons], matrix.is_spam[lessons], strict=True):
+        yield key, Label.SPAM if is_spam else Label.HAM

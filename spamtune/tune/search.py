@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
-from spamtune.config import Config
 from spamtune.model import (
     BAYES_BIT,
     SCORE_DECIMALS,
@@ -20,25 +20,25 @@ from spamtune.model import (
 from spamtune.optimise import convex, satrain
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
 from spamtune.optimise.problem import Front
-from spamtune.optimise.space import build_problem, build_space, pose
+from spamtune.optimise.space import Space, build_problem
 from spamtune.output import track
-from spamtune.scoring.matrix import HitMatrix
+from spamtune.scoring.matrix import Floats, HitMatrix
 from spamtune.scoring.totals import auto_learns, column_scores, counts_towards_learning, ham_below
-from spamtune.siteconf.policy import allowed_range, is_bayes_band, policy_reason
+from spamtune.siteconf.policy import allowed_range, policy_reason
 from spamtune.siteconf.site import changes_only
-from spamtune.tune import blend as auto
-from spamtune.tune.replay import Round, rounds, sample
+from spamtune.tune import blend
+from spamtune.tune.fit import training
+from spamtune.tune.replay import Round, Task, rounds
 
 # --- Keep tuned scores from teaching Bayes that spam is good mail.
 
-_MARGIN = 0.1  # survives rounding, and the dropping of small changes
 
-
-def safe_to_learn_by(front: Front, matrix: HitMatrix, stock_rules: RuleSet) -> Front:
+def safe_to_learn_by(front: Front, matrix: HitMatrix, task: Task) -> Front:
     """Give back as much of the lowered scores as keeps each spam above the ham-learning level.
 
     Only the sets without Bayes count towards that level.
     """
+    stock_rules = task.site.stock_rules
     if matrix.score_set & BAYES_BIT or not auto_learns(stock_rules):
         return front
     counted = [
@@ -50,7 +50,7 @@ def safe_to_learn_by(front: Front, matrix: HitMatrix, stock_rules: RuleSet) -> F
     room = spam @ (stock * counted) - ham_below(stock_rules)
     columns = np.array([matrix.columns[name] for name in front.rules], dtype=np.int64)
     hits = spam[room >= 0][:, columns]
-    room = np.maximum(room[room >= 0] - _MARGIN, 0)
+    room = np.maximum(room[room >= 0] - task.parameters.learning_margin, 0)
 
     scores = front.scores.copy()
     for candidate in scores[:, : len(columns)]:
@@ -65,28 +65,6 @@ def safe_to_learn_by(front: Front, matrix: HitMatrix, stock_rules: RuleSet) -> F
     return replace(front, scores=scores)
 
 
-# --- Run one of the papers' optimisers for a proposal: inside the policy, from good starts.
-
-
-def front(
-    algorithm: str, matrix: HitMatrix, site: SiteRules, config: Config, rng: np.random.Generator
-) -> Front:
-    space = build_space(matrix, site.stock_rules, config.pinned)
-    problem = pose(space, matrix, config.ham_cost)
-    candidates = space.repair(space.stock[None])
-    if space.rules:
-        live = [
-            site.live.scores.get(name, site.stock_rules.rules[name].scores)[matrix.score_set]
-            for name in space.rules
-        ]
-        fitted = convex.logistic(problem, evaluations=1, rng=rng)
-        problem = replace(problem, starts=space.repair(np.vstack([fitted, live])))
-        search = ALGORITHMS[algorithm]
-        candidates = space.repair(search(problem, evaluations=EVALUATIONS[algorithm], rng=rng))
-    errors = problem.errors(candidates)
-    return Front(space.rules, (), candidates, errors, errors[:, 0] / max(problem.ham.sum(), 1))
-
-
 # --- Search one score set with the configured algorithm, once for each round.
 
 
@@ -96,41 +74,73 @@ class Fronts:
     fronts: list[Front]  # one for each round; the last has seen all the mail
 
 
-def search(matrix: HitMatrix, site: SiteRules, config: Config) -> Fronts:
-    rng = np.random.default_rng([config.seed, matrix.score_set])
-    history = rounds(matrix, site.stock_rules)
-    if config.algorithm == "auto":
-        replay = (
-            auto.Lesson(
-                r.train, r.later.take(sample(np.arange(len(r.later)))), r.suspected_strangers
-            )
-            for r in history
-        )
-        fronts = auto.fronts(replay, site.stock_rules, config, rng)
+def search(task: Task) -> Fronts:
+    algorithm, score_set = task.config.algorithm, task.matrix.score_set
+    rng = np.random.default_rng([task.config.seed, score_set])
+    history = rounds(task)
+    if algorithm == "auto":
+        found = blend.fronts(history, rng)
     else:
-        algorithm = config.algorithm
         if algorithm == "satrain":
             algorithm = "svm"
-            if matrix.score_set & BAYES_BIT:
-                history = [_trained_on_errors(each, config, rng) for each in history]
-        fronts = (front(algorithm, each.train, site, config, rng) for each in history)
+            if task.lessons.any():
+                history = [_trained_on_errors(each, rng) for each in history]
+        found = (_front_by(algorithm, each, rng) for each in history)
     fronts = (
-        safe_to_learn_by(f, r.train, r.stock_rules) for f, r in zip(fronts, history, strict=True)
+        _finished(*space_and_front, r) for space_and_front, r in zip(found, history, strict=True)
     )
-    description = f"Tuning score set {matrix.score_set}"
-    return Fronts(history, list(track(fronts, description, len(history))))
+    return Fronts(history, list(track(fronts, f"Tuning score set {score_set}", len(history))))
 
 
-def _trained_on_errors(each: Round, config: Config, rng: np.random.Generator) -> Round:
-    problem_of = partial(build_problem, stock_rules=each.stock_rules, config=config)
-    train = each.matrix.take(each.train_rows)
-    return each.teaching(satrain.mail_to_teach(train, each.stock_rules, problem_of, rng))
+def _front_by(algorithm: str, each: Round, rng: np.random.Generator) -> tuple[Space, Front]:
+    """Run one of the papers' optimisers inside the policy, from good starts."""
+    site, score_set = each.task.site, each.task.matrix.score_set
+    mail = training(each.task, each.train)
+    space = mail.space()
+    problem = replace(mail.problem(space), ham_cost=each.task.config.ham_cost)
+    candidates = space.repair(space.stock[None])
+    if space.rules:
+        live = [
+            site.live.scores.get(name, site.stock_rules.rules[name].scores)[score_set]
+            for name in space.rules
+        ]
+        fitted = convex.logistic(problem, evaluations=1, rng=rng)
+        problem = replace(problem, starts=space.repair(np.vstack([fitted, live])))
+        search = ALGORITHMS[algorithm]
+        candidates = space.repair(search(problem, evaluations=EVALUATIONS[algorithm], rng=rng))
+    errors = problem.errors(candidates)
+    lost_share = errors[:, 0] / max(problem.ham.sum(), 1)
+    return space, Front(space.rules, (), candidates, errors, lost_share, np.zeros(len(errors)))
+
+
+def _trained_on_errors(each: Round, rng: np.random.Generator) -> Round:
+    task, stock_rules = each.task, each.task.site.stock_rules
+    problem_of = partial(build_problem, stock_rules=stock_rules, config=task.config)
+    train = task.matrix.take(each.train_rows)
+    return each.teaching(satrain.mail_to_teach(train, stock_rules, problem_of, rng))
+
+
+def _finished(space: Space, front: Front, each: Round) -> Front:
+    """The candidates as they would be written, each with its risk to the missing kinds of mail."""
+    front = replace(front, scores=_without_idle_changes(front.scores, space, each))
+    front = safe_to_learn_by(front, each.train, each.task)
+    return replace(front, excess_risk=blend.risk_meter(each.task, space)(front.scores))
+
+
+def _without_idle_changes(scores: Floats, space: Space, each: Round) -> Floats:
+    """Put back each score whose change is small, or sways hardly a message. Bayes bands stay."""
+    parameters, threshold = each.task.parameters, space.stock_rules.required_score
+    hits, offsets = space.features(training(each.task, each.train).matrix)
+    steepness = convex.slope(threshold)
+    flagged = expit((hits @ scores.T + (offsets - threshold)[:, None]) * steepness)
+    change = np.abs(scores - space.stock) * steepness
+    effect = change * (hits.T @ (flagged * (1 - flagged))).T
+    is_idle = (change < parameters.smallest_change) | (effect < parameters.smallest_effect)
+    return space.repair(np.where(is_idle & ~space.is_band, space.stock, scores))
 
 
 # --- Turn the points picked for some score sets into the whole block.
 
-# A pinned score hides upstream's later corrections, which a change this small is not worth.
-_SMALLEST_CHANGE = 0.02
 _SETS = range(4)
 
 
@@ -150,18 +160,10 @@ def choose(
     rules = {
         name: score or (SMALLEST_SCORE if stock > 0 else -SMALLEST_SCORE)
         for name, score in zip(front.rules, scores, strict=False)
-        if abs(score - (stock := stock_rules.rules[name].scores[score_set])) >= _SMALLEST_CHANGE
-        or is_bayes_band(stock_rules.rules[name])
+        if score != round(stock := stock_rules.rules[name].scores[score_set], SCORE_DECIMALS)
     }
     generated = zip(front.generated, scores[len(front.rules) :], strict=True)
-    return SetScores(
-        rules, {rule: score for rule, score in generated if abs(score) >= _least(rule)}
-    )
-
-
-def _least(rule: GeneratedRule) -> float:
-    """The Bayes ladder is kept to the digit, or a step of it might go down."""
-    return SMALLEST_SCORE if isinstance(rule, BayesBand) else _SMALLEST_CHANGE
+    return SetScores(rules, {rule: score for rule, score in generated if score})
 
 
 def assemble(

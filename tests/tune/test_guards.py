@@ -22,7 +22,7 @@ def held_out(*kinds):
 def beats(*kinds, duplicates=None):
     judged = held_out(*kinds)
     groups = np.arange(len(judged.stock)) if duplicates is None else duplicates
-    return guards.beats_stock(judged, groups, 9)
+    return guards.beats_stock(judged, groups, 9, label_belief(judged.is_spam, judged.stock))
 
 
 def test_wilson_interval():

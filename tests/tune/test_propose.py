@@ -9,9 +9,9 @@ from spamtune.model import BayesBand, SiteRules, SubruleMeta, Tally, Tuning
 from spamtune.scoring.bayes import with_bayes
 from spamtune.scoring.totals import totals
 from spamtune.tune.guards import costs
-from spamtune.tune.labels import advice
-from spamtune.tune.propose import propose
-from spamtune.tune.replay import rounds
+from spamtune.tune.propose import Context, propose
+from spamtune.tune.replay import Task, rounds
+from spamtune.tune.unseen import advice
 from tests.support import study
 from tests.support.evidence import RULES, from_columns, mail, rule, site, with_recorded_bayes
 
@@ -172,7 +172,7 @@ def test_the_threshold_moves_only_with_evidence_for_every_set():
     columns = {"HOUSE_RULE": np.arange(1000) % 10 == 0, "PILLS": is_spam, "OFFER": is_spam}
     matrices = {0: from_columns(is_spam, columns)}
     assert propose(on, matrices, Config()).tuning.required_score == 5
-    assert propose(on, matrices, Config(), has_every_set_in_use=True).tuning.required_score == 6
+    assert propose(on, matrices, Config(), Context(has_every_set=True)).tuning.required_score == 6
 
 
 def test_other_sets_keep_what_is_live_unless_it_is_now_pinned():
@@ -195,7 +195,7 @@ def test_the_twin_is_tuned_too():
 
 def test_the_last_mail_has_no_say_in_how_it_or_earlier_mail_is_judged():
     matrix = mail()
-    last = rounds(matrix, SITE.stock_rules)[-2].later_rows
+    last = rounds(Task(SITE, matrix, Config(), np.zeros(len(matrix), bool)))[-2].later_rows
     order = np.arange(len(matrix))
     order[last] = last[::-1]
     before, after = (tuned(m).held_out for m in (matrix, replace(matrix, hits=matrix.hits[order])))
@@ -205,7 +205,8 @@ def test_the_last_mail_has_no_say_in_how_it_or_earlier_mail_is_judged():
 
 def test_bayes_never_knows_a_message_from_its_own_words():
     secretive = study.matrix(telling_tokens=0)
-    for each in rounds(secretive, study.stock_rules()):
+    on = SiteRules.untuned(study.stock_rules())
+    for each in rounds(Task(on, secretive, Config(), secretive.bayes_counts.learned)):
         assert np.isnan(each.train.bayes).all() and np.isnan(each.later.bayes).all()
 
 
