@@ -1,4 +1,4 @@
-"""The cost of `tune`'s errors on mail that it never saw. A refusal counts as the stock scores."""
+"""The cost of `tune`'s errors on mail that it never saw. A refusal counts as before."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.corpora import Corpus, Test, in_parallel, logs_split, parser, print_markdown, total
-from spamtune.config import Config
+from spamtune.config import Config, Folders
 from spamtune.model import Errors
-from spamtune.tune.labels import FIRST_CONTACT
+from spamtune.tune.parameters import DEFAULTS, Parameters
+from spamtune.tune.unseen import FIRST_CONTACT
 
 SENDER_GROUPS = 4
 
@@ -18,6 +19,7 @@ class Row:
     name: str
     tests: list[Test]
     ham_cost: float = 9
+    is_fair: bool = True
 
     def cost(self, errors: Errors) -> float:
         """Where the test mail is all good, the number of messages lost."""
@@ -28,12 +30,16 @@ class Row:
             return f"{errors.false_positives} of {errors.ham:,}"
         return f"{self.cost(errors):g} ({errors.false_positives}/{errors.false_negatives})"
 
-    def run(self, config: Config) -> tuple[Errors, int]:
+    def run(self, config: Config, parameters: Parameters = DEFAULTS) -> tuple[Errors, int]:
         """The errors, and how many proposals were refused."""
-        config = replace(config, ham_cost=self.ham_cost)
-        tunings = in_parallel(lambda test: test.tune(config), self.tests)
-        errors = total(test.errors(t) for test, t in zip(self.tests, tunings, strict=True))
-        return errors, tunings.count(None)
+        config = replace(config, ham_cost=self.ham_cost, folders=Folders(fair_sample=self.is_fair))
+
+        def result(test: Test) -> tuple[Errors, bool]:
+            decision = test.decide(config, parameters)
+            return test.errors(decision), bool(decision.reason)
+
+        errors, refused = zip(*in_parallel(result, self.tests), strict=True)
+        return total(errors), sum(refused)
 
 
 def rows(corpora: Path, state_dir: Path) -> list[Row]:
@@ -46,9 +52,9 @@ def rows(corpora: Path, state_dir: Path) -> list[Row]:
         Row("csdmc, time, set 2", [csdmc.split("time", 2)]),
         Row("csdmc, time, set 0", [csdmc.split("time", 0)]),
         Row("production, time, set 3", [logs_split(corpora / "production/time", state_dir)]),
-        Row("public, unseen newsletters lost, set 2", [public.split("unseen", 2)]),
-        Row("public, unseen senders' mail lost, set 2", _without_senders(public)),
-        Row("public, unseen non-list mail lost, set 2", [_only_lists(public)]),
+        Row("public, unseen newsletters lost, set 2", [public.split("unseen", 2)], is_fair=False),
+        Row("public, unseen senders' mail lost, set 2", _without_senders(public), is_fair=False),
+        Row("public, unseen non-list mail lost, set 2", [_only_lists(public)], is_fair=False),
         Row("public, ten folds, set 2, ham cost 1", folds, ham_cost=1),
     ]
 
@@ -74,7 +80,7 @@ def main() -> None:
     arguments.add_argument("--algorithm", default="auto")
     options = arguments.parse_args()
     seeds = range(options.seeds)
-    table = [["Test", "Stock", *(f"Seed {seed}" for seed in seeds), "Median", "Refused"]]
+    table = [["Test", "Before", *(f"Seed {seed}" for seed in seeds), "Median", "Refused"]]
     for row in rows(options.corpora, options.state_dir):
         runs = [row.run(Config(algorithm=options.algorithm, seed=seed)) for seed in seeds]
         stock = total(test.errors() for test in row.tests)

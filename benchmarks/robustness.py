@@ -35,12 +35,10 @@ def sampled(ham: int | None, spam: int | None, corpus: Corpus, score_set: int, r
 
 def mislabelled(share: float | None, corpus: Corpus, score_set: int, rng) -> Test:
     """A share of None shuffles the labels."""
-    labels, train = corpus.matrices[0].is_spam.copy(), corpus.side("time", "train")
-    if share is None:
-        labels[train] = rng.permutation(labels[train])
-    else:
-        labels ^= rng.random(len(labels)) < share
-    return corpus.divide(train, corpus.side("time", "test"), score_set, labels)
+    test = corpus.split("time", score_set)
+    labels = corpus.matrices[0].is_spam[test.train]
+    wrong = rng.random(len(labels)) < (share or 0)
+    return test.with_labels(is_spam=rng.permutation(labels) if share is None else labels ^ wrong)
 
 
 def blocked_list(corpus: Corpus, score_set: int, rng) -> Test:
@@ -49,11 +47,12 @@ def blocked_list(corpus: Corpus, score_set: int, rng) -> Test:
     stock_rules = test.site.stock_rules
     rule = Rule("RCVD_IN_A_LIST", "header", "", (2.0, 2.0, 2.0, 2.0))
     site = SiteRules.untuned(replace(stock_rules, rules={**stock_rules.rules, rule.name: rule}))
-    everything = csr_array(np.ones((len(test.train), 1), dtype=test.train.hits.dtype))
-    hits = hstack([test.train.hits, everything], format="csr")
-    return Test(
-        site, replace(test.train, names=(*test.train.names, rule.name), hits=hits), test.test
-    )
+    is_hit = csr_array(corpus.side("time", "train")[:, None].astype(np.int32))
+    matrices = {
+        each: replace(m, names=(*m.names, rule.name), hits=hstack([m.hits, is_hit], format="csr"))
+        for each, m in test.matrices.items()
+    }
+    return replace(test, site=site, matrices=matrices)
 
 
 SPOILS: dict[str, Spoil] = {
@@ -73,8 +72,9 @@ def _costs(spoil: Spoil, case: tuple[Corpus, int, int]) -> tuple[float, float | 
     test = spoil(corpus, score_set, np.random.default_rng(seed))
     if test is None:
         return None
-    tuning = test.tune(Config(seed=seed, ham_cost=HAM_COST))
-    return test.errors().cost(HAM_COST), tuning and test.errors(tuning).cost(HAM_COST)
+    decision = test.decide(Config(seed=seed, ham_cost=HAM_COST))
+    after = None if decision.reason else test.errors(decision).cost(HAM_COST)
+    return test.errors().cost(HAM_COST), after
 
 
 def _rows(corpora: list[Corpus], seeds: int) -> Iterator[list[object]]:
@@ -92,7 +92,7 @@ def main() -> None:
     arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
     corpora = [Corpus(options.corpora / name, options.state_dir) for name in ("public", "csdmc")]
-    heading = ["Training mail", "Runs", "Accepted", "Worse than stock", "Their cost, of stock's"]
+    heading = ["Training mail", "Runs", "Accepted", "Worse than before", "Their cost, of before's"]
     print_markdown([heading, *_rows(corpora, options.seeds)])
 
 

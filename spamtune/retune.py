@@ -6,7 +6,7 @@ mail -> hits -> HitMatrix (`gather`) -> fits -> guards (`propose`) -> Proposal, 
 import logging
 import sqlite3
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from spamtune.evidence.masscheck import ordinary_ham
 from spamtune.model import Inputs, Outcome, Proposal, SiteRules, Tuning
 from spamtune.saved import save_held_out, search_unless_saved
 from spamtune.scoring.matrix import HeldOut, HitMatrix
+from spamtune.siteconf.carry import refreshed
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import save_proposal
 from spamtune.store.results import fitted_to, record_fit, save_outcome
@@ -30,6 +31,7 @@ from spamtune.tune.propose import Context, Decision, SeenBy, check_algorithm, pr
 log = logging.getLogger(__name__)
 
 _LOCK_NAME = "retune.lock"
+_UPKEEP = "A proposal is waiting that only brings the live block up to date with the rules."
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,11 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
             evidence = gather(database, config, inputs, bayes_is_optional=True)
         except NoProposalError as error:
             now = int(time.time())
-            _save(config, Outcome(now, config.algorithm, config.ham_cost, 0, 0, (), str(error)))
+            outcome = Outcome(now, config.algorithm, config.ham_cost, 0, 0, (), str(error))
+            outcome, upkeep = _with_upkeep(read_site(config), config, outcome)
+            _save(config, outcome, None, upkeep)
+            if upkeep:
+                raise NoProposalError(f"{error}. {_UPKEEP}") from None
             raise
         for note in evidence.notes:
             log.warning("%s", note)
@@ -69,6 +75,10 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
             raise SpamtuneError("the rules changed during the retune; run it again")
         if result.proposal:
             record_fit(database, result.tuning, _fitted(evidence, config))
+        else:
+            outcome, upkeep = _with_upkeep(site, config, result.outcome)
+            if upkeep:
+                result = Retune(evidence, result.matrix, outcome, None, upkeep.tuning, upkeep)
         _save(config, result.outcome, result.held_out, result.proposal)
         return result
 
@@ -133,6 +143,18 @@ def conclude(evidence: Evidence, config: Config, decision: Decision) -> Retune:
         None if reason else Proposal(decision.tuning, fingerprint, proven, now, decision.teach)
     )
     return Retune(evidence, matrix, outcome, decision.held_out, decision.tuning, proposal)
+
+
+def _with_upkeep(
+    site: SiteRules, config: Config, outcome: Outcome
+) -> tuple[Outcome, Proposal | None]:
+    """Without better scores, the live block must still follow rule updates and the admin."""
+    tuning = refreshed(site, config.pinned, config.generated_rules, config.required_score_range)
+    if tuning is None:
+        return outcome, None
+    advice = (_UPKEEP, f"No better scores were found: {outcome.reason}")
+    proposal = Proposal(tuning, site.stock_rules.fingerprint, (), outcome.created)
+    return replace(outcome, trials=(), reason=None, advice=advice), proposal
 
 
 def _save(

@@ -104,7 +104,7 @@ def _digest(task: Task) -> str:
     config, rules = task.config, task.site.stock_rules
     facts = (
         (config.seed, config.pinned, config.generated_rules, task.parameters, code_digest()),
-        (rules.fingerprint, sorted(rules.held), sorted(rules.settings.items())),
+        (rules.fingerprint, sorted(rules.held), rules.exempting, sorted(rules.settings.items())),
         [each.most_risk for each in task.safeguards],
     )
     digest = hashlib.sha256(repr(facts).encode() + task.lessons.tobytes())

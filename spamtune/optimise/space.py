@@ -21,8 +21,8 @@ from spamtune.optimise.problem import Problem
 from spamtune.scoring.bayes import bands, in_band
 from spamtune.scoring.matrix import Floats, HitMatrix, Mask, in_columns
 from spamtune.scoring.metrics import indiscriminate
-from spamtune.scoring.totals import VETO, auto_learns, column_scores, generated_hits
-from spamtune.siteconf.policy import EITHER_SIGN, allowed_range
+from spamtune.scoring.totals import VETO, auto_learns, column_scores, generated_hits, within_policy
+from spamtune.siteconf.policy import allowed_range, generated_range
 
 # --- The scores that a search may move in one score set, and the limits that bind them together.
 
@@ -74,7 +74,10 @@ class Space:
         fixed = column_scores(matrix, self.stock_rules)
         fixed[np.isin(matrix.names, self.rules)] = 0
         own = np.nan_to_num(self.stock_rules.required_score - matrix.thresholds)
-        return hits, matrix.hits @ fixed + matrix.offsets + own
+        offsets = matrix.hits @ fixed + matrix.offsets
+        scores = (self.rules, self.generated)
+        hits, offsets = within_policy(matrix, self.stock_rules, *scores, hits, offsets)
+        return hits, offsets + own
 
     def limits(self) -> tuple[Floats, Floats]:
         """What `repair` enforces besides the bounds, as `weights @ scores <= most`."""
@@ -145,7 +148,8 @@ def build_space(
     stock = np.array(
         [stock_rules.rules[n].scores[score_set] for n in ranges] + [0.0] * len(generated)
     )
-    lower, upper = np.array([*ranges.values(), *[EITHER_SIGN] * len(generated)]).reshape(-1, 2).T
+    of_generated = [generated_range(stock_rules, rule, score_set) for rule, _ in generated]
+    lower, upper = np.array([*ranges.values(), *of_generated]).reshape(-1, 2).T
     signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
     lower[signs > 0], upper[signs < 0] = 0, 0
     is_band = np.array([name in every_band for name in names], dtype=bool)

@@ -27,6 +27,8 @@ CHANGES_SHOWN = 12
 def print_outcome(retuned: Retune) -> None:
     outcome = retuned.outcome
     if not outcome.trials:
+        for sentence in outcome.advice:
+            say(sentence)
         return
     trial, *twins = outcome.trials
     say(

@@ -204,7 +204,8 @@ def cost_holds(
 
 def ham_holds(level: float, before: Errors, after: Errors, *, against: str = "today") -> Guard:
     today, then = before.false_positives, after.false_positives
-    detail = f"{counted(then, 'good message')} would reach {level:g} points, against {today:,} {against}."
+    detail = f"{counted(then, 'good message')} would reach {level:g} points"
+    detail += f", against {today:,} {against}."
     return Guard(f"good mail kept at {level:g}", then <= today, detail)
 
 

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from spamtune.model import Guard, OperatingPoint, SiteRules, Trial, Tuning
+from spamtune.model import Guard, OperatingPoint, Trial, Tuning
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import area_under_curve
 from spamtune.scoring.totals import auto_learns, totals
+from spamtune.siteconf.carry import tuned_sets
 from spamtune.siteconf.policy import threshold_range
 from spamtune.tune import guards
 from spamtune.tune.labels import has_only_corrections, misfiling_discount
@@ -92,9 +93,9 @@ class Option:
     def beats(self, other: "Option") -> bool:
         """Whether it does better than `other` on the same mail, beyond chance."""
         before, after = (each.held_out.margins("proposed") for each in (other, self))
-        return self._is_better(before, after)
+        return self.is_better(before, after)
 
-    def _is_better(self, before: Floats, after: Floats, rows: Mask | float = 1.0) -> bool:
+    def is_better(self, before: Floats, after: Floats, rows: Mask | float = 1.0) -> bool:
         ham_cost, parameters = self.task.config.ham_cost, self.task.parameters
         chance = guards.chance_that_better(
             self.held_out, before, after, self.duplicates, ham_cost, parameters, rows
@@ -155,7 +156,7 @@ class Option:
     def _rows_against_live(self) -> Mask | None:
         """The held-out mail that is new to the live scores, in rounds that had more than they."""
         today = self.score_set if self.is_bayes_on else self.plain.score_set
-        if not is_tuned(self.task.site, today):
+        if today not in tuned_sets(self.task.site):
             return None
         if self.only_teaches:
             return np.ones(len(self.rows), bool)
@@ -163,14 +164,6 @@ class Option:
             return None
         rounds = self.search.rounds
         return np.concatenate([is_new[r.later_rows] & is_new[r.is_earlier].any() for r in rounds])
-
-
-def is_tuned(site: SiteRules, score_set: int) -> bool:
-    rules = site.stock_rules.rules
-    return any(
-        scores[score_set] != (rules[name].scores[score_set] if name in rules else 0)
-        for name, scores in site.live.scores.items()
-    )
 
 
 def better_threshold(options: Sequence[Option]) -> float | None:
@@ -196,5 +189,5 @@ def better_threshold(options: Sequence[Option]) -> float | None:
 
     own = rules.required_score
     best: float = min([own, *steps], key=early_cost)
-    wins = all(o._is_better(margins_at(o, own), margins_at(o, best), is_later(o)) for o in options)
+    wins = all(o.is_better(margins_at(o, own), margins_at(o, best), is_later(o)) for o in options)
     return best if wins else None

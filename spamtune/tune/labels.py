@@ -118,7 +118,7 @@ def _tf_idf(present: csr_array, fewest: int) -> csr_array:
 def _fit_each_fold(
     features: csr_array, spam_chance: Floats, counts: Mask, start: Floats, parameters: Parameters
 ) -> Floats:
-    """A logistic model for each fold, from the rows that count in it. One product serves them all."""
+    """A logistic model for each fold, from the rows that count in it, all in one product."""
     target, l2 = spam_chance[:, None], parameters.label_l2
 
     def loss(model: Floats) -> tuple[float, Floats]:

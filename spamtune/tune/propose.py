@@ -14,8 +14,9 @@ from spamtune.optimise.satrain import tokens_for
 from spamtune.scoring.bayes import is_on
 from spamtune.scoring.matrix import HeldOut, HitMatrix, Mask
 from spamtune.scoring.totals import margins
+from spamtune.siteconf.carry import tuned_sets
 from spamtune.tune import guards, labels, unseen
-from spamtune.tune.judge import Option, better_threshold, is_tuned
+from spamtune.tune.judge import Option, better_threshold
 from spamtune.tune.parameters import DEFAULTS, Parameters
 from spamtune.tune.replay import Task
 from spamtune.tune.search import Fronts, assemble, live_choices, search
@@ -136,7 +137,7 @@ class _Case:
             return [self._option(matrix, nothing)] if self._is_on(score_set) else []
         taught = self._option(matrix, lessons)
         options = [taught, replace(taught, only_teaches=True)]
-        if not is_tuned(self.site, score_set):
+        if score_set not in tuned_sets(self.site):
             options.sort(key=self._cost)
         if self._is_on(score_set) and self.gaps and len(self.matrices) > 1:
             untaught = self._option(matrix, nothing)
@@ -250,7 +251,7 @@ class _Case:
         failed = {guard.name: guard.detail for guard in trial.guards if not guard.passed}
         if not failed:
             return None
-        is_sound = "labels make sense" not in failed and is_tuned(self.site, trial.score_set)
+        is_sound = "labels make sense" not in failed and trial.score_set in tuned_sets(self.site)
         if is_sound and "worth a reload" in failed:
             return failed["worth a reload"]
         return next(iter(failed.values()))

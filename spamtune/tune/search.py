@@ -11,7 +11,6 @@ from spamtune.model import (
     BAYES_BIT,
     SCORE_DECIMALS,
     SMALLEST_SCORE,
-    BayesBand,
     GeneratedRule,
     RuleSet,
     SiteRules,
@@ -24,7 +23,7 @@ from spamtune.optimise.space import Space, build_problem
 from spamtune.output import track
 from spamtune.scoring.matrix import Floats, HitMatrix
 from spamtune.scoring.totals import auto_learns, column_scores, counts_towards_learning, ham_below
-from spamtune.siteconf.policy import allowed_range, policy_reason
+from spamtune.siteconf.carry import carried_forward
 from spamtune.siteconf.site import changes_only
 from spamtune.tune import blend
 from spamtune.tune.fit import training
@@ -185,25 +184,15 @@ def assemble(
 
 def live_choices(site: SiteRules, pinned: Sequence[str], generate: bool) -> dict[int, SetScores]:
     """What is live in each set, as far as the rules and the policy of today still allow it."""
-    stock_rules, live = site.stock_rules, site.live
-
-    def is_allowed(name: str, score_set: int) -> bool:
-        allowed = allowed_range(stock_rules, name, score_set, pinned)
-        return allowed is not None and allowed[0] <= live.scores[name][score_set] <= allowed[1]
-
-    usable = [
-        rule
-        for rule in live.generated
-        if generate and not any(policy_reason(stock_rules, term, pinned) for term in _terms(rule))
-    ]
+    live, stock = carried_forward(site, pinned, generate), site.stock_rules.rules
     return {
         each: SetScores(
-            {name: four[each] for name, four in live.scores.items() if is_allowed(name, each)},
-            {rule: score for rule in usable if (score := live.scores[rule.name][each])},
+            {
+                name: four[each]
+                for name, four in live.scores.items()
+                if name in stock and four[each] != stock[name].scores[each]
+            },
+            {rule: score for rule in live.generated if (score := live.scores[rule.name][each])},
         )
         for each in _SETS
     }
-
-
-def _terms(rule: GeneratedRule) -> tuple[str, ...]:
-    return () if isinstance(rule, BayesBand) else rule.terms
