@@ -1,9 +1,11 @@
 """Every config key. Validation and the reference are both made from these declarations."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from spamtune.errors import UsageError
 from spamtune.model import Location, is_address
 
 Value = TypeVar("Value")
@@ -69,6 +71,18 @@ class Daemon:
 
 
 @dataclass(frozen=True)
+class Imap:
+    password_file: Path | None = setting(
+        None,
+        "A private file that holds the password, or a directory of such files named by account. "
+        "By default, the password is in $SPAMTUNE_IMAP_PASSWORD.",
+    )
+    master_user: str | None = setting(None, "Log in to every account as this Dovecot master user.")
+    users_file: Path | None = setting(None, "The accounts that `imaps://*@host` means, one a line.")
+    ca_file: Path | None = setting(None, "The server's authority, in place of the system's list.")
+
+
+@dataclass(frozen=True)
 class Folders:
     ham: tuple[Path, ...] = setting(
         (), "Directories, Maildirs or mailboxes of good mail; globs too."
@@ -89,6 +103,18 @@ class Folders:
     retention_days: float = setting(
         180, "How long a message is kept and used after it has left the folders.", least=1
     )
+    fresh_days: float = setting(
+        3, "How long unread mail in a mailbox waits before it is used.", least=0, most=365
+    )
+    sample_size: int = setting(12_000, "About the most messages to use from mailboxes.", least=100)
+    imap: Imap = setting(Imap(), "How to log in to the mailboxes that are IMAP addresses.")
+
+    def __post_init__(self) -> None:
+        if any(is_address(each) and re.search("://.*:.*@", each) for each in self.mailboxes):
+            raise UsageError(
+                "a mailbox's address must not hold a password; write imaps://USER@HOST, and name "
+                "a private file in folders.imap.password_file"
+            )
 
     @property
     def patterns(self) -> tuple[Path, ...]:

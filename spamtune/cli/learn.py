@@ -7,7 +7,7 @@ import click
 
 from spamtune.cli._options import common_options, mail_options
 from spamtune.errors import SpamtuneError
-from spamtune.model import Inputs, Location
+from spamtune.model import Basis, Inputs, Label, Location
 from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ def command(
     """Teach production's Bayes database the labelled mail.
 
     It learns as the account in bayes.user, with other filters' markup taken out. Messages that
-    it already knows are skipped, and relabelled ones are relearned.
+    it already knows are skipped, and relabelled ones are relearned. Of whole mailboxes it learns
+    only what a person moved, answered or confirmed.
 
     \b
     Examples:
@@ -57,7 +58,11 @@ def command(
             logging.getLogger(__name__).info("%s", note)
         if not intake.mail:
             raise SpamtuneError("there is no labelled mail to learn; give --ham and --spam")
-        return {mail.key: mail.label for mail in intake.mail}
+        return {
+            mail.key: mail.label
+            for mail in intake.mail
+            if mail.basis is not Basis.PLACED or mail.flagged == (mail.label is Label.HAM)
+        }
 
     learned = teach(config, labelled)
     if as_json:

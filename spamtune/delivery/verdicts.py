@@ -2,14 +2,15 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spamtune.delivery import headers, scans
 from spamtune.delivery.headers import VerdictHeader
 from spamtune.delivery.matching import match_scans
 from spamtune.delivery.production import Production
 from spamtune.delivery.records import Record, parse_record
-from spamtune.model import Mail
+from spamtune.mail.verdicts import with_header_verdicts
+from spamtune.model import Basis, Label, Mail
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +30,14 @@ def given_verdicts(
     lines = scans.attached(database)
     hosts = production.config.live.trusted_hosts
     marked = headers.from_trusted_hosts(database, mail, hosts, []) if hosts else {}
-    return {
-        m.key: _verdict(production, m, parse_record(lines.get(m.key, b"")), marked.get(m.key))
-        for m in mail
-    }
+    verdicts = {}
+    for m in with_header_verdicts(database, mail, hosts):
+        verdict = _verdict(production, m, parse_record(lines.get(m.key, b"")), marked.get(m.key))
+        # The mailbox shows more than a header does: a forgery, or a mail program's own filter.
+        if m.basis is Basis.PLACED and (m.flagged if m.label is Label.SPAM else not verdict.record):
+            verdict = replace(verdict, flagged=m.flagged)
+        verdicts[m.key] = verdict
+    return verdicts
 
 
 def _verdict(

@@ -86,7 +86,7 @@ def unwrapped(header: bytes, body: bytes) -> bytes | None:
     later, own = header[: hop.start()], header[hop.start() :]
     # A scan of a forged wrapper moves the X-Spam headers above the forged hop.
     is_last_scan = value(own, b"X-Spam-(?:Checker-Version|Flag|Status)")
-    return original if is_last_scan and all(map(_is_internal, values(later, b"Received"))) else None
+    return original if is_last_scan and all(map(is_internal, values(later, b"Received"))) else None
 
 
 def _wrapped_part(header: bytes, body: bytes) -> bytes | None:
@@ -230,7 +230,7 @@ def _host_flagged(header: bytes) -> bool:
     return any(verdict.lower().startswith((b"yes", b"spam")) for verdict in said)
 
 
-def _is_internal(hop: bytes) -> bool:
+def is_internal(hop: bytes) -> bool:
     """Whether a Received field records a hand-over within the recipient's own systems."""
     addresses = _CLIENT_ADDRESS.finditer(hop, 0, max(hop.rfind(b" by "), 0))
     public = next((found for found in addresses if _is_public(found[1])), None)

@@ -21,7 +21,7 @@ from spamtune.mail.filings import (
     load_seen_file,
     save_seen_file,
 )
-from spamtune.mail.folders import MailFile, Walk
+from spamtune.mail.folders import MailFile, Walk, open_file
 from spamtune.mail.formats import MARKED_DELETED, Found, read_messages
 from spamtune.mail.parsing import Unusable, sketch, split_message
 from spamtune.model import Label, Skipped
@@ -30,11 +30,6 @@ from spamtune.output import track
 # --- Tell that a file is a longer version of one seen before: a copy finished, or an mbox added to.
 
 _BYTES_COMPARED = 4096
-
-
-def open_file(path: str) -> BinaryIO:
-    """Open for reading, without waiting if a pipe has taken the file's place."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 def ending(file: BinaryIO, size: int) -> str:
@@ -111,16 +106,42 @@ def _sighted(
             collected.sightings[key, file.source.label] = sighting
 
 
-class _Reader:
-    def __init__(self, database: sqlite3.Connection, corpus: Corpus) -> None:
+class Keeper:
+    """Stores each message once, and never one that was forgotten."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
-        self.corpus = corpus
         self.forgotten = messages.forgotten_keys(database)
         self.known = messages.stored_keys(database) | self.forgotten
         self.committed = time.monotonic()
 
+    def keep(self, message: CleanMessage) -> None:
+        """Raises Unusable past the limits on a message's structure."""
+        if message.key not in self.known:
+            messages.add(
+                self.database,
+                message.key,
+                message.data,
+                verdicts=message.verdicts,
+                received=message.received,
+                sender=parsing.sender(split_message(message.data)[0]),
+                sketch=sketch(parsing.parts(message.data)),
+            )
+            self.known.add(message.key)
+
+    def commit_now_and_then(self) -> None:
+        if time.monotonic() - self.committed > _SECONDS_BETWEEN_COMMITS:
+            self.database.commit()
+            self.committed = time.monotonic()
+
+
+class _Reader(Keeper):
+    def __init__(self, database: sqlite3.Connection, corpus: Corpus) -> None:
+        super().__init__(database)
+        self.corpus = corpus
+
     def content(self, file: MailFile) -> SeenFile:
-        self._commit_now_and_then()
+        self.commit_now_and_then()
         status, source = file.status, file.source
         # ctime too: inodes are reused, and copying tools set mtime as they please.
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
@@ -170,35 +191,17 @@ class _Reader:
         source = file.source
         for found in read_messages(stream, file.path, source.label, reports=source.reports):
             yield self._stored(found)
-            self._commit_now_and_then()
+            self.commit_now_and_then()
 
     def _stored(self, found: Found) -> Item:
         offset, message = found
         if isinstance(message, str):
             return Item(offset, "", message)
-        if message.key not in self.known:
-            try:
-                self._add(message)
-            except Unusable as reason:
-                return Item(offset, "", str(reason))
+        try:
+            self.keep(message)
+        except Unusable as reason:
+            return Item(offset, "", str(reason))
         return Item(offset, message.key)
-
-    def _add(self, message: CleanMessage) -> None:
-        messages.add(
-            self.database,
-            message.key,
-            message.data,
-            verdicts=message.verdicts,
-            received=message.received,
-            sender=parsing.sender(split_message(message.data)[0]),
-            sketch=sketch(parsing.parts(message.data)),
-        )
-        self.known.add(message.key)
-
-    def _commit_now_and_then(self) -> None:
-        if time.monotonic() - self.committed > _SECONDS_BETWEEN_COMMITS:
-            self.database.commit()
-            self.committed = time.monotonic()
 
 
 # --- Work out from one pass over the folders what has been labelled, moved and deleted.
@@ -216,17 +219,18 @@ class Pass:
     sources: frozenset[tuple[str, str]]
     collected: Collection
     unsettled: set[str]  # folders that could not be read in full
+    refused: set[str]  # folders that hold another kind of mail than their source's
     wall_clock: float
     store_clock: float  # at the pass before
 
 
 def update_filings(database: sqlite3.Connection, seen: Pass) -> None:
     """Bring the filings up to date, inside the caller's transaction."""
-    turns = {(old.key, old.label): old.turn for old in filings.load(database, seen.corpus)}
+    turns = {(old.key, old.label): old.turn for old in filings.load_sorted(database, seen.corpus)}
     unfiled = dict(seen.collected.sightings)
     changed: list[Filing] = []
     missing: list[Filing] = []
-    for old in filings.load(database, seen.corpus):
+    for old in filings.load_sorted(database, seen.corpus):
         if where := unfiled.pop((old.key, old.label), None):
             if (new := _found_again(seen, old, where, turns)) != old:
                 changed.append(new)
@@ -278,6 +282,7 @@ def _missed(seen: Pass, missing: Iterable[Filing]) -> Iterator[Filing]:
     def is_out_of_reach(mailbox: str) -> bool:
         return mailbox in seen.unsettled or not os.path.exists(mailbox)
 
+    refused = tuple(f"{folder}/" for folder in seen.refused)
     for old in missing:
         mailbox = os.fsdecode(old.mailbox)
         is_wanted = (old.label, os.fsdecode(old.source)) in seen.sources
@@ -285,6 +290,7 @@ def _missed(seen: Pass, missing: Iterable[Filing]) -> Iterator[Filing]:
             copies=old.copies if is_wanted and is_out_of_reach(mailbox) else 0,
             gone=seen.store_clock if old.gone is None else old.gone,
             in_use=seen.corpus is Corpus.FOLDERS
+            and not f"{mailbox}/".startswith(refused)
             and (is_wanted or (old.label, mailbox) in mailboxes),
         )
         if new != old:

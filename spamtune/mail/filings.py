@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spamtune.model import Inputs, is_address
+from spamtune.model import Basis, Inputs, is_address
 
 # --- Which folders hold or held each message, and in what order it got there.
 
@@ -37,6 +37,10 @@ class Filing(NamedTuple):
     labelled: float
     gone: float | None  # when it was last seen, by the store's clock
     in_use: bool
+    # The rest differ only for mail from a whole mailbox. See model.Mail.
+    basis: int = Basis.SORTED
+    flagged: bool | None = None
+    weight: float = 1.0
 
 
 class LastIntake(NamedTuple):
@@ -53,6 +57,23 @@ LONGEST_GAP_SECONDS = 5 * 365 * 86_400
 def load(database: sqlite3.Connection, corpus: Corpus) -> Iterable[Filing]:
     rows = database.execute(f"SELECT {_COLUMNS} FROM filings WHERE corpus = ?", (corpus,))
     return map(Filing._make, rows)
+
+
+def load_sorted(database: sqlite3.Connection, corpus: Corpus) -> Iterable[Filing]:
+    """Without the mail from whole mailboxes."""
+    return (filing for filing in load(database, corpus) if filing.basis == Basis.SORTED)
+
+
+def replace_placed(database: sqlite3.Connection, corpus: Corpus, placed: Iterable[Filing]) -> None:
+    """Set the mail from whole mailboxes. A copy that lies in a sorted folder has the last word."""
+    wanted = {filing.key: filing for filing in placed}
+    stored = list(load(database, corpus))
+    for old in stored:
+        if old.basis == Basis.SORTED and old.in_use and old.gone is None:
+            wanted.pop(old.key, None)
+    outdated = (old for old in stored if old.key in wanted or old.basis != Basis.SORTED)
+    remove(database, corpus, (old for old in outdated if old != wanted.get(old.key)))
+    save(database, corpus, set(wanted.values()).difference(stored))
 
 
 def save(database: sqlite3.Connection, corpus: Corpus, filings: Iterable[Filing]) -> None:
@@ -135,9 +156,10 @@ def last_inputs(database: sqlite3.Connection) -> Inputs:
     """The mail or logs last named on a command line."""
     given: dict[str, Any] = {}
     for option, path in database.execute("SELECT option, path FROM last_inputs ORDER BY position"):
-        kind = str if option == "mailboxes" else Path
-        given[option] = (*given.get(option, ()), kind(os.fsdecode(path)))
-    return Inputs(**given | {"fair_sample": "fair_sample" in given})
+        name = os.fsdecode(path)
+        given[option] = (*given.get(option, ()), name if option == "mailboxes" else Path(name))
+    given["fair_sample"] = "fair_sample" in given
+    return Inputs(**given)
 
 
 def remember_inputs(database: sqlite3.Connection, inputs: Inputs) -> None:

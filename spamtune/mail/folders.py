@@ -5,28 +5,26 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from spamtune.mail.formats import MARKED_DELETED
+from spamtune.mail.formats import MARKED_DELETED, start_of
+from spamtune.mail.parsing import Unusable, split_message
+from spamtune.mail.roles import Role, names_in, role_by_content, role_of, says_not_junk
+from spamtune.mail.verdicts import claim_in
 from spamtune.model import Label, Skipped
 
-_UNSORTED = re.compile(
-    r"trash(?:es)?|bin|deleted(?: items| messages)?|expunged|papierkorb|gel(?:ö|&APY-)schte.*"
-    r"|corbeille|(?:é|&AMk-)l(?:é|&AOk-)ments supprim.*|papelera|elementos eliminados|cestino"
-    r"|prullenbak|lixeira|kosz|papperskorg|корзина|&BBoEPgRABDcEOAQ9BDA-"
-    r"|drafts?|templates|outbox|unsent messages|sent(?:[ -](?:items|messages|mail))?"
-    r"|gesendete?(?: \w+)?|entw(?:ü|&APw-)rfe|brouillons|enviados",
-    re.IGNORECASE,
-)
-_JUNK = re.compile(r"spam|junk(?:[ -]?e?-?mail)?|bulk mail|quarantine", re.IGNORECASE)
-_MAILBOX_SUFFIX = re.compile(r"(?:\.(?:mbox|mbx|gz|bz2|xz|zst))+$")
 _INDEX = re.compile(
     r"dovecot[.-](?:index|list|mailbox|uid|keywords|acl|shared|sieve|svbin|lda).*|subscriptions"
     r"|maildirsize|maildirfolder|courier(?:imap|pop)\w+|cyrus\.\w+|table_of_contents|.*\.msf"
+    r"|msgFilterRules\.dat|popstate\.dat|(?:filter|junk)log\.html|.*\.mozmsgs"
 )
 _UNFINISHED = re.compile(r".*\.(?:part|partial|filepart|crdownload|tmp|lock)")
 _TRASHED_NAME = re.compile(r".*[:;!]2,[A-Z]*T[A-Za-z]*|[,#]\d+")  # Maildir's flag, MH's prefix
+_HEADERS_TO_JUDGE_BY, _HEADER_BYTES = 30, 1 << 16
+_NOT_DELIVERED = "a folder of deleted, sent or draft mail; list it by name to use it"
+_SPAM_AMONG_HAM = "a spam folder among the good mail; list it by name to use it"
 
 
 class Source(NamedTuple):
@@ -47,6 +45,11 @@ class MailFile(NamedTuple):
 def expand(pattern: str) -> list[str]:
     """The existing paths that a path or glob names."""
     return [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern, recursive=True))
+
+
+def open_file(path: str) -> BinaryIO:
+    """Open for reading, without waiting if a pipe has taken the file's place."""
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 class Walk:
@@ -78,6 +81,10 @@ class Walk:
                         self.skipped.append(Skipped(path, "not a regular file"))
                 except OSError as error:
                     self.failed(folder, path, error)
+
+    def refused(self) -> set[str]:
+        """The folders that turned out to hold another kind of mail than their source's."""
+        return {path for path, why in self.skipped if why in (_NOT_DELIVERED, _SPAM_AMONG_HAM)}
 
     def failed(self, folder: str, path: str, error: OSError) -> None:
         """Record that a file or directory could not be read."""
@@ -117,7 +124,7 @@ class Walk:
             is_link = entry.is_symlink()
             real = os.path.realpath(entry) if is_link else f"{real_path}/{entry.name}"
             is_directory = os.path.isdir(entry) if is_link else entry.is_dir()
-            if real in self._named or (entry.name == "tmp" and _is_maildir(path)):
+            if real in self._named or (entry.name == "tmp" and is_maildir(path)):
                 continue
             if reason := _reason_to_pass(entry.path, is_directory, source.label):
                 self.skipped.append(Skipped(entry.path, reason))
@@ -134,7 +141,7 @@ def _matched_by_wildcards(pattern: str, path: str) -> Iterator[str]:
             yield os.path.join(*found[: depth + 1])
 
 
-def _is_maildir(path: str) -> bool:
+def is_maildir(path: str) -> bool:
     return os.path.isdir(f"{path}/cur") or os.path.isdir(f"{path}/new")
 
 
@@ -147,18 +154,40 @@ def _folder_of(path: str) -> str:
 def _reason_to_pass(path: str, is_directory: bool, label: Label) -> str | None:
     """Why not to read something that a glob or a listing turned up, and nobody named."""
     directory, _, name = path.rpartition("/")
-    # Maildir++ spells a path with dots, as in .INBOX.Trash.2024.
-    names = name.split(".") if is_directory else [_MAILBOX_SUFFIX.sub("", name)]
-    if any(map(_UNSORTED.fullmatch, names)):
-        return "a folder of deleted, sent or draft mail; list it by name to use it"
-    if label is Label.HAM and any(map(_JUNK.fullmatch, names)):
-        return "a spam folder among the good mail; list it by name to use it"
-    if name == "tmp" and _is_maildir(directory):
+    role = role_of(names_in(name))
+    if role >= Role.OWN:
+        return _NOT_DELIVERED
+    if label is Label.HAM and (role is Role.JUNK or (is_directory and _may_be_junk(path, role))):
+        return _SPAM_AMONG_HAM
+    if name == "tmp" and is_maildir(directory):
         return "still being delivered"
     if _INDEX.fullmatch(name):
         return "a mail program's index"
-    if name.startswith(".") and not (is_directory and _is_maildir(path)):
+    if name.startswith(".") and not (is_directory and is_maildir(path)):
         return "hidden"
     if not is_directory and _UNFINISHED.fullmatch(name):
         return "a temporary file"
     return MARKED_DELETED if _TRASHED_NAME.fullmatch(name) else None
+
+
+def is_bookkeeping(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name) or _UNFINISHED.fullmatch(name))
+
+
+def _may_be_junk(path: str, role: Role) -> bool:
+    """By its name, or, for a folder inside a Maildir, by the verdicts on some of its mail."""
+    parent, name = os.path.split(path)
+    if (
+        role is not Role.KEPT
+        or says_not_junk(name)
+        or not (is_maildir(parent) and is_maildir(path))
+    ):
+        return role is Role.SUSPECT
+    files = sorted(glob.glob(f"{glob.escape(path)}/[cn][ue][rw]/*"))
+    claims = []
+    for file in files[:: len(files) // _HEADERS_TO_JUDGE_BY + 1]:
+        with suppress(OSError, Unusable), open_file(file) as stream:
+            start = start_of(stream, _HEADER_BYTES).replace(b"\r\n", b"\n")
+            claims.append(claim_in(split_message(start)[0]))
+    flagged = sum(claim.flagged for claim in claims if claim)
+    return role_by_content(len(claims), flagged, 0) is Role.JUNK

@@ -13,12 +13,11 @@ from pathlib import Path
 from spamtune.errors import SpamtuneError, UsageError
 from spamtune.files import remove_abandoned_scratch, remove_leftovers
 from spamtune.mail import filings, messages, parsing
-from spamtune.mail.collect import open_file
 from spamtune.mail.filings import Corpus
-from spamtune.mail.folders import Source, Walk
+from spamtune.mail.folders import Source, Walk, open_file
 from spamtune.mail.formats import read_messages
 from spamtune.mail.parsing import split_message, values
-from spamtune.model import Label
+from spamtune.model import Label, is_address
 from spamtune.store.database import damaged_copies
 from spamtune.store.results import OUTCOME_NAME, load_daemon_state, save_daemon_state
 from spamtune.store.state import read_state_file, taking_turns, write_state_file
@@ -69,7 +68,7 @@ def _keys_named(database: sqlite3.Connection, name: str, known: set[str]) -> set
         if len(keys) > 1:
             raise UsageError(f"{len(keys)} messages have a key that starts {name}; give more of it")
         return keys
-    path = os.path.abspath(name)
+    path = name if is_address(name) else os.path.abspath(name)
     keys = {*_keys_filed_under(database, os.fsencode(path)), *_keys_in_files(path)}
     if not keys and not os.path.exists(path):
         raise UsageError(f"{name} is not a file, a folder, or a stored message's path or key")
@@ -183,7 +182,8 @@ def _erase_rows(database: sqlite3.Connection, state_dir: Path, keys: Sequence[st
 
     paths, mailboxes = places("path"), places("mailbox")
     messages.erase(database, keys)
-    if mailboxes - places("mailbox"):
+    if emptied := mailboxes - places("mailbox"):
+        database.executemany("DELETE FROM mailboxes WHERE mailbox = ?", ((m,) for m in emptied))
         (state_dir / _HELD_OUT_NAME).unlink(missing_ok=True)
     # A message's own file may have been named on a command line.
     gone = paths - places("path")

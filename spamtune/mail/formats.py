@@ -206,7 +206,7 @@ class _Window:
 # --- Find the messages in one file, by its content where possible.
 
 MARKED_DELETED = "marked as deleted"
-_EXPORT = "export it with `doveadm backup` to a plain Maildir"
+_EXPORT = "give its imaps:// address as a mailbox, or export it with `doveadm backup`"
 _OTHER_FORMATS = [
     (re.compile(magic, re.DOTALL), reason)
     for magic, reason in (
@@ -246,20 +246,31 @@ def read_messages(
 
     Given a label, an mbox's entries that are deleted or filed under the other one are left out.
     """
-    entries = _entries(chunks(file), path, file.tell())
-    most = MBOX_ENTRIES + os.fstat(file.fileno()).st_size // MBOX_ENTRY_BYTES
     try:
-        for offset, entry in islice(entries, most):
+        for offset, entry in entries_in(file, path):
             try:
-                message = _message(entry, offset is not None, path, label)
+                message = message_of(entry, offset is not None, path, label)
                 for each in _reported(message) if reports else [message]:
                     yield Found(offset, each)
             except Unusable as reason:
                 yield Found(offset, str(reason))
-        if next(entries, None):
-            raise Unusable("the rest of an mbox with more entries than real mail of its size has")
     except Unusable as reason:
         yield Found(None, str(reason))
+
+
+def entries_in(file: BinaryIO, path: str) -> Iterator[tuple[int | None, bytes | None]]:
+    """Each message as it is stored, with its offset in an mbox; None for one that is too large."""
+    entries = _entries(chunks(file), path, file.tell())
+    yield from islice(entries, MBOX_ENTRIES + os.fstat(file.fileno()).st_size // MBOX_ENTRY_BYTES)
+    if next(entries, None):
+        raise Unusable("the rest of an mbox with more entries than real mail of its size has")
+
+
+def start_of(file: BinaryIO, size: int) -> bytes:
+    """At least so much of a file that holds one message, if it has that much."""
+    start = _at_least(chunks(file), size)
+    _refuse_other_formats(start)
+    return start
 
 
 def _entries(
@@ -331,7 +342,7 @@ def _holds_one_message(path: str) -> bool:
     return is_maildir or is_mh
 
 
-def _message(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> CleanMessage:
+def message_of(entry: bytes | None, in_mbox: bool, path: str, label: Label | None) -> CleanMessage:
     if entry is None:
         raise Unusable(TOO_LARGE)
     header = re.split(rb"\n\r?\n", entry[:100_000], maxsplit=1)[0] if entry[:5] == b"From " else b""

@@ -5,16 +5,17 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from spamtune.config import Config, Folders
 from spamtune.errors import UsageError
 from spamtune.mail import filings, forgetting, messages
-from spamtune.mail.collect import FORGOTTEN, Pass, collect, update_filings
-from spamtune.mail.filings import Corpus, LastIntake
+from spamtune.mail.collect import FORGOTTEN, Collection, Pass, collect, update_filings
+from spamtune.mail.filings import Corpus, Filing
 from spamtune.mail.folders import Source, Walk, expand
-from spamtune.model import Basis, Conflict, Inputs, Intake, Label, Mail, Skipped
+from spamtune.mail.harvest import Harvest
+from spamtune.mail.placement import Clock
+from spamtune.model import Conflict, Inputs, Intake, Label, Mail, Skipped, is_address
 from spamtune.output import counted
 from spamtune.store.state import taking_turns
 
@@ -43,88 +44,107 @@ def take_in(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Int
     with taking_turns(config.state_dir):
         forgetting.keep_forgotten(database, config.state_dir)
         if inputs.has_mail:
-            sources = _sources(Folders(inputs.ham, inputs.spam, mailboxes=inputs.mailboxes))
-            if absent := _absent(sources):
-                raise UsageError(f"--{absent.label} {absent.pattern}: no such file or folder")
+            given = _folders(inputs)
+            if absent := _absent(given):
+                raise UsageError(f"{absent}: no such file or folder")
             filings.remember_inputs(database, inputs)
-            return _read(database, config, Corpus.GIVEN, sources)
+            return _read(database, config, Corpus.GIVEN, given)
         if config.folders.names_mail:
-            return _read(database, config, Corpus.FOLDERS, _sources(config.folders))
-        last = filings.last_inputs(database)
-        sources = _sources(Folders(last.ham, last.spam, mailboxes=last.mailboxes))
-        if sources and not _absent(sources):
-            return _read(database, config, Corpus.GIVEN, sources)
-        mail = messages.current_mail(database, Corpus.GIVEN if sources else None)
+            return _read(database, config, Corpus.FOLDERS, config.folders)
+        last = _folders(filings.last_inputs(database))
+        if last.names_mail and not _absent(last):
+            return _read(database, config, Corpus.GIVEN, last)
+        mail = messages.current_mail(database, Corpus.GIVEN if last.names_mail else None)
         notes = ["Using the stored copies of the mail that was read last."] if mail else []
         return Intake(mail, _fingerprint(mail), False, [], [], notes)
 
 
+def _folders(inputs: Inputs) -> Folders:
+    return Folders(inputs.ham, inputs.spam, mailboxes=inputs.mailboxes)
+
+
+def _absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def _sources(folders: Folders) -> list[Source]:
     def each(paths: Iterable[Path], label: Label, reports: bool) -> list[Source]:
-        return [Source(os.path.abspath(os.path.expanduser(p)), label, reports) for p in paths]
+        return [Source(_absolute(path), label, reports) for path in paths]
 
-    junk = [Path(mailbox, ".Junk") for mailbox in folders.mailboxes]
     # Reports first: a folder is read once, and one that a glob also matches still holds reports.
     return [
         *each(folders.ham_reports, Label.HAM, True),
         *each(folders.spam_reports, Label.SPAM, True),
         *each(folders.ham, Label.HAM, False),
         *each(folders.spam, Label.SPAM, False),
-        *each(map(Path, folders.mailboxes), Label.HAM, False),
-        *(s for s in each(junk, Label.SPAM, False) if expand(s.pattern)),
     ]
 
 
-def _absent(sources: Iterable[Source]) -> Source | None:
-    return next((source for source in sources if not expand(source.pattern)), None)
+def _mailboxes(folders: Folders) -> list[str]:
+    return [each if is_address(each) else _absolute(each) for each in folders.mailboxes]
 
 
-def _read(
-    database: sqlite3.Connection, config: Config, corpus: Corpus, sources: Sequence[Source]
-) -> Intake:
-    walk = Walk(sources)
+def _absent(folders: Folders) -> str | None:
+    """The first option that names nothing, with its value."""
+    named = [(source.label.value, source.pattern) for source in _sources(folders)]
+    named += (("mailbox", each) for each in _mailboxes(folders) if not is_address(each))
+    return next((f"--{option} {pattern}" for option, pattern in named if not expand(pattern)), None)
+
+
+def _read(database: sqlite3.Connection, config: Config, corpus: Corpus, folders: Folders) -> Intake:
+    walk = Walk(_sources(folders))
     last = filings.last_intake(database, corpus)
+    collected = collect(database, corpus, walk)
+    now = time.time()
+    clock = Clock(
+        now,
+        filings.store_clock(database, now),
+        filings.clock_at_last_intake(database, corpus),
+        config.folders.fresh_days * _DAY,
+        config.folders.retention_days * _DAY,
+    )
+    harvest = Harvest(database, config, corpus, clock)
+    placed = harvest.filings(_mailboxes(folders))
+    rescued = harvest.rescued(_missing_spam(database, corpus, collected))
+    named = frozenset((source.label.value, source.pattern) for source in walk.sources)
+    seen = Pass(corpus, last, named, collected, walk.unsettled, walk.refused(), now, clock.last)
     with database:
-        _update(database, corpus, walk, last, config)
+        update_filings(database, seen)
+        filings.remove(database, corpus, rescued)
+        filings.replace_placed(database, corpus, placed)
+        harvest.drop_unused_indexes()
+        filings.count_intake(database, corpus, named, now)
+        expired = filings.unseen_since(database, clock.store - clock.kept_seconds)
+        forgetting.expire(database, config.state_dir, expired, clock.kept_seconds)
         mail = messages.current_mail(database, corpus)
-        given = config.folders if corpus is Corpus.FOLDERS else filings.last_inputs(database)
-        roots = tuple(f"{r}/" for mailbox in given.mailboxes for r in expand(mailbox))
-        mail = [_placed(database, m) if m.path.startswith(roots) else m for m in mail]
         fingerprint = _fingerprint(mail)
         filings.save_fingerprint(database, corpus, fingerprint)
     conflicts = messages.conflicts(database, corpus)
+    skipped = walk.skipped + harvest.skipped
     notes = [
         *(f"The {s.label} folder {s.pattern} does not exist." for s in walk.unmatched),
-        *_skip_notes(walk.skipped),
+        *harvest.notes,
+        *_skip_notes(skipped),
         *_conflict_notes(conflicts),
     ]
     changed = fingerprint != (last.fingerprint or _fingerprint([]))
-    return Intake(mail, fingerprint, changed, walk.skipped, conflicts, notes)
+    return Intake(mail, fingerprint, changed, skipped, conflicts, notes)
 
 
-def _placed(database: sqlite3.Connection, mail: Mail) -> Mail:
-    status = dict(messages.verdict_headers(database, mail.key)).get("X-Spam-Status")
-    return replace(mail, basis=Basis.PLACED, flagged=status.startswith("Yes") if status else None)
-
-
-def _update(
-    database: sqlite3.Connection, corpus: Corpus, walk: Walk, last: LastIntake, config: Config
-) -> None:
-    collected = collect(database, corpus, walk)
-    named = frozenset((source.label.value, source.pattern) for source in walk.sources)
-    now = time.time()
-    clock = filings.clock_at_last_intake(database, corpus)
-    update_filings(database, Pass(corpus, last, named, collected, walk.unsettled, now, clock))
-    filings.count_intake(database, corpus, named, now)
-    seconds_kept = config.folders.retention_days * _DAY
-    expired = filings.unseen_since(database, filings.store_clock(database, now) - seconds_kept)
-    forgetting.expire(database, config.state_dir, expired, seconds_kept)
+def _missing_spam(
+    database: sqlite3.Connection, corpus: Corpus, collected: Collection
+) -> Iterator[Filing]:
+    """What would stay spam, though it is in none of the listed folders now."""
+    for old in filings.load_sorted(database, corpus) if corpus is Corpus.FOLDERS else ():
+        is_listed = any((old.key, label) in collected.sightings for label in Label)
+        if old.label == Label.SPAM and old.in_use and not is_listed:
+            yield old
 
 
 def _fingerprint(mail: Iterable[Mail]) -> str:
     digest = hashlib.sha256()
     for message in mail:
-        digest.update(f"{message.key}{message.label}".encode())
+        digest.update(f"{message.key}{message.label}{message.basis or ''}".encode())
     return digest.hexdigest()
 
 

@@ -6,11 +6,12 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from spamtune.errors import SpamtuneError
 from spamtune.mail import filings
 from spamtune.mail.filings import Corpus
-from spamtune.model import MESSAGE_BYTES, Conflict, Label, Mail
+from spamtune.model import MESSAGE_BYTES, Basis, Conflict, Label, Mail
 
 # The newer filing wins, and of two equally new the one still in its folder. A tie gives no row,
 # unless a decision settles it.
@@ -86,14 +87,21 @@ def current_mail(database: sqlite3.Connection, corpus: Corpus | None = None) -> 
     """
     rows = database.execute(
         f"""SELECT key, coalesce(decisions.label, mine.label), path, mailbox, received,
-                   coalesce(decisions.labelled, mine.labelled), sender, sketch
+                   coalesce(decisions.labelled, mine.labelled), sender, sketch,
+                   iif(basis AND decisions.label IS NOT NULL, ?, basis), flagged, weight
             {_WINNERS} ORDER BY received, key""",
-        (corpus or filings.default_corpus(database),),
+        (int(Basis.CONFIRMED), corpus or filings.default_corpus(database)),
     )
-    return [
-        Mail(key, Label(label), os.fsdecode(path), sys.intern(os.fsdecode(mailbox)), *rest)
-        for key, label, path, mailbox, *rest in rows
-    ]
+    return list(map(_mail, rows))
+
+
+def _mail(row: Any) -> Mail:
+    key, label, path, mailbox, received, labelled, sender, sketch, basis, flagged, weight = row
+    place = os.fsdecode(path), sys.intern(os.fsdecode(mailbox))
+    verdict = None if flagged is None else bool(flagged)
+    return Mail(
+        key, Label(label), *place, received, labelled, sender, sketch, Basis(basis), verdict, weight
+    )
 
 
 def counts(database: sqlite3.Connection) -> dict[Label, int]:

@@ -19,6 +19,7 @@ _SECONDS_TO_WAIT_FOR_A_WRITER = 60
 # What the folders cannot give back after damage, parents first.
 _SALVAGED_TABLES = (
     *("forgotten", "intakes", "messages", "message_copies", "filings", "decisions"),
+    *("mailboxes", "mailbox_indexes"),
     *("live_rule_lists", "live_mail", "live_scans", "rule_ages", "lookups"),
 )
 
@@ -137,4 +138,6 @@ def _salvage(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str)
     for value in values:
         with suppress(sqlite3.DatabaseError):
             rows = damaged.execute(f"SELECT * FROM {table} WHERE {columns[0]} = ?", value)
-            fresh.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(columns))})", rows)
+            had = columns[: len(rows.description)]  # a later version only adds columns
+            into = f"{table} ({','.join(had)}) VALUES ({','.join('?' * len(had))})"
+            fresh.executemany(f"INSERT INTO {into}", rows)
