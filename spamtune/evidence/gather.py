@@ -25,6 +25,7 @@ from spamtune.evidence.bayes import (
 from spamtune.evidence.masscheck import read_logs
 from spamtune.evidence.rows import Rows
 from spamtune.mail.intake import resolve_inputs, take_in
+from spamtune.mail.verdicts import without_unproven_rescues
 from spamtune.model import BAYES_BIT, NETWORK_BIT, Basis, Inputs, Mail, SiteRules
 from spamtune.output import counted
 from spamtune.scan.rescan import ScannedMail, lint_site, scan_mail
@@ -133,10 +134,11 @@ def gather_mail(
         notes += lookups.look_up_fresh(database, config, intake.mail)
     has_weak_labels = any(message.basis is Basis.PLACED for message in intake.mail)
     needs_tokens = bool(wanted & BAYES_BIT) or (has_weak_labels and uses_bayes(site.stock_rules))
-    scan = scan_mail(database, config, site, intake.mail, tokens=needs_tokens)
+    verdicts = given_verdicts(database, production, intake.mail)
+    mail = without_unproven_rescues(intake.mail, {k: v.flagged for k, v in verdicts.items()})
+    scan = scan_mail(database, config, site, mail, tokens=needs_tokens)
     notes += _failure_notes(scan.failed)
 
-    verdicts = given_verdicts(database, production, scan.mail)
     deliveries = _deliveries(database, config, scan, notes) if uses_network else {}
     local_only = _NO_NETWORK_HITS if wanted & NETWORK_BIT and not deliveries else None
     matrices: dict[int, HitMatrix] = {}

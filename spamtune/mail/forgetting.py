@@ -103,7 +103,7 @@ _REPORT_NAME = "report.html"
 _HELD_OUT_NAME = "held-out.npz"  # names the mailboxes
 _LARGEST_FILE = 1 << 30
 # `--all` empties every other table. These say nothing of any message, and cannot be made again.
-_TABLES_KEPT = ("forgotten", "live_logs", "live_rule_lists", "rule_ages")
+_TABLES_KEPT = ("forgotten", "live_logs", "live_rule_lists", "live_scans", "rule_ages")
 
 
 def forget(

@@ -23,6 +23,7 @@ HEADER_BYTES_READ = 1 << 16
 
 SEEN, VALUED, JUNK, NOT_JUNK, UNLISTED, DELETED, DRAFT = (1 << bit for bit in range(7))
 IN_JUNK = 1 << 7  # in an export that has labels in place of folders
+HELD = 1 << 8  # in a quarantine, which only the filter fills
 _MARKS = {
     "\\seen": SEEN,
     **dict.fromkeys(("\\answered", "\\flagged", "$forwarded"), VALUED),

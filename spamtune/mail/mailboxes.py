@@ -1,10 +1,13 @@
 """A user's whole mailbox on disk: Maildir++, nested Maildirs, or a tree of mbox files."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from string import ascii_lowercase
+
+from msgspec.structs import replace
 
 from spamtune.mail import formats, index
 from spamtune.mail.clean import CleanMessage
@@ -34,6 +37,7 @@ _THUNDERBIRD_FLAGS = {
 _TAKEOUT_FLAGS = {"Opened": "\\Seen", "Starred": "\\Flagged"}
 _TAKEOUT_ROLES = {Role.JUNK: index.IN_JUNK, Role.OWN: index.DRAFT, Role.TRASH: index.DELETED}
 _SIGNS_OF_A_MAILBOX = ("cur", "INBOX", "Inbox", "inbox", ".imap", ".subscriptions")
+_QUARANTINES = ("virusmails", "quarantine")
 _DEEPEST = 50
 
 
@@ -59,6 +63,8 @@ class LocalMailbox:
         # The root is named after its owner, unless it is itself a folder of a larger mailbox.
         names = names_in(name) if mailbox_around(self.name) else []
         try:
+            if name in _QUARANTINES and os.path.isdir(self.name) and not is_maildir(self.name):
+                return list(self._quarantine())
             read = self._directory if os.path.isdir(self.name) else self._file
             return list(read(self.name, names))
         except OSError as error:
@@ -104,6 +110,19 @@ class LocalMailbox:
                 place = os.fsencode(entry.path)
                 inside = place + b"/"
                 yield from (f for at, f in self._known.items() if (at + b"/").startswith(inside))
+
+    def _quarantine(self) -> Iterator[Folder]:
+        """amavis names each file for why it was held. Only its spam has a label."""
+        os.listdir(self.name)  # a glob says nothing of a directory that it cannot read
+        for path in sorted(glob.glob(f"{glob.escape(self.name)}/**/spam-*", recursive=True)):
+            try:
+                for folder in self._file(path, ["Junk"]):
+                    copies = [replace(copy, marks=index.HELD) for copy in folder.copies]
+                    yield replace(folder, copies=copies)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._skipped.append(Skipped(path, f"cannot be read: {error.strerror}"))
 
     def _maildir(self, path: str, names: list[str]) -> Folder:
         place = os.fsencode(path)

@@ -146,7 +146,8 @@ class Placement:
             is_confirmed = by_hand == index.JUNK or (history.was_moved and not self._has_own_filter)
             is_contrary = bool(by_hand & index.NOT_JUNK) and not history.was_moved
             is_programs = self._has_own_filter or not is_read or folder.name == self._guessed_junk
-            flagged = True if is_programs and not is_confirmed else flagged
+            if (is_programs or marks & index.HELD) and not is_confirmed:
+                flagged = True
         reason = CONTRARY if is_contrary else None
         if not (reason or is_confirmed):
             if self._is_fresh(copy, marks, label):

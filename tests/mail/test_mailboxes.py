@@ -221,6 +221,13 @@ def test_nested_maildirs_and_globs(site, tmp_path):
     assert [mail.label for mail in site.take_in().mail] == ["ham", "ham", "spam", "spam"]
 
 
+def test_a_quarantine_gives_only_weak_spam(site, tmp_path):
+    for number, name in enumerate(("a/spam-aB3.gz", "b/virus-bB3", "banned-cB3")):
+        put(tmp_path / "virusmails" / name, gzip.compress(message(number)))
+    site.configure(mailboxes=(str(tmp_path / "virusmails"),))
+    assert [(m.label, m.flagged) for m in site.take_in().mail] == [("spam", True)]
+
+
 def test_only_new_files_are_opened(site, box, monkeypatch):
     site.take_in()
     opened, open_file = set(), mailboxes.open_file
