@@ -1,10 +1,14 @@
 """The native engine against SpamAssassin: agreement, CPU time, memory and incremental scans.
 
     python -m benchmarks.engine CORPUS... [--every N] [--site-dir DIR] [--rules DIR]
+    python -m benchmarks.engine CORPUS --sites [--every N] [--reference-every N] [--other ROOT]
 
 A corpus is a directory holding `ham` and `spam` (or one of them), with one message a file. If it
 or its parent has mass-check's `ham.log` and `spam.log`, agreement with those is shown too.
 CPU time is the whole command's, with every process that it starts. Rules are cached, hits not.
+
+--sites measures the site as it is, and then with each of the additions that real sites make.
+--other adds another SpamAssassin, from a Debian package unpacked with `dpkg -x PACKAGE ROOT`.
 """
 
 import argparse
@@ -22,6 +26,32 @@ from pathlib import Path
 LABELS = ("ham", "spam")
 NEW_MESSAGES = 100
 ADDED_RULE = r"body BENCHMARK_ADDED /\bspecial\s+(?:offer|price)s?\b/i"
+NETWORK_PLUGIN = """package Lookup;
+use parent 'Mail::SpamAssassin::Plugin';
+sub new { my $self = shift->SUPER::new(@_); $self->register_eval_rule('look_up'); $self }
+sub finish_parsing_end { $_[0]{is_ready} = 1; 0 }
+sub look_up { 0 }
+1;
+"""
+_LONG_LIST = "|".join(f"shop{number * 7919}mail" for number in range(2500))
+_TEXTCAT = {"textcat.pre": "loadplugin Mail::SpamAssassin::Plugin::TextCat"}
+# The files that each kind of site has added.
+SITES = {
+    "stock": {},
+    "TextCat": _TEXTCAT,
+    "TextCat, ok_languages en": _TEXTCAT | {"zz.cf": "ok_languages en"},
+    "40 kB list": {"zz.cf": f"header LISTED From =~ /\\b(?:{_LONG_LIST})\\./i"},
+    "network plug-in": {
+        "Lookup.pm": NETWORK_PLUGIN,
+        "zz.cf": "loadplugin Lookup Lookup.pm\nheader LISTED eval:look_up()\ntflags LISTED net\n"
+        "header HASHED eval:check_hashbl_emails('list.example')",
+    },
+    "a pattern only Perl runs": {"zz.cf": r"body ODD /\bfree\X{1,3}offer/i"},
+    "a plug-in's header rule": {
+        "Lookup.pm": NETWORK_PLUGIN,
+        "zz.cf": "loadplugin Lookup Lookup.pm\nheader OWN eval:look_up()",
+    },
+}
 _LOG_LINE = re.compile(r"^[.Y] +-?\d+ (\S+) (\S*) ", re.MULTILINE)
 
 Hits = dict[str, frozenset[str]]
@@ -56,6 +86,7 @@ def scan(work: Path, engine: str, state: str, options: list[str]) -> Run:
 
 
 def with_cached_rules(work: Path, state: str) -> str:
+    shutil.rmtree(work / state, ignore_errors=True)
     (work / state).mkdir(mode=0o700)
     for cache in (work / "cold").glob("*.memo"):
         shutil.copy(cache, work / state)
@@ -74,12 +105,62 @@ def agreement(ours: Hits, theirs: Hits, *, scored_only: bool = False) -> str:
     return f"{same} of {len(theirs)} ({same / len(theirs):.2%}){worst}"
 
 
-def measure(corpus: Path, work: Path, every: int, options: list[str]) -> None:
+def copy_mail(corpus: Path, work: Path, every: int) -> list[Path]:
     files = [path for label in LABELS for path in sorted(corpus.glob(f"{label}/*"))][::every]
     for label in LABELS:
+        shutil.rmtree(work / label, ignore_errors=True)
         (work / label).mkdir()
     for path in files:
         shutil.copy2(path, work / path.parent.name)
+    return files
+
+
+def measure_site(name: str, corpus: Path, work: Path, every: int, reference_every: int) -> None:
+    """SpamAssassin may scan only a part; its time past start-up is then scaled to the whole."""
+    if not (work / "cold").exists():
+        copy_mail(corpus, work, every)
+        scan(work, "auto", "cold", [])
+    copy_mail(corpus, work, sys.maxsize)
+    scan(work, "native", "cold", [])  # caches this site's rules
+    start_up = scan(work, "spamassassin", with_cached_rules(work, "one"), []).cpu
+    part = len(copy_mail(corpus, work, every * reference_every))
+    reference = scan(work, "spamassassin", with_cached_rules(work, "spamassassin"), [])
+    whole = len(copy_mail(corpus, work, every))
+    run = scan(work, "auto", with_cached_rules(work, "auto"), [])
+    cpu = start_up + (reference.cpu - start_up) * whole / part
+    times = f"{cpu:7.1f} s {run.cpu:6.1f} s {cpu / run.cpu:5.1f}x"
+    print(f"  {name:26}{times}  {agreement(run.hits, reference.hits)}", flush=True)
+
+
+def measure_sites(corpus: Path, work: Path, arguments: argparse.Namespace) -> None:
+    shares = arguments.every, arguments.reference_every
+    print(f"{corpus}: CPU time of SpamAssassin and of auto; messages with the same hits")
+    for name, files in SITES.items():
+        if not arguments.sites or name in arguments.sites:
+            for file, text in files.items():
+                (work / "site" / file).write_text(text + "\n")
+            measure_site(name, corpus, work, *shares)
+            for file in files:
+                (work / "site" / file).unlink()
+    if root := arguments.other and arguments.other.resolve():
+        os.environ["PATH"] = f"{relocated(root, work)}:{os.environ['PATH']}"
+        for folder in ("site", "cold"):
+            shutil.rmtree(work / folder, ignore_errors=True)
+        shutil.copytree(root / "etc/spamassassin", work / "site")
+        measure_site(root.name, corpus, work, *shares)
+
+
+def relocated(root: Path, folder: Path) -> Path:
+    """Write a `spamassassin` command that uses the package unpacked at `root`."""
+    script = (root / "usr/bin/spamassassin").read_text()
+    moved = re.sub(r"'(/(?:usr/share|etc|var/lib)/(?:perl5|spamassassin))'", rf"'{root}\1'", script)
+    (folder / "spamassassin").write_text(moved)
+    (folder / "spamassassin").chmod(0o755)
+    return folder
+
+
+def measure(corpus: Path, work: Path, every: int, options: list[str]) -> None:
+    files = copy_mail(corpus, work, every)
     runs = {"auto, first run": scan(work, "auto", "cold", options)}
     for engine in ("spamassassin", "auto", "native"):
         runs[engine] = scan(work, engine, with_cached_rules(work, engine), options)
@@ -116,12 +197,18 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="use only every Nth message")
     parser.add_argument("--site-dir", type=Path, default=Path("/etc/spamassassin"))
     parser.add_argument("--rules", type=Path, help="rules in place of the installed ones")
+    parser.add_argument("--sites", nargs="*", metavar="NAME", help=f"of: {'; '.join(SITES)}")
+    parser.add_argument("--reference-every", type=int, default=1, metavar="N")
+    parser.add_argument("--other", type=Path, metavar="ROOT")
     arguments = parser.parse_args()
     options = ["--rules", str(arguments.rules)] if arguments.rules else []
     for corpus in arguments.corpus:
         with tempfile.TemporaryDirectory() as work:
             shutil.copytree(arguments.site_dir, Path(work, "site"))
-            measure(corpus, Path(work), arguments.every, options)
+            if arguments.sites is None:
+                measure(corpus, Path(work), arguments.every, options)
+            else:
+                measure_sites(corpus, Path(work), arguments)
 
 
 if __name__ == "__main__":

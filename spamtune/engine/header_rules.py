@@ -52,9 +52,11 @@ class HeaderRules:
                     if (value := value_of(header.spec)) is not None:
                         for name in header.when_unset:
                             del values[name]
-                        found = header.findings[value]
-                        values.update(found.values)
-                        findings.unknown.update(found.unknown)
+                        hits, unknown = header.outcomes[value]
+                        if hits:
+                            values.update(hits)
+                        if unknown:
+                            findings.unknown.update(unknown)
                 except Exception as error:
                     findings.give_up(header.names, error)
 
@@ -69,20 +71,21 @@ class _Header:
         self._without_a_match = dict.fromkeys(
             [*existence, *(r.name for r in rules if r.is_negated)], 1
         )
-        self.findings = Memory(self._examine)
+        self.outcomes = Memory(self._examine)
         self.when_unset = {
             rule.name: count
             for rule in rules
-            if (count := self.findings[rule.if_unset].values.get(rule.name))
+            if (count := self.outcomes[rule.if_unset][0].get(rule.name))
         }
 
-    def _examine(self, value: bytes | str) -> Findings:
-        found = Findings(self._without_a_match.copy())
-        for rule, count in self._patterns.matches(value).items():
-            if count is None:
-                found.unknown.add(rule.name)
-            elif rule.is_negated:
-                del found.values[rule.name]
-            else:
-                found.values[rule.name] = count
-        return found
+    def _examine(self, value: bytes | str) -> tuple[dict[str, int], tuple[str, ...]]:
+        """The hits, and the rules that are unknown."""
+        if not (matches := self._patterns.matches(value)):
+            return self._without_a_match, ()
+        hits = self._without_a_match.copy()
+        for rule, count in matches.items():
+            if count is not None and rule.is_negated:
+                del hits[rule.name]
+            elif count is not None:
+                hits[rule.name] = count
+        return hits, tuple(rule.name for rule, count in matches.items() if count is None)

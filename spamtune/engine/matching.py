@@ -65,8 +65,10 @@ class PatternSet:
     def candidates(self, text: bytes | str) -> Sequence[Candidate]:
         if self._database is None or isinstance(text, str):
             return self._all
+        if not (numbers := reported(self._database, text)):
+            return self._always
         found, lacking = self._always.copy(), self._times.copy()
-        for number in reported(self._database, text):
+        for number in numbers:
             if number in lacking:
                 lacking[number] -= 1
                 if lacking[number]:

@@ -57,7 +57,7 @@ class Pattern:
     def count(self, text: bytes | str, limit: int | None = None) -> int:
         try:
             matches = _cy.match_generator(self._code, text, len(text), 0, _CONTEXT)
-            return sum(1 for _ in islice(matches, limit))
+            return len([*islice(matches, limit)])
         except (pcre2.LibraryError, TypeError):
             return sum(1 for _ in islice(self.find_all(text), limit))
 
@@ -96,28 +96,31 @@ class Pattern:
 
     @cached_property
     def _interpreted(self) -> Any:
+        return self._build(jit=False)
+
+    def _build(self, *, jit: bool) -> Any:
         source = translate(self.source, is_wide=self._is_wide)
         try:
             try:
-                return self._compile(source)
+                return self._compile(source, jit)
             except pcre2.PatternError:
-                return self._compile(with_subroutines(source))
+                return self._compile(with_subroutines(source), jit)
         except (pcre2.LibraryError, ValueError) as error:
             raise Unknown(f"PCRE2 refuses its pattern: {str(error).rpartition('; ')[2]}") from None
 
-    def _compile(self, source: bytes) -> Any:
+    def _compile(self, source: bytes, jit: bool) -> Any:
         if b"u" in self.flags:
             rules = b"(*UCP)"
         else:
             rules = LATIN_1 if self._is_wide or _HIGH.search(source) else b""
         expression = b"%s%s(?%s)%s" % (_LIMITS, rules, self.modifiers, source)
-        return pcre2.compile(as_characters(expression) if self._is_wide else expression, jit=False)
+        return pcre2.compile(as_characters(expression) if self._is_wide else expression, jit=jit)
 
     @cached_property
     def _compiled(self) -> Any:
         try:
-            return pcre2.compile(self._interpreted.pattern)
-        except pcre2.LibraryError:  # the system forbids generated code
+            return self._build(jit=True)
+        except Unknown:  # perhaps only because the system forbids generated code
             return self._interpreted
 
     @cached_property

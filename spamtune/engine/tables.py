@@ -3,11 +3,16 @@
 `describe_tables` in helper.pl names them. Get them with `settings.derived(Tables)`.
 """
 
+import re
+from itertools import groupby
+
 from spamtune.engine.patterns import Pattern, compile_bare
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
 
 DIRECTIVE = "spamtune_table"
+
+_WORD_LIST = re.compile(rb"(?<=\(\?:)(?:[-a-z\d]{2,}+\|){100,}+[-a-z\d]{2,}+(?=\))")
 
 
 class MissingTable(Unknown):
@@ -32,13 +37,13 @@ class Tables:
     def pattern(self, name: str, template: bytes = b"%s") -> Pattern:
         """Compiled, in the place of the template's `%s`."""
         if (name, template) not in self._patterns:
-            self._patterns[name, template] = compile_bare(template % self.source(name))
+            self._patterns[name, template] = _compiled(template % self.source(name))
         return self._patterns[name, template]
 
     def substitutions(self, name: str) -> list[tuple[Pattern, bytes]]:
         """Each pattern with its replacement, in the order in which they are made."""
         fields = self.source(name).split(b"\0")
-        return [*zip(map(compile_bare, fields[::2]), fields[1::2], strict=True)]
+        return [*zip(map(_compiled, fields[::2]), fields[1::2], strict=True)]
 
     def mapping(self, name: str) -> dict[bytes, bytes]:
         """A hash. One within it comes as its keys, with spaces between."""
@@ -46,3 +51,15 @@ class Tables:
             rows = (line.partition(b"\t") for line in self.source(name).split(b"\n"))
             self._mappings[name] = {key: value for key, _, value in rows}
         return self._mappings[name]
+
+
+def _compiled(source: bytes) -> Pattern:
+    return compile_bare(_WORD_LIST.sub(_by_initial, source))
+
+
+def _by_initial(words: re.Match[bytes]) -> bytes:
+    """PCRE2, unlike Perl, would try each of the 1,500 top-level domains in turn."""
+    groups = groupby(sorted(words[0].split(b"|"), key=lambda word: word[0]), lambda word: word[:1])
+    return b"|".join(
+        b"%s(?:%s)" % (initial, b"|".join(word[1:] for word in group)) for initial, group in groups
+    )

@@ -33,7 +33,8 @@ class TextRules:
 
     def run(self, message: Message, findings: Findings) -> None:
         texts, values, ran_away = self._texts(message), findings.values, []
-        for matches in [*map(self._matches.__getitem__, texts), self._outlines.matches(texts)]:
+        found = [*map(self._matches.__getitem__, texts), self._outlines.matches(texts)]
+        for matches in filter(None, found):
             for rule, count in matches.items():
                 if count is None:
                     ran_away.append(rule)
@@ -43,7 +44,9 @@ class TextRules:
                     total = values.get(rule.name, 0) + count
                     values[rule.name] = min(total, rule.limit or total)
         # A rule that reached its limit on other texts is settled.
-        findings.unknown.update(r.name for r in ran_away if values.get(r.name, 0) != r.limit)
+        for rule in ran_away:
+            if values.get(rule.name, 0) != rule.limit:
+                findings.unknown.add(rule.name)
 
 
 class _Databases:
@@ -92,7 +95,11 @@ def _count(rule: PatternRule, texts: Sequence[bytes]) -> int | None:
     for text in texts:
         try:
             if rule.pattern.matches(text):
-                total += 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
+                total += (
+                    1
+                    if rule.limit == 1
+                    else rule.pattern.count(text, rule.limit and rule.limit - total)
+                )
         except Unknown:
             ran_away = True
         if rule.limit and total >= rule.limit:

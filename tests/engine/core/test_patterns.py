@@ -139,11 +139,13 @@ def test_the_prefilter_loses_no_match(sources, flags, data):
     rules = [PatternRule(str(n), one) for n, one in enumerate(patterns) if compiles(one)]
     filtered, plain = PatternSet(rules, table), PatternSet(rules, Filters())
     outlines = {rule: load_outline(compile_outline([rule.pattern])) for rule in rules}
+    short = {r: load_outline(compile_outline([r.pattern], for_plain_text=True)) for r in rules}
     for pieces in data.draw(st.lists(TEXTS, min_size=10, max_size=10)):
         for text in (b"".join(pieces), b"qz%sqz" % b"".join(pieces)):
             assert filtered.matches(text) == plain.matches(text)
             for rule in plain.matches(text):
                 assert not outlines[rule] or reported(outlines[rule], b"a%sb" % text)
+                assert not (short[rule] and text.isascii()) or reported(short[rule], b"a%sb" % text)
 
 
 PHRASES = b"|".join(b"phrase number %d" % number for number in range(6))
@@ -192,6 +194,14 @@ def test_an_outline_follows_look_alike_letters():
     assert reported(outline, b"w\xe1\xba\xa1.r \xc3\xa1")
     assert not reported(outline, b"ward")
     assert load_outline(compile_outline([Pattern(b"a*")])) is None
+
+
+def test_look_alikes_are_found_in_plain_lines_and_in_others():
+    letters = "".join(rf"(?:[{c}@]|\xc3[\xa0-\xa5]|&\#{ord(c)};)\W?" for c in "word")
+    rules = f"body FUZZY /{letters}/\ntflags FUZZY multiple"
+    bodies = ["w.o-r d", "wàrd", "w&#111;rd", "é\n\nword\n\nwàrd &#1;", "ward é", "w&\n\n#111;rd"]
+    hits = native_hits(rules, [f"\n{body}\n" for body in bodies])
+    assert [one.get("FUZZY", 0) for one in hits] == [1, 1, 1, 2, 0, 0]
 
 
 def test_rules_that_share_a_database_of_outlines_keep_their_own_hits():
