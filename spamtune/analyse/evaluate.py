@@ -21,7 +21,6 @@ from spamtune.scoring.bayes import bands, in_band
 from spamtune.scoring.matrix import HitMatrix, Ints
 from spamtune.scoring.metas import Columns, redo_metas
 from spamtune.scoring.metrics import Measures, Weights, by_mailbox, by_week, measures
-from spamtune.scoring.totals import margins
 from spamtune.siteconf import block
 from spamtune.siteconf.site import LARGEST_FILE, changes_only, read_site, read_target, target_path
 from spamtune.spamassassin.helper import is_installed
@@ -232,7 +231,7 @@ def evaluate(
         keys = [key for part in parts for key in part.keys]
         is_stock = scored.stock_rules is stock_rules and not scored.tuning.scores
         fitted = 0 if is_stock else count_fitted(database, scored.tuning, keys)
-        results.append(_measure(name, scored, parts, fitted, weights))
+        results.append(_measure(name, scored, fitted, weights))
         notes += _scanning_notes(name, parts, matrix.score_set)
         if fitted != 0:
             notes.append(_fitted_note(name, fitted, len(keys)))
@@ -248,19 +247,17 @@ def _proposal(config: Config, names: Sequence[str]) -> Proposal | None:
     return proposal
 
 
-def _measure(
-    name: str, scored: Scoring, parts: Sequence[HitMatrix], fitted: int | None, weights: Weights
-) -> Measurement:
+def _measure(name: str, scored: Scoring, fitted: int | None, weights: Weights) -> Measurement:
     judged = judged_by(scored.evidence, scored.tuning, scored.taught)
-    over = np.concatenate([margins(part, scored.stock_rules, scored.tuning) for part in parts])
+    margins = judged.margins("proposed")
 
     def each(slices: dict[str, Ints]) -> dict[str, Measures]:
         return {
-            p: measures(judged.is_spam[rows], over[rows], weights) for p, rows in slices.items()
+            p: measures(judged.is_spam[rows], margins[rows], weights) for p, rows in slices.items()
         }
 
-    overall = measures(judged.is_spam, over, weights)
-    threshold = scored.tuning.required_score
+    overall = measures(judged.is_spam, margins, weights)
+    threshold = judged.usual_threshold("proposed")
     return Measurement(
         name, threshold, fitted, overall, each(by_mailbox(judged)), each(by_week(judged))
     )

@@ -192,12 +192,13 @@ def judged_by(evidence: Evidence, proposed: Tuning, taught: Collection[str] = ()
         stock_threshold=site.stock_rules.required_score,
         live_threshold=site.live.required_score,
         proposed_threshold=proposed.required_score,
+        thresholds=column("thresholds"),
     )
 
 
 def errors(judged: HeldOut) -> list[Errors]:
     """Those of the stock, the live and the proposed scores."""
-    stock = judged.stock >= judged.stock_threshold
+    stock = judged.margins("stock") >= 0
     return [count_errors(judged.is_spam, flagged) for flagged in (stock, *_flagged(judged))]
 
 
@@ -234,4 +235,4 @@ def changes(judged: HeldOut, headings: Headings | None) -> list[Changes]:
 
 
 def _flagged(judged: HeldOut) -> tuple[Mask, Mask]:
-    return judged.live >= judged.live_threshold, judged.proposed >= judged.proposed_threshold
+    return judged.margins("live") >= 0, judged.margins("proposed") >= 0

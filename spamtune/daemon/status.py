@@ -1,5 +1,6 @@
 """`spamtune status`, for people and for Prometheus."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -62,10 +63,6 @@ def read_status(config: Config) -> Status:
     except SpamtuneError as damage:
         past = _sentence(str(damage))
     shadow, drift = results.load_shadow(state_dir), results.load_drift(state_dir)
-    agreement = results.load_agreement(state_dir)
-    changed = entries[-1].time if entries else 0
-    if agreement and not (agreement.scans and agreement.since >= changed - 1):
-        agreement = None
     waiting = None if past else proposal
     return Status(
         messages=counts,
@@ -81,8 +78,17 @@ def read_status(config: Config) -> Status:
         applied=applied,
         trouble=history.block_trouble(config, applied),
         drift=drift if drift and applied and drift.entry == applied.number else None,
-        agreement=agreement and agreement.for_score_set(config.score_set),
+        agreement=_agreement(config),
     )
+
+
+def _agreement(config: Config) -> Agreement | None:
+    """The saved one, unless it is about other scores."""
+    found = results.load_agreement(config.state_dir)
+    paths = filter(os.path.exists, (config.site_dir, config.site_dir / config.apply.file))
+    if not (found and found.scans) or any(path.stat().st_ctime > found.since for path in paths):
+        return None
+    return found.for_score_set(config.score_set)
 
 
 def _why_not(

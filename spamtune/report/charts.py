@@ -88,7 +88,8 @@ def trade_off(judged: HeldOut, marked: Sequence[Errors]) -> TradeOff:
     """Each set of scores at every threshold, on axes that also hold the `marked` points."""
     ham = int((~judged.is_spam).sum())
     lost = min(ham, max(10, ham // 30, *(3 * errors.false_positives for errors in marked)))
-    curves = [_curve(judged.is_spam, totals, lost) for totals in (judged.live, judged.proposed)]
+    sides = judged.margins("live"), judged.margins("proposed")
+    curves = [_curve(judged.is_spam, margins, lost) for margins in sides]
     missed = max(10, *(1.5 * errors.false_negatives for errors in marked))
     x, y = CountAxis(lost, LEFT + 10, RIGHT), LinearAxis(missed, BOTTOM - 4, TOP - 10)
     return TradeOff(x, y, *(" ".join(f"{x(a)},{y(b)}" for a, b in curve) for curve in curves))
@@ -104,8 +105,7 @@ def _curve(is_spam: Mask, totals: Floats, most_lost: int) -> list[tuple[int, int
 
 def histograms(judged: HeldOut) -> tuple[Bars, Bars]:
     """Live and proposed, on the same axes. A bar ends at the threshold; the outer ones are open."""
-    sides = (judged.live, judged.live_threshold), (judged.proposed, judged.proposed_threshold)
-    margins = [np.round(totals - threshold, 3) for totals, threshold in sides]
+    margins = judged.margins("live"), judged.margins("proposed")
     step = max(abs(judged.live_threshold), 1) / 10
     below = _BINS * 2 // 5
     bins = [np.clip(margin // step + below, 0, _BINS - 1).astype(int) for margin in margins]
@@ -131,8 +131,8 @@ def histograms(judged: HeldOut) -> tuple[Bars, Bars]:
 
     (live_spam, live_ham), (spam, ham) = counts
     return (
-        chart(live_spam, live_ham, judged.live_threshold),
-        chart(spam, ham, judged.proposed_threshold),
+        chart(live_spam, live_ham, judged.usual_threshold("live")),
+        chart(spam, ham, judged.usual_threshold("proposed")),
     )
 
 

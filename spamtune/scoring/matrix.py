@@ -178,3 +178,11 @@ class HeldOut:
         site_wide = getattr(self, f"{scores}_threshold")
         thresholds = np.where(np.isnan(self.thresholds), site_wide, self.thresholds)
         return np.asarray(np.round(getattr(self, scores) - thresholds, SCORE_DECIMALS))
+
+    def usual_threshold(self, scores: Literal["stock", "live", "proposed"]) -> float:
+        """That of most of the mail: the host's, where it has one."""
+        site_wide: float = getattr(self, f"{scores}_threshold")
+        levels, counts = np.unique(
+            np.nan_to_num(self.thresholds, nan=site_wide), return_counts=True
+        )
+        return float(levels[counts.argmax()]) if len(levels) else site_wide

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spamtune.analyse.scores import errors, judged_by
 from spamtune.delivery.agreement import check
 from spamtune.delivery.production import observe
 from spamtune.evidence.gather import gather
@@ -127,7 +128,9 @@ def test_a_scanner_that_was_not_reloaded_stops_proposals_until_it_is(site):
     with running_spamd(site.site, rules_dir=site.rules) as spamd:
         for number in range(4):
             site.file("ham", number, spamd.deliver(fresh(number)))
+        assert gathered(site).missing is None and site.status()["agreement"]["share"] == 1
         site.add_lines("score OFFER 2\n")
+        assert site.status()["agreement"] is None
         assert gathered(site).missing is None  # those were right for their time
         for number in range(4, 8):
             spamd.deliver(fresh(number))
@@ -205,6 +208,8 @@ def test_under_amavis_its_level_decides(site):
         "2": (0, 1, False),
         "3": (0, 1.5, True),
     }
+    judged = judged_by(evidence, evidence.site.live)
+    assert (errors(judged)[1].false_positives, judged.usual_threshold("live")) == (2, 1.25)
     assert sorted(evidence.matrices[0].thresholds) == [1.25, 1.25, 1.25, 7]
     assert (evidence.missing, np.nansum(evidence.matrices[0].flagged)) == (None, 1)
 
