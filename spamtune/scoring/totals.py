@@ -114,10 +114,11 @@ class _Scan:
 
     def outcome(self) -> tuple[Floats, Ints]:
         """Each message's points, and the place in `stages` at which it stopped or their number."""
-        hits, scores = self._scored()
+        parts = self._scored()
         if shortcircuit.can_stop_early(self.stock_rules):
-            return self._stage_by_stage(hits, scores)
-        return hits @ scores, np.full(len(self.matrix), len(self.stages))
+            hits, scores = zip(*parts, strict=True)
+            return self._stage_by_stage(hstack(hits, format="csr"), np.concatenate(scores))
+        return _added(parts), np.full(len(self.matrix), len(self.stages))
 
     def hit_any(self, names: Sequence[str]) -> Mask:
         columns = [self.matrix.columns[name] for name in names if name in self.matrix.columns]
@@ -134,20 +135,19 @@ class _Scan:
             return ()
         return self.stock_rules.exempting if self.tuning.exempt is None else self.tuning.exempt
 
-    def _scored(self) -> tuple[csr_array, Floats]:
-        """The rules' columns, the generated rules', and one for what exempt mail is given back."""
+    def _scored(self) -> list[tuple[csr_array, Floats]]:
+        """Hits and scores: the rules', the generated rules', and what exempt mail is given back."""
         matrix, stock_rules, tuning = self.matrix, self.stock_rules, self.tuning
-        hits, scores = matrix.hits, column_scores(matrix, stock_rules, tuning)
+        parts = [(matrix.hits, column_scores(matrix, stock_rules, tuning))]
         if tuning.generated:
-            hits = hstack([hits, generated_hits(matrix, tuning.generated)], format="csr")
             made = [tuning.scores[rule.name][matrix.score_set] for rule in tuning.generated]
-            scores = np.append(scores, made)
+            parts.append((generated_hits(matrix, tuning.generated), np.array(made, float)))
         if self._exempting:
             rise = tuning.required_score - stock_rules.required_score
-            fall = matrix.hits @ column_scores(matrix, stock_rules) - hits @ scores
-            back = csr_array(((fall + rise) * self.hit_any(self._exempting))[:, None])
-            hits, scores = hstack([hits, back], format="csr"), np.append(scores, 1)
-        return hits, scores
+            fall = matrix.hits @ column_scores(matrix, stock_rules) - _added(parts)
+            back = (fall + rise) * self.hit_any(self._exempting)
+            parts.append((csr_array(back[:, None]), np.ones(1)))
+        return parts
 
     @cached_property
     def _column_stages(self) -> list[shortcircuit.Stage]:
@@ -181,6 +181,10 @@ class _Scan:
             points += (gain + np.nan_to_num(extra)) * is_running
             last[is_running & ~np.isnan(extra)] = rank
         return points, last
+
+
+def _added(parts: Sequence[tuple[csr_array, Floats]]) -> Floats:
+    return np.asarray(np.sum([hits @ scores for hits, scores in parts], axis=0))
 
 
 # --- Which labelled mail SpamAssassin's auto-learning would teach Bayes under the wrong label.

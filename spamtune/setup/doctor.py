@@ -1,12 +1,11 @@
 """`spamtune doctor`: the checks of a set-up."""
 
-import json
 import os
 import pwd
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +34,7 @@ from spamtune.siteconf.policy import THRESHOLD, is_blocked_notice
 from spamtune.siteconf.site import read_target, target_path
 from spamtune.spamassassin import hosts, learning
 from spamtune.spamassassin.site import read_rules, resolve
+from spamtune.store.codec import decode, encode
 from spamtune.store.database import open_database
 from spamtune.store.state import is_running
 
@@ -376,9 +376,9 @@ Check = Callable[[Config], Iterator[Finding]]
 def _as_daemon(check: Check) -> Check:
     def run(config: Config) -> Iterator[Finding]:
         def encoded() -> Iterator[bytes]:
-            return (json.dumps(asdict(finding)).encode() for finding in check(config))
+            return (encode(finding) for finding in check(config))
 
-        return (Finding(**json.loads(item)) for item in read_as_owner(config.state_dir, encoded))
+        return (decode(item, Finding) for item in read_as_owner(config.state_dir, encoded))
 
     return run
 

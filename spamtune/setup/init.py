@@ -21,6 +21,7 @@ from spamtune.errors import SpamtuneError, UsageError
 from spamtune.files import shipped_directory, write_atomically
 from spamtune.model import Location, is_address
 from spamtune.setup.detect import Host, Tree, detect
+from spamtune.store.codec import decode
 from spamtune.store.state import handed_over
 
 # --- The files that `init` installs, fitted to the host and the config.
@@ -171,10 +172,10 @@ class Record:
 
 def read_record(tree: Tree) -> Record:
     try:
-        return Record(**json.loads(tree.locate(RECORD).read_bytes()))
+        return decode(tree.locate(RECORD).read_bytes(), Record)
     except FileNotFoundError:
         return Record()
-    except (ValueError, TypeError) as error:
+    except ValueError as error:
         raise SpamtuneError(
             f"{tree.locate(RECORD)} is damaged; remove it and run `spamtune init` again"
         ) from error

@@ -6,9 +6,9 @@ an update switches off, and fail lint once it loses its score line, which would 
 updates from the scanner. So the block notes the stock scores that it was written over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from spamtune.model import RuleSet, Scores, SiteRules, Tuning
+from spamtune.model import GeneratedRule, RuleSet, Scores, SiteRules, Tally, Tuning
 from spamtune.siteconf import policy
 from spamtune.siteconf.site import changes_only
 
@@ -28,33 +28,34 @@ def tuned_sets(site: SiteRules) -> frozenset[int]:
 
 def carried_forward(site: SiteRules, pinned: Sequence[str], generate: bool = True) -> Tuning:
     """The fitted scores that today's policy still allows, over today's stock scores."""
-    stock_rules, live, tuned = site.stock_rules, site.live, tuned_sets(site)
+    stock_rules, live, tuned = site.stock_rules, site.live, set(tuned_sets(site))
+    generated: dict[GeneratedRule, Scores] = {}
+    for rule in live.generated:
+        scores = live.scores[rule.name]
+        usable = _usable(rule, scores, stock_rules, pinned) if generate else None
+        if usable:
+            generated[usable] = scores
+        else:  # the other scores of such a set count on it to let good mail through
+            tuned -= {n for n in _SETS if scores[n] < 0}
 
-    def score(name: str, score_set: int) -> float:
+    def rescored(name: str, score_set: int) -> float:
         fitted = live.scores[name][score_set]
         allowed = policy.allowed_range(stock_rules, name, score_set, pinned)
         is_fitted = score_set in tuned and fitted != _was(site, name)[score_set]
         is_kept = is_fitted and allowed and allowed[0] <= fitted <= allowed[1]
         return fitted if is_kept else stock_rules.rules[name].scores[score_set]
 
-    generated = tuple(
-        rule
-        for rule in live.generated
-        if generate
-        and not any(policy.policy_reason(stock_rules, term, pinned) for term in rule.terms)
-        and all(
-            low <= points <= high
-            for n, points in enumerate(live.scores[rule.name])
-            for low, high in [policy.generated_range(stock_rules, rule, n)]
-        )
-    )
-    scores = {rule.name: live.scores[rule.name] for rule in generated} | {
-        name: (score(name, 0), score(name, 1), score(name, 2), score(name, 3))
-        for name in live.scores
-        if name in stock_rules.rules
+    kept = {
+        rule: four
+        for rule, scores in generated.items()
+        if any(four := _four(scores[n] if n in tuned else 0.0 for n in _SETS))
     }
-    threshold = _threshold(stock_rules, live.required_score)
-    return changes_only(Tuning(threshold, scores, generated), stock_rules)
+    rules = live.scores.keys() & stock_rules.rules.keys()
+    all_scores = {name: _four(rescored(name, n) for n in _SETS) for name in sorted(rules)}
+    all_scores |= {rule.name: four for rule, four in kept.items()}
+    is_held = policy.THRESHOLD in stock_rules.held
+    threshold = stock_rules.required_score if is_held else live.required_score
+    return changes_only(Tuning(threshold, all_scores, tuple(kept)), stock_rules)
 
 
 def refreshed(
@@ -76,8 +77,22 @@ def refreshed(
     return carried if carried != live or is_exemption_stale else None
 
 
-def _threshold(stock_rules: RuleSet, live: float) -> float:
-    return stock_rules.required_score if policy.THRESHOLD in stock_rules.held else live
+def _usable(
+    rule: GeneratedRule, scores: Scores, stock_rules: RuleSet, pinned: Sequence[str]
+) -> GeneratedRule | None:
+    """A tally outlives the loss of some of its terms."""
+    terms = tuple(t for t in rule.terms if not policy.policy_reason(stock_rules, t, pinned))
+    if isinstance(rule, Tally) and terms:
+        weights = dict(zip(rule.terms, rule.weights, strict=True))
+        rule = Tally(terms, tuple(weights[term] for term in terms), rule.least)
+    ranges = (policy.generated_range(stock_rules, rule, n) for n in _SETS)
+    is_within = all(low <= score <= high for score, (low, high) in zip(scores, ranges, strict=True))
+    return rule if is_within and terms == rule.terms else None
+
+
+def _four(values: Iterable[float]) -> Scores:
+    first, second, third, fourth = values
+    return first, second, third, fourth
 
 
 def _was(site: SiteRules, name: str) -> Scores:

@@ -25,6 +25,7 @@ _SETS_A_SCORE = re.compile(
     rb"^[ \t]*(?:score[ \t]+(\w+)|required[-_](?:score|hits))[ \t]([^#\n]*)",
     re.MULTILINE | re.IGNORECASE,
 )
+_BLOCKS_A_RECIPIENT = re.compile(rb"^[ \t]*bl[ao]cklist[-_]to[ \t]", re.MULTILINE | re.IGNORECASE)
 _VALUE = re.compile(rb"(\(?)(-?[0-9]+(?:\.[0-9]*)?)")
 
 
@@ -171,9 +172,12 @@ def resolve(config: Config, target: Target, *, fresh: bool) -> SiteRules:
     edited = {target.path: parts.with_block(b"")} if parts.block else {}
     rules = _rules(config, edited, fresh)
     later, own, fresh_edits = set_later(target.path, parts.after), *own_scores(target)
-    scored = [rules.rules[n] for n in own.scores.keys() | later.keys() if n in rules.rules]
     real = cache(os.path.realpath)
-    own_files = {real(path) for path, _ in texts(config_files(config.site_dir))}
+    own_files = {real(path): text for path, text in texts(config_files(config.site_dir))}
+    names = own.scores.keys() | later.keys()
+    if any(map(_BLOCKS_A_RECIPIENT.search, own_files.values())):
+        names |= {"USER_IN_BLOCKLIST_TO", "USER_IN_BLACKLIST_TO"}  # a block list of few points
+    scored = [rules.rules[name] for name in names if name in rules.rules]
     own = replace(
         own,
         rules=frozenset(n for n, rule in rules.rules.items() if real(rule.defined_in) in own_files),

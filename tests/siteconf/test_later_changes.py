@@ -70,6 +70,25 @@ def test_a_block_without_notes_shows_its_tuned_sets_by_its_generated_rules(site)
     assert refresh(site).scores["PILLS"] == (4, 1, 1, 1)
 
 
+def test_a_tally_outlives_a_term_and_its_set_does_not_outlive_the_tally(site):
+    (site.rules / "20_more.cf").write_text("body __KIND /kind/\n")
+    tally, rest = Tally(("__CHEAP", "__KIND"), (2, 3), 2), Tally(("__CHEAP",), (2,), 2)
+    apply(site, Tuning(5, SCORES | {tally.name: (-1, 0, 0, 0)}, (tally,)))
+    (site.rules / "20_more.cf").unlink()
+    assert refresh(site) == Tuning(5, SCORES | {rest.name: (-1, 0, 0, 0)}, (rest,))
+    assert refreshed(site.read(), ("__CHEAP",), True, ()) == Tuning(5)
+
+
+def test_a_listed_recipient_counts_as_a_decisive_rule(site):
+    site.append("loadplugin Mail::SpamAssassin::Plugin::WLBLEval\n")
+    (site.rules / "60_lists.cf").write_text(
+        "header USER_IN_BLOCKLIST_TO eval:check_to_in_blacklist()\nscore USER_IN_BLOCKLIST_TO 10\n"
+    )
+    assert site.read().stock_rules.exempting == ()
+    site.append("blacklist_to trap@example.org\n")
+    assert site.read().stock_rules.exempting == ("USER_IN_BLOCKLIST_TO",)
+
+
 def test_a_new_decisive_rule_brings_a_new_block(site):
     apply(site, Tuning(5, SCORES))
     site.append("body BANNED /banned/\nscore BANNED 5\n")
