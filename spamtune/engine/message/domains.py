@@ -1,6 +1,7 @@
 """Host names: whether they are valid, and where the registered domain starts."""
 
 import re
+from functools import lru_cache
 from ipaddress import IPv6Address
 
 from spamtune.engine.message.idn import to_ascii
@@ -33,6 +34,7 @@ class Domains:
             frozenset(map(to_ascii, settings.words(f"util_rb_{level}tld", "clear_util_rb")))
             for level in ("", "2", "3")
         )
+        self._of_host = lru_cache(maxsize=1024)(self._describe)
 
     def is_valid(self, host: bytes) -> bool:
         """Whether it ends in a known top-level domain."""
@@ -60,7 +62,9 @@ class Domains:
 
     def of_uri(self, uri: bytes) -> tuple[bytes, bytes] | None:
         """The registered domain and the host, if the URI has a valid one."""
-        host = _host_of(uri.lower())
+        return self._of_host(_host_of(uri.lower()))
+
+    def _describe(self, host: bytes) -> tuple[bytes, bytes] | None:
         if not host or (b"%" in host and _has_needless_escape(host)):
             return None
         host = to_ascii(host)

@@ -80,7 +80,8 @@ def decode_utf8(data: bytes) -> str | None:
         text = data.decode()
     except UnicodeDecodeError:
         return None
-    if _NONCHARACTERS.search(data) and any(map(is_noncharacter, map(ord, set(text)))):
+    is_suspect = (0xB7 in data or 0xBF in data) and _NONCHARACTERS.search(data)
+    if is_suspect and any(map(is_noncharacter, map(ord, set(text)))):
         return None
     return text
 

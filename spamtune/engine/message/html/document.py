@@ -1,14 +1,13 @@
 """One HTML part, read in a single pass. Text is held as UTF-8 until the end."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 
-from spamtune.engine.message.characters import SPACES, WIDE_SPACE, Text, from_utf8, narrow
-from spamtune.engine.message.html.entities import decode_text
+from spamtune.engine.message.characters import SPACES, WIDE_SPACE, Text, from_utf8, narrow, widen
+from spamtune.engine.message.html.entities import AMPERSAND, decode_text
 from spamtune.engine.message.html.lexer import Lexer
-from spamtune.engine.message.html.styles import USUAL_SIZE, Look, changed
-from spamtune.engine.message.html.tags import KNOWN_TAGS, Kind, Notes, Tag
+from spamtune.engine.message.html.styles import STYLED, USUAL_LOOK, USUAL_SIZE, Look, changed
+from spamtune.engine.message.html.tags import KNOWN_TAGS, Kind, Notes, Tag, learn_tag
 from spamtune.engine.message.html.targets import as_base, resolve
 
 MAX_URI_LENGTH = 8192
@@ -18,12 +17,12 @@ _NUMBERS = """length non_space_len image_area max_size uri_truncated
 MEASURES = frozenset(f"{_FLAGS} {_NUMBERS}".split())
 
 _SELF_CLOSED = re.compile(r"(<\w++)\s*+/>")
-_ASCII_SELF_CLOSED = re.compile(_SELF_CLOSED.pattern.encode())
 _BEYOND_LATIN_1 = re.compile(rb"[\xc4-\xff]")
 _ASCII_SPACES = b" \t\n\r\f\v"
 _IN_WORDS = frozenset(range(256)) - set(_ASCII_SPACES + rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""")
 _WIDE_SPACES = tuple(space.encode() for space in SPACES if not space.isascii())
 _GARBLED_SPACE = "\xc2\xa0".encode()  # a no-break space that was encoded twice
+_GATHERING = frozenset({b"a", b"script", b"style", b"title"})  # their text is kept apart
 _ENDED_BY = {b"td": (b"font", b"td"), b"tr": (b"font", b"td", b"tr")}
 
 
@@ -117,21 +116,25 @@ class Document:
     def _read(self, html: bytes, flow: _Flow) -> list[Tag]:
         """This loop runs for every tag, so it keeps what it needs in local names."""
         inside, tags = self.inside, []
-        look = Look()
+        look = USUAL_LOOK
         outer: list[tuple[bytes, Look]] = []  # each open element, and the look around it
-        open_styles: dict[bytes, int] = Counter()
-        start, end = Kind.START, Kind.END
+        open_styles = dict.fromkeys(STYLED, 0)
+        start, end, known = Kind.START, Kind.END, KNOWN_TAGS.get
+        is_gathering = False
         for text, markup in Lexer(html):
             if text:
-                self._add_text(text, look, flow)
+                if is_gathering or not text.isspace():
+                    self._add_text(text, look, flow)
+                else:
+                    flow.add_blank()
             if not markup:
                 continue
-            tag = KNOWN_TAGS[markup]
-            kind, name, _, spacing, styled_as, change, notes = tag
+            tag = known(markup) or learn_tag(markup)
+            kind, name, styled_as = tag.kind, tag.name, tag.styled_as
             if kind is start:
                 inside[name] = inside.get(name, 0) + 1
-                if notes:
-                    self._note(name, notes)
+                if tag.notes:
+                    self._note(name, tag.notes)
                 if styled_as:
                     if styled_as in _ENDED_BY and open_styles[styled_as]:
                         while outer and outer[-1][0] in _ENDED_BY[styled_as]:
@@ -139,7 +142,7 @@ class Document:
                             open_styles[closed] -= 1
                     outer.append((styled_as, look))
                     open_styles[styled_as] += 1
-                    if change:
+                    if change := tag.change:
                         look = changed(look, change, self._base_size)
                         if look.size > self._max_size and change.is_measured:
                             self._max_size = look.size
@@ -160,12 +163,14 @@ class Document:
                     self.comments.append(markup[markup.startswith(b"<<") :])
                 continue
             tags.append(tag)
-            if spacing:
-                flow.add_spacing(spacing)
+            if tag.spacing:
+                flow.add_spacing(tag.spacing)
+            if name in _GATHERING:
+                is_gathering = any(map(inside.get, _GATHERING))
         return tags
 
     def _add_text(self, text: bytes, look: Look, flow: _Flow) -> None:
-        if b"&" in text:
+        if AMPERSAND in text:
             text = decode_text(text)
         is_inside = self.inside.get
         if is_inside(b"script"):
@@ -178,7 +183,7 @@ class Document:
             if text.isspace():
                 flow.add_blank()
             else:
-                is_blank = _GARBLED_SPACE in text and text.replace(_GARBLED_SPACE, b" ").isspace()
+                is_blank = look.hides and text.replace(_GARBLED_SPACE, b" ").isspace()
                 flow.add_words(text, is_hidden=look.hides and not is_blank)
                 if look.flaw and not is_blank:
                     self.flags.add(look.flaw)
@@ -237,11 +242,8 @@ class Document:
 
 def _prepared(source: Text) -> bytes:
     """`<br/>` counts as `<br>`, `&nbsp;` as a space and curly quotes as straight, everywhere."""
-    if isinstance(source, str):
-        text = source.replace("&nbsp;", " ").replace("\u201c", '"').replace("\u201d", '"')
-        return (_SELF_CLOSED.sub(r"\1>", text) if "/>" in text else text).encode()
-    html = source.replace(b"&nbsp;", b" ")
-    return _ASCII_SELF_CLOSED.sub(rb"\1>", html) if b"/>" in html else html
+    text = widen(source).replace("&nbsp;", " ").replace("\u201c", '"').replace("\u201d", '"')
+    return (_SELF_CLOSED.sub(r"\1>", text) if "/>" in text else text).encode()
 
 
 def _count_non_spaces(text: Text) -> int:

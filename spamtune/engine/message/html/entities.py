@@ -1,9 +1,12 @@
 """Character references. SpamAssassin's parser knows those of HTML 4, and `&apos;`."""
 
 import re
+from functools import lru_cache
 from html.entities import name2codepoint
 
 from spamtune.engine.message.encodings import is_noncharacter
+
+AMPERSAND = ord("&")  # a number is found in bytes several times as fast as a string is
 
 _CODES = {name.encode(): code for name, code in name2codepoint.items()} | {b"apos": ord("'")}
 _ANYWHERE = {name: chr(code).encode() for name, code in _CODES.items() if code < 256}
@@ -19,16 +22,17 @@ def decode_text(text: bytes) -> bytes:
 
 
 def decode_attribute(value: bytes) -> bytes:
-    return _decode(value, in_text=False) if b"&" in value else value
+    return _decode(value, in_text=False) if AMPERSAND in value else value
 
 
 def _decode(text: bytes, *, in_text: bool) -> bytes:
     pieces = _REFERENCE.split(text)
     pieces[1::2] = [_resolve(reference, in_text) for reference in pieces[1::2]]
     text = b"".join(pieces)
-    return _SURROGATE_PAIR.sub(_join_surrogates, text) if b"\xed" in text else text
+    return _SURROGATE_PAIR.sub(_join_surrogates, text) if 0xED in text else text
 
 
+@lru_cache(maxsize=512)
 def _resolve(reference: bytes, in_text: bool) -> bytes:
     if reference.startswith(b"#"):
         return _numbered(reference[1:].rstrip(b";").lower()) or b"&" + reference

@@ -5,6 +5,7 @@ The cuts matter as well as the text: rules count the words that markup breaks up
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from spamtune.errors import Unknown
 
@@ -12,6 +13,7 @@ Token = tuple[bytes, bytes]  # text, then the markup after it; either may be emp
 
 ATTRIBUTE = rb"""([^\s>][^\s=>]*+)\s*+(?:=\s*+("[^"]*+"|'[^']*+'|(?!["'])[^\s>]*+)\s*+|(?!=))"""
 _START_TAG = rb"[A-Za-z_:][^\s>]*+\s*+(?>(?:%s)*)>" % re.sub(rb"\((?!\?)", b"(?:", ATTRIBUTE)
+_PLAIN_TAG = rb'[a-z]++(?>(?: [a-z-]++="[^"]*+")*)>'  # the commonest kind, tried first
 _END_TAG = rb"""/[^\s>]*+(?>(?:[^>"']++|(?<=[ =])(?:"[^"]*+"|'[^']*+')|(?<![ =])["'])*)>"""
 _DECLARED = rb"!(?i:doctype|entity)(?![\w.:-])"
 _DECLARATION = _DECLARED + rb"""(?>(?:\s++|"[^"]*+"|'[^']*+'|(?>--.*?--)|[^\s>"'-][^\s>]*+)*)"""
@@ -22,12 +24,14 @@ _REMARK = rb"\?[^>]*+>|%s(?:>|-(?!-)[^>]*+>)|(?!%s|%s|!--)![^>]*+>" % (
     _SECTION,
 )
 _OPENS_MARKUP = rb"<(?:[A-Za-z_:/!?]|(?<!<<)\Z)"
-_TEXT = rb"((?!%s).[^<]*+|)" % _OPENS_MARKUP
+_TEXT = rb"([^<]++|(?!%s)<[^<]*+)?" % _OPENS_MARKUP
 _LITERAL = rb"(?i:script|style|xmp|iframe|plaintext|title|textarea)(?=[\s>])"
+# What is neither text nor markup uses up the rest, as a match without groups.
 # Once a comment has proved endless, the first `>` closes each one.
 _STRICT, _LENIENT = (
     re.compile(
-        rb"%s(<(?:(?!%s)%s|%s|%s|%s)|)" % (_TEXT, _LITERAL, _START_TAG, _END_TAG, comment, _REMARK),
+        rb"%s(?:(<(?:/\w++>|(?!%s)(?:%s|%s)|%s|%s|%s))|(?(1)|.+))"
+        % (_TEXT, _LITERAL, _PLAIN_TAG, _START_TAG, _END_TAG, comment, _REMARK),
         re.S,
     )
     for comment in (rb"!--.*?--\s*+>", rb"!--[^>]*+>")
@@ -50,21 +54,22 @@ class Lexer:
         self._owed = b""  # the end tag of a title that has none
 
     def __iter__(self) -> Iterator[Token]:
+        return chain.from_iterable(self._runs())
+
+    def _runs(self) -> Iterator[list[Token]]:
         while self._at < len(self._html):
-            yield from self._ordinary()
+            yield self._ordinary()
             if self._at < len(self._html):
-                yield from self._special()
+                yield self._special()
         if self._owed:
-            yield b"", self._owed
+            yield [(b"", self._owed)]
 
     def _ordinary(self) -> list[Token]:
         """The tokens up to the end, or to markup that changes the rules or never closes."""
-        tokens: list[Token] = []
-        for match in self._pattern.finditer(self._html, self._at):
-            if match.end() == match.start():
-                self._at = match.end()
-                break
-            tokens.append(match.groups())  # type: ignore[arg-type]
+        tokens: list[Token] = self._pattern.findall(self._html, self._at)
+        while tokens and tokens[-1] == (b"", b""):
+            tokens.pop()
+        self._at += sum(map(len, chain.from_iterable(tokens)))
         if self._at == len(self._html) and tokens and not tokens[-1][1]:
             tokens[-1:] = _split_last_word(tokens[-1][0])
         return self._settle(tokens) if self._owed else tokens

@@ -1,8 +1,8 @@
 """How text looks, as far as that decides whether a reader can see it."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from spamtune.engine.message.characters import SPACES
 from spamtune.engine.message.html.colours import (
@@ -24,12 +24,14 @@ _FONT_ATTRIBUTES = b"color face size".split()
 _SIZE_STEPS = {b"big": 1, b"small": -1}
 _SIZE = re.compile(rb"\s*([-+]?)(\d+)")
 _DECLARATION = re.compile(
-    rb";\s*+(?:((?i:background-)?+(?i:color))|(background)|(display|visibility)\s*+):([^;]*+)"
+    rb";\s*+(?:((?i:background-)?(?i:color))|(background)|(display|visibility)\s*+):([^;]*+)"
 )
 _WORD = re.compile(rb"[^ ,()]*\([^()]*\)|[^ ,]+|,")
 
 
-class Change(NamedTuple):
+# Both are hashed by identity, which is quick: the caches hand out the same ones again.
+@dataclass(frozen=True, slots=True, eq=False)
+class Change:
     """What a start tag sets. None leaves a property as it is."""
 
     colour: Colour | None = None
@@ -41,7 +43,8 @@ class Change(NamedTuple):
     is_measured: bool = True  # whether the size that results counts towards the largest
 
 
-class Look(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Look:
     colour: Colour = (0, 0, 0)
     background: Colour = (255, 255, 255)
     is_undisplayed: bool = False
@@ -50,6 +53,9 @@ class Look(NamedTuple):
     # These follow from the rest.
     flaw: str = ""
     hides: bool = False
+
+
+USUAL_LOOK = Look()
 
 
 @lru_cache(maxsize=4096)

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from spamtune.engine.message.html.entities import decode_attribute
+from spamtune.engine.message.html.entities import AMPERSAND, decode_attribute
 from spamtune.engine.message.html.lexer import ATTRIBUTE, is_comment
 from spamtune.engine.message.html.styles import STYLED, Change, read_change
 from spamtune.errors import Unknown
@@ -49,6 +50,8 @@ _LONGEST_KEPT = 1024
 _MOST_KEPT = 16384
 _NAME = re.compile(rb"</?([^\s>]+)\s*")
 _ATTRIBUTE = re.compile(ATTRIBUTE)
+_PLAIN_ATTRIBUTE = re.compile(rb'([a-z-]++)="([^"]*+)"\s*+')
+_PLAIN_ATTRIBUTES = re.compile(rb'(?>(?:[a-z-]++="[^"]*+"\s*+)*)/?>')
 _REFRESH_TARGET = re.compile(rb".*\burl\s*=\s*([^;]*)", re.I)
 _FACE_END = rb"""[a-z -]*[a-z]\d?["']?"""
 _FACES = re.compile(
@@ -75,7 +78,8 @@ class Notes(NamedTuple):
     base_size: int | None = None
 
 
-class Tag(NamedTuple):
+@dataclass(slots=True)
+class Tag:
     kind: Kind
     name: bytes = b""
     is_element: bool = True
@@ -85,17 +89,16 @@ class Tag(NamedTuple):
     notes: Notes | None = None
 
 
-class _KnownTags(dict[bytes, Tag]):
-    def __missing__(self, markup: bytes) -> Tag:
-        tag = _read_markup(markup)
-        if len(markup) < _LONGEST_KEPT:
-            if len(self) == _MOST_KEPT:
-                self.clear()
-            self[markup] = tag
-        return tag
+KNOWN_TAGS: dict[bytes, Tag] = {}
 
 
-KNOWN_TAGS = _KnownTags()
+def learn_tag(markup: bytes) -> Tag:
+    tag = _read_markup(markup)
+    if len(markup) < _LONGEST_KEPT:
+        if len(KNOWN_TAGS) >= _MOST_KEPT:
+            KNOWN_TAGS.clear()
+        KNOWN_TAGS[markup] = tag
+    return tag
 
 
 def _read_markup(markup: bytes) -> Tag:
@@ -121,7 +124,12 @@ def _read_markup(markup: bytes) -> Tag:
 
 def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
     """The first of two namesakes wins. One without a value has its name for a value."""
-    attributes: dict[bytes, bytes] = {}
+    if _PLAIN_ATTRIBUTES.fullmatch(markup, at):
+        attributes = dict(reversed(_PLAIN_ATTRIBUTE.findall(markup, at)))
+        if AMPERSAND in markup:
+            return {name: decode_attribute(value) for name, value in attributes.items()}
+        return attributes
+    attributes = {}
     for match in _ATTRIBUTE.finditer(markup, at):
         name, value = match.groups()
         if value is None:
@@ -165,7 +173,7 @@ def _uris(name: bytes, attributes: dict[bytes, bytes]) -> list[bytes]:
 def _link_attribute(key: bytes, attributes: dict[bytes, bytes]) -> bytes | None:
     """Browsers take a slash for white space, so `xx/href` is `href`, and even wins over it."""
     names = b" ".join(attributes)
-    if key not in (b"href", b"src") or b"/" + key not in names:
+    if names.find(b"/" + key) < 0 or key not in (b"href", b"src"):
         return attributes.get(key)
     hidden = [name for name in attributes if re.search(rb"\w/%s" % key, name)]
     if len(hidden) > 1 or not names.isascii():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import chain
 
+from spamtune.engine.message.encodings import decode_utf8
 from spamtune.engine.patterns import Pattern, compile_bare
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
@@ -15,6 +16,7 @@ SHORTEST_WORD = 3
 MOST_REMEMBERED = 200_000  # words, in a process
 LONGEST_REMEMBERED = 64
 
+_STAR, _AT, _DOT = b"*@."  # numbers, which are found in bytes much faster than strings
 _WORD_BYTES = (string.ascii_letters + string.digits + "_*").encode()
 _GAPS = bytes(set(range(128)) - set(_WORD_BYTES + b"!\"$',-.@\n"))
 _GAPS_TO_SPACES = bytes.maketrans(_GAPS, b" " * len(_GAPS))
@@ -23,7 +25,7 @@ _WIDE_DECORATION = bytes(code for code in _DECORATION if not chr(code).isalpha()
 _LONG_SEQUENCE = rb"[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 _SEQUENCE = rb"[\xc0-\xdf][\x80-\xbf]|" + _LONG_SEQUENCE
 _IDEOGRAPH = re.compile(_LONG_SEQUENCE)
-_STRAY_CONTROL = re.compile(rb"((?:%s)++)|[\x80-\xa0]" % _SEQUENCE)
+_STRAY_CONTROL = re.compile(rb"(%s)|[\x80-\xa0]" % _SEQUENCE)
 _STEM = re.compile(rb"(?>%s|.){7}" % _SEQUENCE, re.S)
 # A pause within a word. Each uses up the letter after it, so `a--b--c` is only cut once.
 _PAUSES = [
@@ -73,7 +75,7 @@ class Vocabulary:
             if stopwords.matches(word):
                 return []
         tokens = [] if region is Region.HEADER else _name_tokens(word)
-        if len(word) > self._longest and b"*" not in word:
+        if len(word) > self._longest and _STAR not in word:
             if not word.isascii() and (ideographs := _IDEOGRAPH.findall(word)):
                 return tokens + [prefix + b"u8:" + ideograph for ideograph in ideographs]
             if region in (Region.BODY, Region.HEADER) and (stem := _STEM.match(word)):
@@ -103,7 +105,7 @@ def _stopwords(settings: Settings) -> list[Pattern]:
 
 def _words(texts: list[bytes], region: Region) -> list[bytes]:
     text = b"\n".join([b"", *texts, b""]).translate(_GAPS_TO_SPACES)
-    if not text.isascii():
+    if not text.isascii() and decode_utf8(text) is None:
         text = _STRAY_CONTROL.sub(lambda found: found[1] or b" ", text)
     for mark, pause in _PAUSES:
         if mark in text:
@@ -115,9 +117,9 @@ def _words(texts: list[bytes], region: Region) -> list[bytes]:
 
 def _name_tokens(word: bytes) -> list[bytes]:
     """A mail address or a host name also counts by its parts."""
-    if b"@" in word[1:-1]:
+    if _AT in word[1:-1]:
         return address_tokens(word)
-    if b"." in word and _DOTTED_NAME.search(word):
+    if _DOT in word and _DOTTED_NAME.search(word):
         return [b"UD:" + name for name in _with_parents(word)]
     return []
 

@@ -5,6 +5,8 @@ import re
 _ESCAPE = re.compile(rb"%[0-9a-fA-F]{2}")
 
 _UNSAFE = rb'%[0-9a-fA-F]{2}|[\x00-\x20\x7f"%<>]|'
+_SAFE = bytes(set(range(0x21, 0x7F)) - set(b'"<>'))
+_PERCENT = re.compile(rb"%(?:[0-9a-fA-F]{2})?")
 _IN_BYTES = re.compile(_UNSAFE + rb"[\x80-\xff]")
 _IN_CHARACTERS = re.compile(_UNSAFE + rb"[\xc2\xc3].")
 
@@ -16,6 +18,8 @@ def normalise_escapes(uri: bytes, *, is_wide: bool = False) -> bytes:
     """
     if not _ESCAPE.search(uri):
         return uri
+    if not uri.translate(None, _SAFE):  # the usual case, and a quicker pattern
+        return _PERCENT.sub(_normalise, uri)
     return (_IN_CHARACTERS if is_wide else _IN_BYTES).sub(_normalise, uri)
 
 

@@ -5,12 +5,13 @@ A URI in characters is held as UTF-8 while it is worked on.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from spamtune.engine.message.characters import Text, narrow, widen
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.uris.escapes import normalise_escapes
 from spamtune.engine.message.uris.sites import other_sites, port_of
-from spamtune.engine.patterns import compile_pattern
+from spamtune.engine.patterns import Pattern, compile_bare, compile_pattern
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
 
@@ -35,6 +36,7 @@ class Forms:
     def __init__(self, settings: Settings) -> None:
         self._domains = settings.derived(Domains)
         self._redirectors = [*map(compile_pattern, settings.values("redirector_pattern"))]
+        self._any_redirector = _any_of(self._redirectors)
 
     def of(self, uri: Text) -> list[Text]:
         """Those of the URIs that it redirects to are among them."""
@@ -63,13 +65,22 @@ class Forms:
 
     def _target(self, uri: bytes, host_end: int, is_wide: bool) -> bytes | None:
         text = narrow(uri.decode()) if is_wide else uri
-        for redirector in self._redirectors:
+        for redirector in self._redirectors if self._any_redirector.matches(text) else ():
             if redirector.matches(text) and (target := redirector.search(text)[1]):
                 octets: bytes = widen(target).encode() if is_wide else target
                 if b"." in octets:
                     return octets
         inner = _INNER_URI.search(uri, host_end)
         return inner[0] if inner and b"." in inner[0] else None
+
+
+def _any_of(patterns: list[Pattern]) -> Pattern:
+    """One call rules them all out. Each branch numbers its groups from one, as it did alone."""
+    branches = (b"(?%s:%s)" % (pattern.modifiers, pattern.source) for pattern in patterns)
+    if all(set(pattern.flags) <= set(b"ims") for pattern in patterns):
+        with suppress(Unknown):
+            return compile_bare(b"(?|%s)" % b"|".join(branches))
+    return compile_bare(b"")
 
 
 def _mailboxes(uri: bytes) -> Iterator[bytes]:

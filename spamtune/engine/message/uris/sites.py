@@ -7,7 +7,7 @@ from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.idn import to_ascii
 from spamtune.errors import Unknown
 
-_ORDINARY = re.compile(rb"(?!(?i:www)\.\w+$)(?:[\w-]++\.)++[a-zA-Z]++")
+_ORDINARY = re.compile(rb"(?!(?i:www)\.\w+$)(?:[\w-]++\.)+[a-zA-Z]++")
 _SITE = re.compile(rb"(?:(?P<user>[^@]+)@)?(?P<host>[^:]+)(?P<port>.*)", re.S)
 _USUAL_PORTS = {b"http://": re.compile(rb":80\b"), b"https://": re.compile(rb":443\b")}
 _ANY_PORT = re.compile(rb":(\d+)")
