@@ -118,7 +118,7 @@ def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
 
 
 _RARE_SOFTWARE = re.compile(
-    rb"Mail authenticated user |\(WebMailUI|\(ecelerity|\(Lotus Domino|\(Scalix|\[XMail "
+    rb"Mail authenticated user |\(WebMailUI|\(Lotus Domino|\(Scalix|\[XMail "
     rb"|\.hotmail\.msn\.com(?: |$)"
 )
 _RARE_ORIGIN = re.compile(rb"\[\(|, (?:HELO |EHLO |claiming to be)|\) via |\((?:HELO|EHLO) [^ )]* ")

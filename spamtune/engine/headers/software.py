@@ -1,4 +1,4 @@
-"""From clauses that are read by who wrote them: Postfix, Exim and Microsoft's servers."""
+"""From clauses that are read by who wrote them: Postfix, Exim, Momentum and Microsoft's servers."""
 
 import re
 
@@ -17,6 +17,7 @@ _EXCHANGE = _layout(rb"(?P<helo>\S+) \(\[?IP(?:%\w+)?\]?\)")
 _EXCHANGE_BUILD = re.compile(
     rb"with (?:Microsoft SMTP Server|mapi id)(?: \([^()]+\))? \d+(?:\.\d+){3}(?!\S)"
 )
+_ECELERITY = _layout(rb"(?:[\w.\[\]-]+ )?\(\[(?=[\d.]+:\d)IP:\d+\](?: helo=(?P<helo>[\w.-]+))?\)")
 _NAME = rb"[^\s()\[\]]+"
 _SETTINGS = rb"(?P<settings>(?: ?\b(?:helo|ident|port)=[^\s()]+)*)"
 _EXIM = [
@@ -33,6 +34,10 @@ def read_by_software(trace: Trace) -> Client | NoRelay | None:
     if b"Exim" in trace.line:
         has_address = trace.notes or b"[" in trace.line or is_ip(trace.name)
         return _exim(trace) if has_address or _EXIM_LOCAL.match(trace.rest) else None
+    if b"(ecelerity" in trace.line:
+        if not (found := _fit(_ECELERITY, trace)) or b"(ecelerity " not in trace.rest:
+            raise Unknown("a Received line from Momentum has a rare layout")
+        return Client(found["ip"], helo=found["helo"])
     if trace.rest.startswith(b"(Postfix) with"):
         if found := _fit(_POSTFIX, trace):
             return Client(found["ip"], found["rdns"], found["helo"], looked_up=True)

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from spamtune.engine.message.limits import MAX_TEXT_BYTES, require
 from spamtune.errors import Unknown
 
 _NONCHARACTERS = re.compile(rb"\xef\xb7[\x90-\xaf]|\xbf[\xbe\xbf]")
@@ -92,6 +93,8 @@ def is_noncharacter(code: int) -> bool:
 
 def decode_as(data: bytes, codec: str, *, forgiving: bool) -> str | None:
     """None where the data is not valid, unless `forgiving`."""
+    if codec in _UNDISPUTED_RUNS:
+        require(len(data), MAX_TEXT_BYTES, f"bytes of {codec} text")
     if codec == "utf-8":
         return decode_utf8(_UTF8_SEQUENCE.sub(_mend_sequence, data) if forgiving else data)
     if codec == "iso-2022-jp":

@@ -4,6 +4,7 @@ import re
 
 from spamtune.engine.message.fields import Field
 from spamtune.engine.message.lazy import lazy
+from spamtune.engine.message.limits import MAX_HEADER_BYTES, repair, require
 
 MAX_NAME_BYTES = 256
 MAX_VALUE_BYTES = 8192
@@ -16,9 +17,8 @@ _FOLDS = rb"(?>(?:[ \t]" + _LINE + rb")*)"
 _FOLDED_LINE = re.compile(_LINE + _FOLDS)
 _FIELD = re.compile(rb"(?!--)([!-9;-~]++)[ \t]*+:(" + _LINE + _FOLDS + rb")")
 _BLANK_LINE = rb"(?:[ \t\r\f\v]*+\n|[ \t\r\f\v]++\Z)"
-_BLANK_RUN = re.compile(rb"\n(?>(?:%s){%d,})" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
+_BLANK_RUN = re.compile(rb"\n(?>(?:%s){%d})\s*+" % (_BLANK_LINE, MAX_BLANK_LINES + 1))
 _BARE_LINE_FEED = re.compile(rb"\n(?<!\r\n)")
-_LINES = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
 class Envelope:
@@ -32,7 +32,8 @@ class Envelope:
         is_crlf = first_line.endswith(b"\r\n") or text.endswith(b"\r\n")
         self.line_ending = b"\r\n" if is_crlf else b"\n"
         separators = (b"\n", self.line_ending)
-        fields, end = _read_fields(text, separators)
+        fields, end = _read_fields(text[: 2 * MAX_HEADER_BYTES], separators)
+        require(end, MAX_HEADER_BYTES, "bytes of header")
         self.missing_head_body_separator = not text.startswith(separators, end)
         if not self.missing_head_body_separator:
             end = text.index(b"\n", end) + 1
@@ -51,7 +52,7 @@ class Envelope:
     def body(self) -> bytes:
         """What MIME parsing reads: plain line feeds, and long runs of blank lines cut short."""
         body = self.pristine_body.replace(self.line_ending, b"\n")
-        return _BLANK_RUN.sub(_shorten_blank_run, body)
+        return repair(_BLANK_RUN, _shorten_blank_run, body)
 
 
 def _read_fields(text: bytes, separators: tuple[bytes, ...]) -> tuple[list[Field], int]:
@@ -77,5 +78,7 @@ def _read_fields(text: bytes, separators: tuple[bytes, ...]) -> tuple[list[Field
 
 def _shorten_blank_run(run: re.Match[bytes]) -> bytes:
     """Keeps the run's first line and its last ones."""
-    line_end, first, *rest = _LINES.findall(run[0])
-    return b"".join([line_end, first, *rest[1 - MAX_BLANK_LINES :]])
+    blanks = run[0]
+    ends_in_open_line = run.end() == len(run.string) and not blanks.endswith(b"\n")
+    _, *last = blanks.rsplit(b"\n", MAX_BLANK_LINES - ends_in_open_line)
+    return b"\n".join([blanks[: blanks.index(b"\n", 1)], *last])

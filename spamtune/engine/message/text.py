@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import AnyStr
 
 from spamtune.engine.message.characters import WIDE_SPACE, Text, widen
+from spamtune.engine.message.limits import MAX_TEXT_BYTES, require
 from spamtune.engine.message.part import Part
 
 LINE_BYTES = 2048
@@ -29,6 +30,7 @@ def body_lines(texts: Iterable[Text | None], limit: int) -> list[bytes]:
         elif text:
             pieces.append(_truncate(text, limit, (b"\n", b" ")))
         is_started = is_started or bool(text)
+    require(sum(map(len, pieces)), MAX_TEXT_BYTES, "bytes of text for body rules")
     body = _PARAGRAPH_BREAK.sub(b"\0", _join(pieces)).translate(_TO_SPACES)
     return split_lines(_SPACES.sub(b" ", body))
 

@@ -4,6 +4,8 @@ import re
 import string
 from binascii import a2b_base64, a2b_qp
 
+from spamtune.engine.message.limits import repair
+
 _ALPHABET = (string.ascii_letters + string.digits + "+/=").encode()
 _OUTSIDE_ALPHABET = bytes(set(range(256)) - set(_ALPHABET))
 _BLANKS = string.whitespace.encode()
@@ -27,5 +29,5 @@ def decode_base64(data: bytes) -> bytes:
 def decode_quoted_printable(data: bytes) -> bytes:
     """An `=` that starts neither an escape nor a soft line break stays as it is."""
     if b" \n" in data or b"\t\n" in data or b"\r" in data:
-        data = _TRAILING_BLANKS.sub(b"", data).replace(b"=\r\n", b"=\n")
-    return a2b_qp(_STRAY_EQUALS.sub(b"=3D", data.replace(b"=\n", b"")))
+        data = repair(_TRAILING_BLANKS, b"", data).replace(b"=\r\n", b"=\n")
+    return a2b_qp(repair(_STRAY_EQUALS, b"=3D", data.replace(b"=\n", b"")))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from spamtune.engine.message.envelope import Envelope
 from spamtune.engine.message.fields import Field
+from spamtune.engine.message.limits import MAX_HEADER_BYTES, MAX_NESTED_BYTES, MAX_PARTS, require
 from spamtune.engine.message.part import Part
 
 MAX_DEPTH = 20
@@ -25,6 +26,7 @@ class Tree:
         self.missing_mime_head_body_separator = False
         self.mime_epilogue_exists = False
         self.boundary_state: dict[bytes, int] = {}  # 0 for a boundary that opened and closed
+        self._parts = self._header_bytes = self._nested_bytes = 0
         fields = [field for field in envelope.fields if not field[0].lower().startswith(b"x-spam-")]
         self.root = _top_part(fields, envelope.body)  # a scan begins by dropping old verdicts
         waiting = deque([(self.root, MAX_DEPTH)])
@@ -43,6 +45,7 @@ class Tree:
         elif part.type in _ATTACHED_MESSAGES and may_nest and part.content:
             part.is_leaf = False
             attached = Envelope(part.content)
+            self._count(len(attached.head), len(attached.full))
             part.children.append(_top_part(attached.fields, attached.body))
 
     def _split(self, parent: Part, boundary: bytes) -> None:
@@ -65,15 +68,25 @@ class Tree:
             last_line = max(at, body.rfind(b"\n", at, -1) + 1)
             self._add_child(parent, body[at:last_line], body[last_line:])
 
+    def _count(self, header_bytes: int, size: int) -> None:
+        self._parts += 1
+        self._header_bytes += header_bytes
+        self._nested_bytes += size
+        require(self._parts, MAX_PARTS, "parts")
+        require(self._header_bytes, MAX_HEADER_BYTES, "bytes of MIME headers")
+        require(self._nested_bytes, MAX_NESTED_BYTES, "bytes in its nested parts")
+
     def _expect_field(self, body: bytes, at: int) -> None:
         self.missing_mime_headers |= at < len(body) and not _STRICT_FIELD.match(body, at)
 
     def _read_fields(self, text: bytes) -> tuple[list[Field], int]:
         fields: list[Field] = []
         at = 0
-        while field := _FIELD.match(text, at):
+        while field := _FIELD.match(text, at, 2 * MAX_HEADER_BYTES):
             fields.append((field[1], field[2].lstrip()))
             at = field.end()
+        if _STRICT_FIELD.match(text, at) and len(text) > 2 * MAX_HEADER_BYTES:
+            self._count(len(text), 0)  # one line runs past the limit
         if at == len(text):
             del fields[-1:]  # a field counts once a line of the same part follows it
         elif text.startswith((b"\n", b"\r\n"), at):
@@ -85,6 +98,7 @@ class Tree:
     def _add_child(self, parent: Part, text: bytes, last_line: bytes) -> None:
         """`last_line` stands where the closing delimiter should be. It is always body."""
         fields, at = self._read_fields(text)
+        self._count(at, len(text))
         body = _LONG_LINE.sub(_break_line, b"\n" + text[at:] + last_line)[1:]
         child = Part(fields, body if last_line else body.removesuffix(b"\n"))
         if child.boundary in (None, b"0"):

@@ -9,6 +9,7 @@ from spamtune.engine.message.envelope import Envelope
 from spamtune.engine.message.fields import Fields
 from spamtune.engine.message.html import Document
 from spamtune.engine.message.lazy import lazy
+from spamtune.engine.message.limits import MAX_TEXT_BYTES, require
 from spamtune.engine.message.part import Part
 from spamtune.engine.message.text import body_lines, rawbody_chunks, split_lines
 from spamtune.engine.message.tree import Tree, walk
@@ -45,6 +46,8 @@ class Message(Envelope, Fields):
     def parts(self) -> list[Part]:
         """Every node, depth first."""
         parts = [part for part in walk(self.tree.root) if part.type]
+        pages = (part for part in parts if part.is_leaf and part.shown_as == b"text/html")
+        require(sum(len(page.content) for page in pages), MAX_TEXT_BYTES, "bytes of HTML")
         if not self.settings.derived(_normalises) and not all(map(_is_ascii, parts)):
             raise Unknown("normalize_charset is off and the message has text beyond ASCII")
         return parts

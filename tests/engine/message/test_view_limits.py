@@ -79,7 +79,7 @@ def test_says_why_it_does_not_know(data, reason):
     [
         ([("bayes_stopword_languages", b"en fr")], (), "bayes_stopword_fr"),
         ([("bayes_token_sources", b"all")], (), "mimepart"),
-        ([], ("TextCat",), "TextCat"),
+        ([], ("RelayCountry",), "RelayCountry"),
     ],
 )
 def test_settings_that_leave_tokens_unknown(directives, plugins, reason):

@@ -9,6 +9,7 @@ from spamtune.engine.message.html.lexer import Lexer
 from spamtune.engine.message.html.styles import STYLED, USUAL_LOOK, USUAL_SIZE, Look, changed
 from spamtune.engine.message.html.tags import KNOWN_TAGS, Kind, Notes, Tag, learn_tag
 from spamtune.engine.message.html.targets import as_base, resolve
+from spamtune.engine.message.limits import MAX_LINKS, require
 
 MAX_URI_LENGTH = 8192
 _FLAGS = "html embeds font_face_bad font_invalid_color font_low_contrast form_action_mailto"
@@ -222,6 +223,7 @@ class Document:
         key = uri.decode() if self._is_wide and not uri.isascii() else from_utf8(uri)
         if key not in self.links:
             self.links[key] = Link()
+            require(len(self.links), MAX_LINKS, "links")
         return self.links[key]
 
     def _measure(self, tags: list[Tag], broken_words: int) -> dict[str, float]:

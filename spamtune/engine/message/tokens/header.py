@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spamtune.engine.headers import Headers
 from spamtune.engine.headers.addresses import mailboxes
 from spamtune.engine.headers.words import OUTLOOK_ID, hex_outline
+from spamtune.engine.languages import language_metadata
 from spamtune.engine.message import Message
 from spamtune.engine.message.tokens.dates import without_dates
 from spamtune.engine.message.tokens.words import address_tokens
@@ -26,7 +27,7 @@ _RELAY_LISTS = {
     f"x-spam-relays-{kind.lower()}".encode(): f"X-Spam-Relays-{kind}"
     for kind in ("External", "Internal", "Trusted", "Untrusted")
 }
-_PLUGINS_WITH_TOKENS = frozenset({"RelayCountry", "TextCat"})
+_PLUGINS_WITH_TOKENS = frozenset({"RelayCountry"})
 _RELAY_KEY = re.compile(rb" [a-z]+=")
 _ADDRESS_FIELDS = b"return-path from to cc reply-to errors-to mail-followup-to sender".split()
 
@@ -109,6 +110,8 @@ def _fields(message: Message) -> Iterator[tuple[bytes, bytes]]:
     headers = message.derived(Headers)
     for name, spec in _RELAY_LISTS.items():
         yield name, _RELAY_KEY.sub(b" ", b" " + (headers.get(spec) or b""))
+    for name, value in message.derived(language_metadata).items():
+        yield name, b" " + value
     yield from received[:-3:-1]
 
 

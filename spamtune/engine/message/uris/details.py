@@ -4,12 +4,14 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from spamtune.engine.message.characters import Text, narrow, to_utf8
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.fields import Fields
 from spamtune.engine.message.html.document import MAX_URI_LENGTH, Document
+from spamtune.engine.message.limits import MAX_LINKS, require
 from spamtune.engine.message.uris.forms import Forms
 from spamtune.engine.message.uris.prose import find_uris
 from spamtune.engine.settings import Settings
@@ -65,7 +67,9 @@ def collect_details(
         details[uri].types.update(types)
         return details[uri]
 
-    for uri, types in find_uris(lines, settings):
+    written = [*islice(find_uris(lines, settings), MAX_LINKS + 1)]
+    require(len(written) + sum(len(document.links) for document in documents), MAX_LINKS, "links")
+    for uri, types in written:
         if (analysis := analyse(uri)).hosts:
             add(uri, analysis, types)
     for document in documents:

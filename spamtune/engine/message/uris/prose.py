@@ -21,7 +21,7 @@ def find_uris(lines: list[bytes], settings: Settings) -> Iterator[tuple[bytes, l
     """Each with a scheme, and with the types that say how it was written."""
     candidates = (line for line in dict.fromkeys(lines) if _HINT.search(line))
     matches = (match for line in candidates for match in settings.derived(_finder).find_all(line))
-    for linked, address, bare in dict.fromkeys(match.groups()[:3] for match in matches):
+    for linked, address, bare in (match.groups()[:3] for match in matches):
         written = _without_punctuation(linked or address or bare)
         if (uri := _with_scheme(written, is_host=bool(bare))) and not _NUMERIC_MAILBOX.match(uri):
             types = [b"parsed", b"schemeless"] if uri != written else [b"parsed"]
