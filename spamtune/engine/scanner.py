@@ -1,7 +1,8 @@
 """Run rules over messages, as SpamAssassin does with local tests and no Bayes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from spamtune.engine.program import Program
 from spamtune.engine.reading import Reading
 from spamtune.engine.schedule import schedule
 from spamtune.engine.steps import Findings, Step
+from spamtune.errors import Unknown
 from spamtune.model import Scanned
 from spamtune.scoring.matrix import Floats
 from spamtune.scoring.metas import Metas
@@ -46,7 +48,12 @@ class Scanner:
         if self._program.has_old_tags:
             for step in self._steps:
                 if isinstance(step, TemplateRules) and self._kind_of(step.names[0]) != "full":
-                    step.fix_value(Message(data, self._program.settings) for data in first_messages)
+                    step.fix_value(self._readable(first_messages))
+
+    def _readable(self, messages: Sequence[bytes]) -> Iterator[Message]:
+        for data in messages:
+            with suppress(Unknown):  # the scan itself reports it
+                yield Message(data, self._program.settings)
 
     def _kind_of(self, name: str) -> str:
         return self._program.rules.rules[name].kind

@@ -18,6 +18,7 @@ _EXCHANGE_BUILD = re.compile(
     rb"with (?:Microsoft SMTP Server|mapi id)(?: \([^()]+\))? \d+(?:\.\d+){3}(?!\S)"
 )
 _ECELERITY = _layout(rb"(?:[\w.\[\]-]+ )?\(\[(?=[\d.]+:\d)IP:\d+\](?: helo=(?P<helo>[\w.-]+))?\)")
+_WITH_PORT = re.compile(rb"\(\[[^\]]*:\d+\]")
 _NAME = rb"[^\s()\[\]]+"
 _SETTINGS = rb"(?P<settings>(?: ?\b(?:helo|ident|port)=[^\s()]+)*)"
 _EXIM = [
@@ -34,7 +35,7 @@ def read_by_software(trace: Trace) -> Client | NoRelay | None:
     if b"Exim" in trace.line:
         has_address = trace.notes or b"[" in trace.line or is_ip(trace.name)
         return _exim(trace) if has_address or _EXIM_LOCAL.match(trace.rest) else None
-    if b"(ecelerity" in trace.line:
+    if b"(ecelerity" in trace.line and _WITH_PORT.search(trace.origin):
         if not (found := _fit(_ECELERITY, trace)) or b"(ecelerity " not in trace.rest:
             raise Unknown("a Received line from Momentum has a rare layout")
         return Client(found["ip"], helo=found["helo"])

@@ -39,9 +39,12 @@ class NetworkChecker:
 
     def check(self, data: bytes, skipped: Container[str] = ()) -> dict[str, bool | None]:
         """For each rule, whether it hits; None where that could not be found out."""
-        inquiry = Inquiry(Message(data, self._site.settings), self._dns, self._site)
-        checks = (item for item in self._checks.items() if item[0] not in skipped)
-        return {name: _outcome(check, inquiry) for name, check in checks}
+        checks = {name: check for name, check in self._checks.items() if name not in skipped}
+        try:
+            inquiry = Inquiry(Message(data, self._site.settings), self._dns, self._site)
+        except Unknown:
+            return dict.fromkeys(checks)
+        return {name: _outcome(check, inquiry) for name, check in checks.items()}
 
 
 def _bind(site: Site, rule: Rule) -> Check | None:

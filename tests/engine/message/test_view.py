@@ -49,8 +49,8 @@ def nested(depth, inner="Content-Type: text/plain\n\ncore\n"):
         (odd_mail.styled_mail, 0.01),
         (odd_mail.content_type_mail, 0.1),
         (odd_mail.token_mail, 0.01),
-        (odd_mail.prose_mail, 0.02),
-        (odd_mail.link_mail, 0.1),
+        (odd_mail.prose_mail, 0.03),
+        (odd_mail.link_mail, 0.15),
     ],
 )
 def test_generated_mail(generate, most_unknown, tmp_path):

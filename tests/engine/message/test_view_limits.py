@@ -1,6 +1,7 @@
 """Mail made to stall a parser, and what the view refuses to guess."""
 
 import contextlib
+import tracemalloc
 
 import pytest
 
@@ -72,6 +73,40 @@ def test_is_read_to_the_end(data):
 def test_says_why_it_does_not_know(data, reason):
     with pytest.raises(Unknown, match=reason):
         _ = Message(data, configured()).uris
+
+
+def nested(depth, text):
+    opening = b"Content-Type: multipart/mixed; boundary=b%dx\n\n--b%dx\n"
+    return b"".join(opening % (level, level) for level in range(depth)) + text
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (lambda: b"a: b\n" * 250_000, "bytes of header"),
+        (lambda: PART + b"a: " + b"b" * 3_000_000 + b"\n\nx", "MIME headers"),
+        (lambda: PART + b"--b\n".join([nested(1, b"--b0x\n" * 999)] * 11), "parts"),
+        (lambda: nested(20, b"\n" + b"text\n" * 3_000_000), "nested parts"),
+        (lambda: HTML + b"<b>" * 1_500_000, "bytes of HTML"),
+        (lambda: PART + b"--b\n".join([b"\n" + b"a b\n" * 12_000] * 90), "text for body rules"),
+        (lambda: HTML + b"".join(b"<a href=%d>" % n for n in range(20_001)), "links"),
+        (lambda: b"Content-Transfer-Encoding: quoted-printable\n\n" + b"=" * 500_001, "flaws"),
+    ],
+)
+def test_what_would_fill_the_memory_is_unknown(build, reason):
+    with pytest.raises(Unknown, match=f"has over .*{reason}"):
+        _ = Message(build(), configured()).uris
+
+
+def test_blank_lines_cost_little_memory():
+    data = b"Subject: a\n\nfirst" + b"\n" * 4_000_000 + b"last"
+    settings = configured()
+    tracemalloc.start()
+    try:
+        assert Message(data, settings).body_lines == [b"a\n", b"first\n", b"last"]
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(data)
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ _RELATIVE = re.compile(rb"[#?&]|/(?!/)")
 _MAIL = re.compile(rb"mailto:|[^:]*@", re.I)
 _WEB_SCHEME = re.compile(rb"(https?:)/{0,2}", re.I)
 _WEB_SITE = re.compile(rb"(https?://)([^/?#]+)", re.I)
+_NO_HOST = re.compile(rb":[^@]*$")
 _PRINTABLE_REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*(?!2[a-dfA-DF])([0-9a-fA-F]{2}));")
 _WIDE_DOT = re.compile(
     b"|".join(b"&#%d;|&#x%x;" % (code, code) for code in map(ord, "\u3002\uff0e\uff61")), re.I
@@ -53,7 +54,7 @@ class Forms:
             if not (plain := _undisguised(written, is_wide)):
                 continue
             forms[plain] = None
-            if (site := _WEB_SITE.match(plain)) and not site[2].startswith(b":"):
+            if (site := _WEB_SITE.match(plain)) and not _NO_HOST.match(site[2]):
                 rest = plain[site.end() :]
                 for other in other_sites(site[1], site[2], self._domains, is_wide):
                     forms[site[1] + other + rest] = None

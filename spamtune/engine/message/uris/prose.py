@@ -7,6 +7,7 @@ from spamtune.engine.message.uris.escapes import normalise_escapes
 from spamtune.engine.patterns import Pattern
 from spamtune.engine.settings import Settings
 from spamtune.engine.tables import Tables
+from spamtune.errors import Unknown
 
 _PUNCTUATION = b"!#&'()*+,-.:;=?@^_~"
 _SCHEMES = (b"http", b"https", b"ftp", b"mailto")
@@ -27,7 +28,13 @@ def find_uris(lines: list[bytes], settings: Settings) -> Iterator[tuple[bytes, l
             types = [b"parsed", b"schemeless"] if uri != written else [b"parsed"]
             if bare and b"@" not in written:
                 types.append(b"unlinked")
-            yield normalise_escapes(uri) if uri[:7].lower() == b"mailto:" else uri, types
+            yield _unescaped(uri) if uri[:7].lower() == b"mailto:" else uri, types
+
+
+def _unescaped(mail_link: bytes) -> bytes:
+    if b"%20" in mail_link.partition(b"?")[0]:
+        raise Unknown("the message has a mail address with an escaped space")
+    return normalise_escapes(mail_link)
 
 
 def _finder(settings: Settings) -> Pattern:

@@ -9,10 +9,10 @@ from spamtune.errors import Unknown
 
 _ORDINARY = re.compile(rb"(?!(?i:www)\.\w+$)(?:[\w-]++\.)+[a-zA-Z]++")
 _SITE = re.compile(rb"(?:(?P<user>[^@]+)@)?(?P<host>[^:]+)(?P<port>.*)", re.S)
-_USUAL_PORTS = {b"http://": re.compile(rb":80\b"), b"https://": re.compile(rb":443\b")}
+_HTTP_PORT, _HTTPS_PORT = re.compile(rb":80\b"), re.compile(rb":443\b")
 _ANY_PORT = re.compile(rb":(\d+)")
 _BLANKS = bytes(range(33))
-_UP_TO_LAST_ALPHANUMERIC = re.compile(rb"(?:.*[0-9a-zA-Z])?", re.S)
+_NOT_ALPHANUMERIC = bytes(code for code in range(256) if not bytes([code]).isalnum())
 _NUMBER = re.compile(rb"\d+|0[xX][0-9a-fA-F]+")
 _OCTAL_BYTE = re.compile(rb"0+[1-3]?[0-7]{1,2}")
 
@@ -22,7 +22,9 @@ def other_sites(scheme: bytes, site: bytes, domains: Domains, is_wide: bool) -> 
     if _ORDINARY.fullmatch(site) or not (parts := _SITE.fullmatch(site)):
         return
     host, port = parts["host"], parts["port"]
-    usual = _USUAL_PORTS[scheme.lower()].match(port)
+    if b"@" in host + port:
+        raise Unknown("the message has a link with a stray @ before its path")
+    usual = (_HTTP_PORT if scheme == b"http://" else _HTTPS_PORT).match(port)
     if not site.isascii():
         encoded = to_ascii(host)
         if usual or (is_wide and (b" " in encoded or not (encoded + port).isascii())):
@@ -32,13 +34,14 @@ def other_sites(scheme: bytes, site: bytes, domains: Domains, is_wide: bool) -> 
             yield host + port
     if usual:
         yield host + port[usual.end() :]
-    steps = [host]
-    for step in (_without_blanks, _without_user, _without_trailer, _as_dotted_quad):
-        steps.append(step(steps[-1]))
-    yield from (form + port for form in steps if form != host or _is_numeric(form))
+    compact = host.translate(None, _BLANKS)
+    bare = compact.rstrip(_NOT_ALPHANUMERIC)
+    yield from (form + port for form in (compact, bare) if form != host)
     number = _ANY_PORT.match(port)
     is_default = scheme == b"http://" and (not number or number[1] == b"80")
-    if is_default and not parts["user"] and not _NUMBER.fullmatch(steps[-2]):
+    if _is_numeric(bare):
+        yield _as_dotted_quad(bare) + port
+    elif is_default and not parts["user"]:
         yield from (guess + port for guess in _guesses(host, domains))
 
 
@@ -50,26 +53,9 @@ def port_of(site: bytes) -> bytes:
 
 def _guesses(host: bytes, domains: Domains) -> Iterator[bytes]:
     """What a browser tries for a single word."""
-    word = host.lower().removeprefix(b"www.")
+    word = (to_ascii(host) if host.isascii() else host.lower()).removeprefix(b"www.")
     if word and b"." not in word and host.lower() != b"localhost" and not domains.is_valid(host):
-        if b"@" in word:
-            raise Unknown("the message has a link with a user and no host")
         yield b"www.%s.com" % word
-
-
-def _without_blanks(host: bytes) -> bytes:
-    return host.translate(None, _BLANKS)
-
-
-def _without_user(host: bytes) -> bytes:
-    user, at, rest = host.partition(b"@")
-    return rest if user and at else host
-
-
-def _without_trailer(host: bytes) -> bytes:
-    kept = _UP_TO_LAST_ALPHANUMERIC.match(host)
-    assert kept
-    return kept[0]
 
 
 def _is_numeric(host: bytes) -> bool:
@@ -79,8 +65,6 @@ def _is_numeric(host: bytes) -> bool:
 
 def _as_dotted_quad(host: bytes) -> bytes:
     """One number or four, as inet_aton(3) takes them. Of four, a zero is left out."""
-    if not _is_numeric(host):
-        return host
     if len(numbers := host.split(b".")) == 4:
         values = (int(n, 8) if _OCTAL_BYTE.fullmatch(n) else _value(n) for n in numbers)
         return b".".join(b"%d" % value if value else b"" for value in values)
