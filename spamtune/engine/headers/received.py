@@ -7,7 +7,7 @@ from spamtune.engine.headers.authentication import authentication
 from spamtune.engine.headers.ips import is_ip, without_tag
 from spamtune.engine.headers.local import is_local
 from spamtune.engine.headers.origins import fit, read_origin, shape
-from spamtune.engine.headers.software import read_by_software
+from spamtune.engine.headers.software import read_by_software, read_rare_software
 from spamtune.engine.headers.trace import Client, NoRelay, Trace
 from spamtune.engine.headers.words import between, digit_counts
 from spamtune.engine.settings import Settings
@@ -102,7 +102,7 @@ def _has_only_names(field: bytes) -> bool:
 def _read_client(trace: Trace) -> Client | Scanned | NoRelay:
     if trace.by:
         if _RARE_ORIGIN.search(trace.origin) or _RARE_SOFTWARE.search(trace.line):
-            raise Unknown("a Received line is from a rare mail server")
+            return read_rare_software(trace)
         if known := read_by_software(trace):
             return known
         if client := read_origin(trace):

@@ -27,13 +27,24 @@ _EXIM = [
     _layout(rb"(?P<rdns>%s)(?: \((?P<helo>[^\s()=]+)\))? \[IP\]" % _NAME),
 ]
 _LITERAL = _layout(rb"\[IP\](?::\d+ \((?P<helo>[^\s()]+)\))?")
+_PLAINEST_FORMS = [
+    (re.compile(rb"[\w.]+\.hotmail\.msn\.com with HTTP"), _layout(rb"(?=[\d.]+$)IP")),
+    (
+        re.compile(rb"[\w.-]+ with HTTP"),
+        _layout(rb"(?=[\d.]+ )IP \(SquirrelMail authenticated user [\w.@-]+\)"),
+    ),
+    (
+        re.compile(rb"[\w.-]+ \(Lotus Domino [\w .]+\) with E?SMTP id [\w:-]+"),
+        _layout(rb"(?P<helo>[\w.-]+) \(\[(?=[\d.]+\])IP\]\)"),
+    ),
+]
 _EXIM_LOCAL = re.compile(rb"with local(?:-\w+)? ")
 
 
 def read_by_software(trace: Trace) -> Client | NoRelay | None:
     """None leaves the line to the general reader."""
     if b"Exim" in trace.line:
-        has_address = trace.notes or b"[" in trace.line or is_ip(trace.name)
+        has_address = trace.notes or b"[" in trace.line or b"(" in trace.name or is_ip(trace.name)
         return _exim(trace) if has_address or _EXIM_LOCAL.match(trace.rest) else None
     if b"(ecelerity" in trace.line and _WITH_PORT.search(trace.origin):
         if not (found := _fit(_ECELERITY, trace)) or b"(ecelerity " not in trace.rest:
@@ -52,6 +63,14 @@ def read_by_software(trace: Trace) -> Client | NoRelay | None:
     elif _EXCHANGE_BUILD.search(trace.rest) and (found := _fit(_EXCHANGE, trace)):
         return Client(found["ip"], helo=found["helo"], id=b"")
     return None
+
+
+def read_rare_software(trace: Trace) -> Client:
+    """For webmail and others whose lines are known in their plainest form only."""
+    for sign, layout in _PLAINEST_FORMS:
+        if sign.fullmatch(b"%s %s" % (trace.by, trace.rest)) and (found := _fit(layout, trace)):
+            return Client(found["ip"], helo=found.groupdict().get("helo", b""))
+    raise Unknown("a Received line is from a rare mail server")
 
 
 def _exim(trace: Trace) -> Client | NoRelay:

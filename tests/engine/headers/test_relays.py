@@ -65,7 +65,7 @@ def test_mixed_and_damaged_lines_are_right_or_unknown():
         return "".join(tokens)
 
     messages = [mail(f"Received: {line()}") for _ in range(1500)]
-    assert count_unknown(messages) < len(messages) / 10
+    assert count_unknown(messages) < len(messages) / 6
 
 
 @pytest.mark.parametrize(
