@@ -13,9 +13,9 @@ def _layout(text: bytes) -> re.Pattern[bytes]:
 
 _POSTFIX = _layout(rb"(?P<helo>\S+) \((?P<rdns>\S+?) ?\[IP\]\)")
 _SMTPSVC = _layout(rb"(?P<helo>\S+) \(\[IP\][\w ]*\)")
-_EXCHANGE = _layout(rb"(?P<helo>\S+) \(\[?IP(?:%\w+)?\]?\)")
+_EXCHANGE = _layout(rb"(?P<helo>\S+) \(\[?IP(?:%\w*)?\]?\)")
 _EXCHANGE_BUILD = re.compile(
-    rb"with (?:Microsoft SMTP Server|mapi id)(?: \([^()]+\))? \d+(?:\.\d+){3}(?!\S)"
+    rb"(?<!\S)with (?:Microsoft SMTP Server|mapi id)(?: \([^()]+\))? \d+(?:\.\d+){3}(?!\S)"
 )
 _ECELERITY = _layout(rb"(?:[\w.\[\]-]+ )?\(\[(?=[\d.]+:\d)IP:\d+\](?: helo=(?P<helo>[\w.-]+))?\)")
 _WITH_PORT = re.compile(rb"\(\[[^\]]*:\d+\]")
@@ -77,7 +77,8 @@ def _exim(trace: Trace) -> Client | NoRelay:
     if _EXIM_LOCAL.match(trace.rest) and b"[" not in trace.origin:
         return NoRelay.LOCAL
     found = next(filter(None, (_fit(layout, trace) for layout in _EXIM)), None)
-    if not found and (literal := _fit(_LITERAL, trace)):
+    literal = None if found else _fit(_LITERAL, trace)
+    if literal and b"with local" not in trace.rest:
         return Client(literal["ip"], helo=literal["helo"] or _first_remark(trace.rest))
     if not found or b"with local" in trace.rest:
         raise Unknown("a Received line from Exim has a rare layout")
