@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from spamtune.config import Config, Daemon
+from spamtune.config import Config, Daemon, Folders
 from spamtune.daemon.jobs import TREE, Findings
 from spamtune.delivery import lookups, scans
 from spamtune.delivery.agreement import check
@@ -34,6 +34,7 @@ from spamtune.store.database import DATABASE_NAME, open_database
 from spamtune.store.proposal import load_proposal
 from spamtune.store.results import load_shadow, save_agreement, save_shadow
 
+_MOST_MAILBOXES_WATCHED = 10
 _MUCH_TRAFFIC = 2000
 _SECONDS_BETWEEN_SHADOWS = 3600
 _SECONDS_TO_WRITE_A_FILE = 3600
@@ -102,10 +103,17 @@ def _directories(config: Config, site: SiteRules | None) -> dict[str, list[str]]
     directories = {str(config.state_dir): [DATABASE_NAME]}
     for directory, name in (
         *((path, name) for path in dict.fromkeys(rule_dirs) if path for name in ("*.cf", "*.pre")),
-        *(place for pattern in config.folders.patterns for place in _mail_places(pattern)),
+        *(place for pattern in _watched(config.folders) for place in _mail_places(pattern)),
     ):
         directories.setdefault(str(directory), []).append(name)
     return directories
+
+
+def _watched(folders: Folders) -> tuple[Path, ...]:
+    """Mail reaches many mailboxes without a pause, so those are only polled."""
+    if sum(len(expand(pattern)) for pattern in folders.mailboxes) > _MOST_MAILBOXES_WATCHED:
+        return replace(folders, mailboxes=()).patterns
+    return folders.patterns
 
 
 def _mail_places(pattern: Path) -> Iterator[tuple[Path, str]]:

@@ -26,8 +26,16 @@ class Harvest:
     """Indexes and copies are committed as they come. The caller saves the filings."""
 
     def __init__(
-        self, database: sqlite3.Connection, config: Config, corpus: Corpus, clock: Clock
+        self,
+        database: sqlite3.Connection,
+        config: Config,
+        corpus: Corpus,
+        clock: Clock,
+        *,
+        insist: bool,
     ) -> None:
+        """With `insist`, a mailbox that is named without a wildcard must be read."""
+        self._insist = insist
         self._database, self._config, self._corpus, self._clock = database, config, corpus, clock
         self._saved = index.saved_indexes(database, corpus)
         self._indexes: dict[str, Index] = {}
@@ -117,8 +125,7 @@ class Harvest:
                 index.save_index(self._database, self._corpus, mailbox.name, held)
 
     def _failed(self, mailbox: Mailbox, error: Unreachable) -> None:
-        """A command stops at the one mailbox that it was told to read. Others carry on."""
-        if self._corpus is Corpus.GIVEN and self._sources[mailbox.name] == mailbox.name:
+        if self._insist and self._sources[mailbox.name] == mailbox.name:
             raise SpamtuneError(str(error)) from None
         self._unreachable.add(mailbox.name)
         note = f"{str(error)[0].upper()}{str(error)[1:]}."

@@ -72,7 +72,9 @@ class _Server:
                 f"its certificate is not trusted ({error.verify_message}); use the name that is "
                 "in it, or give its authority in folders.imap.ca_file"
             )
-        except (OSError, imaplib.IMAP4.error, UnicodeError) as error:
+        except (ConnectionResetError, ssl.SSLEOFError):
+            raise  # dropped, so worth another try
+        except (OSError, UnicodeError) as error:
             problem = f"{_cause(error)}; check the address, and that the server is running"
         self.failure = Unreachable(f"cannot connect to {self.scheme}://{self.where}: {problem}")
         raise self.failure
@@ -91,9 +93,11 @@ class _Server:
         )
         client.folder_encode = False
         try:
-            if not (is_tls or ipaddress.ip_address(client.socket().getpeername()[0]).is_loopback):
+            if not (is_tls or _is_loopback(client)):
                 if not client.has_capability("STARTTLS"):
-                    raise imaplib.IMAP4.error("it offers no STARTTLS, so use imaps://")
+                    raise Unreachable(
+                        f"the server at {self.where} offers no STARTTLS; use imaps://"
+                    )
                 client.starttls(context)
         except BaseException:
             _hang_up(client)
@@ -160,6 +164,10 @@ def _cause(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error)[:200]
 
 
+def _is_loopback(client: Any) -> bool:
+    return ipaddress.ip_address(client.socket().getpeername()[0]).is_loopback
+
+
 def _hang_up(client: Any) -> None:
     with suppress(OSError):
         client.shutdown()
@@ -201,6 +209,12 @@ class ImapMailbox:
         finally:
             self._close()
 
+    def try_login(self) -> None:
+        try:
+            self._retried(self._listed)
+        finally:
+            self._close()
+
     def path(self, folder: Folder, copy: Copy) -> bytes:
         """As RFC 5092 writes it."""
         return os.fsencode(f"{self.name.rstrip('/')}/{quote(folder.place)}") + copy.place
@@ -229,12 +243,12 @@ class ImapMailbox:
             else:
                 client.login(self._user, password)
         except imaplib.IMAP4.error as error:
-            if isinstance(error.__context__, imaplib.IMAP4.abort):
+            if any(isinstance(each, imaplib.IMAP4.abort) for each in (error, error.__context__)):
                 raise imaplib.IMAP4.abort("at login") from None
             # Not the server's words, which could repeat the password.
             as_master = f" as {master}" if master else ""
             raise Unreachable(
-                f"{self.name} refused the login{as_master}; check the name and the password"
+                f"the login to {self.name}{as_master} was refused; check the name and the password"
             ) from None
 
     def _close(self, *, politely: bool = True) -> None:

@@ -48,7 +48,7 @@ def take_in(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Int
             if absent := _absent(given):
                 raise UsageError(f"{absent}: no such file or folder")
             filings.remember_inputs(database, inputs)
-            return _read(database, config, Corpus.GIVEN, given)
+            return _read(database, config, Corpus.GIVEN, given, insist=True)
         if config.folders.names_mail:
             return _read(database, config, Corpus.FOLDERS, config.folders)
         last = _folders(filings.last_inputs(database))
@@ -91,7 +91,14 @@ def _absent(folders: Folders) -> str | None:
     return next((f"--{option} {pattern}" for option, pattern in named if not expand(pattern)), None)
 
 
-def _read(database: sqlite3.Connection, config: Config, corpus: Corpus, folders: Folders) -> Intake:
+def _read(
+    database: sqlite3.Connection,
+    config: Config,
+    corpus: Corpus,
+    folders: Folders,
+    *,
+    insist: bool = False,
+) -> Intake:
     walk = Walk(_sources(folders))
     last = filings.last_intake(database, corpus)
     collected = collect(database, corpus, walk)
@@ -103,7 +110,7 @@ def _read(database: sqlite3.Connection, config: Config, corpus: Corpus, folders:
         config.folders.fresh_days * _DAY,
         config.folders.retention_days * _DAY,
     )
-    harvest = Harvest(database, config, corpus, clock)
+    harvest = Harvest(database, config, corpus, clock, insist=insist)
     placed = harvest.filings(_mailboxes(folders))
     rescued = harvest.rescued(_missing_spam(database, corpus, collected))
     named = frozenset((source.label.value, source.pattern) for source in walk.sources)

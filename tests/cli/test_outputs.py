@@ -166,6 +166,7 @@ def traces(*directories):
 
 def test_forget_all_leaves_no_trace_in_any_file_wherever_it_is_killed(site, mail):
     out = put(site.root / "out/mine.txt", b"Mine").parent
+    mail = (*mail, "--mailbox", site.root / "ham")
     site.run("scan", *mail, "--ham-log", out / "ham.log", "--spam-log", out / "spam.log")
     site.run("tune", *mail, "--fair-sample", status=None)
     site.run("compare", *mail, *QUICK_STUDY, "--output", out / "study")
