@@ -385,6 +385,7 @@ class Outcome:
     trials: tuple[Trial, ...]  # the site's score set first
     reason: str | None  # why there is no proposal
     advice: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # of `tune`, that it would take to search the same way again
 
 
 # --- How the service, a waiting proposal and the live scores are doing.

@@ -6,7 +6,6 @@ import json
 import logging
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +63,10 @@ def save_held_out(state_dir: Path, held_out: HeldOut | None) -> None:
 
 def load_held_out(state_dir: Path) -> HeldOut | None:
     saved = load_arrays(state_dir / HELD_OUT_NAME)
-    is_whole = saved is not None and saved.keys() == {field.name for field in fields(HeldOut)}
-    return HeldOut(**saved) if saved and is_whole else None
+    try:
+        return HeldOut(**(saved or {}))
+    except TypeError:  # columns are missing or unknown
+        return None
 
 
 # --- Keep `auto`'s fronts, so that another point can be picked without a new search.

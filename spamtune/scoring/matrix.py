@@ -1,7 +1,7 @@
 """Rule hits and totals as arrays, with a row for each message."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -116,9 +116,9 @@ class HitMatrix:
         """The same evidence for some of the messages."""
         rows = np.asarray(rows, dtype=np.int64)
         taken: dict[str, Any] = {
-            field.name: value[rows]
-            for field in fields(self)
-            if isinstance(value := getattr(self, field.name), np.ndarray | csr_array)
+            each.name: value[rows]
+            for each in fields(self)
+            if isinstance(value := getattr(self, each.name), np.ndarray | csr_array)
         }
         counts = self.bayes_counts and self.bayes_counts.take(rows)
         return replace(self, **taken, bayes_counts=counts)
@@ -138,9 +138,9 @@ def joined(parts: Sequence[HitMatrix]) -> HitMatrix:
         return parts[0]
     names = tuple(dict.fromkeys(name for part in parts for name in part.names))
     columns: dict[str, Any] = {
-        field.name: np.concatenate([getattr(part, field.name) for part in parts])
-        for field in fields(HitMatrix)
-        if isinstance(getattr(parts[0], field.name), np.ndarray)
+        each.name: np.concatenate([getattr(part, each.name) for part in parts])
+        for each in fields(HitMatrix)
+        if isinstance(getattr(parts[0], each.name), np.ndarray)
     }
     part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     for name in ("duplicates", "senders"):
@@ -169,6 +169,8 @@ class HeldOut:
     thresholds: Floats = _each(np.nan)  # as in HitMatrix
     beliefs: Floats = _each(1.0)
     weights: Floats = _each(1.0)
+    # For each key whose verdict changes, the points by rule of its live and its proposed total.
+    points: dict[str, Sequence[dict[str, float]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _fill_columns(self, len(self.is_spam), "thresholds", "beliefs", "weights")
@@ -186,3 +188,7 @@ class HeldOut:
             np.nan_to_num(self.thresholds, nan=site_wide), return_counts=True
         )
         return float(levels[counts.argmax()]) if len(levels) else site_wide
+
+    @property
+    def is_changed(self) -> Mask:
+        return np.asarray((self.margins("live") >= 0) != (self.margins("proposed") >= 0))

@@ -1,7 +1,7 @@
 """What SpamAssassin makes of a message's hits: its total, and whether to learn it."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -185,6 +185,33 @@ class _Scan:
 
 def _added(parts: Sequence[tuple[csr_array, Floats]]) -> Floats:
     return np.asarray(np.sum([hits @ scores for hits, scores in parts], axis=0))
+
+
+# --- Which rules a total is made of.
+
+# Points that are no rule's own, under names that no rule can have.
+HISTORY = "AWL, TXREP"
+POLICY = "Site policy"
+_ROUNDING = 0.02  # points
+
+
+def points_by_rule(
+    matrix: HitMatrix, stock_rules: RuleSet, tuning: Tuning
+) -> Iterator[dict[str, float]]:
+    """For each message, what every rule that scores adds to its total."""
+    made = [rule.name for rule in tuning.generated]
+    names = [*matrix.names, *made]
+    scores = column_scores(matrix, stock_rules, tuning).tolist()
+    scores += [tuning.scores[name][matrix.score_set] for name in made]
+    hits = hstack([matrix.hits, generated_hits(matrix, tuning.generated)], format="csr")
+    for row, total in enumerate(totals(matrix, stock_rules, tuning).tolist()):
+        cells = slice(*hits.indptr[row : row + 2])
+        counts = zip(hits.indices[cells].tolist(), hits.data[cells].tolist(), strict=True)
+        points = {names[column]: count * scores[column] for column, count in counts}
+        points[HISTORY] = float(matrix.offsets[row])
+        if abs(rest := total - sum(points.values())) > _ROUNDING:
+            points[POLICY] = rest
+        yield {name: round(value, SCORE_DECIMALS) for name, value in points.items() if value}
 
 
 # --- Which labelled mail SpamAssassin's auto-learning would teach Bayes under the wrong label.

@@ -1,15 +1,16 @@
 """Meet each round's pick with the mail that came after it, and put the result to the guards."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from spamtune.model import Guard, OperatingPoint, Trial, Tuning
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import area_under_curve
-from spamtune.scoring.totals import auto_learns, totals
+from spamtune.scoring.totals import auto_learns, points_by_rule, totals
 from spamtune.siteconf.carry import tuned_sets
 from spamtune.siteconf.policy import threshold_range
 from spamtune.tune import guards
@@ -62,8 +63,7 @@ class Option:
     def held_out(self) -> HeldOut:
         """Stock and live totals are with Bayes as it is today: teaching is part of the change."""
         site, config, matrix, rows = self.task.site, self.task.config, self.task.matrix, self.rows
-        rounds = self.search.rounds
-        today = [r.later_untaught for r in rounds] if self.is_bayes_on else [self.plain.take(rows)]
+        today = self._today
         return HeldOut(
             keys=matrix.keys[rows].tolist(),
             mailboxes=matrix.mailboxes[rows].tolist(),
@@ -80,15 +80,43 @@ class Option:
             weights=matrix.weights[rows],
         )
 
+    @property
+    def explained(self) -> HeldOut:
+        """`held_out`, with the rules behind each verdict that changes."""
+        site, config, held_out = self.task.site, self.task.config, self.held_out
+        changed = set(compress(held_out.keys, held_out.is_changed))
+
+        def points(mail: HitMatrix, tuning: Tuning) -> Iterator[dict[str, float]]:
+            rows = [row for row, key in enumerate(mail.keys) if key in changed]
+            return points_by_rule(mail.take(rows), site.stock_rules, tuning)
+
+        before = (each for mail in self._today for each in points(mail, site.live))
+        picks = self._picks(config.ham_cost, config.max_fp_rate)
+        after = (each for pick in picks for each in points(*pick))
+        keys = (key for key in held_out.keys if key in changed)
+        return replace(held_out, points={k: p for k, *p in zip(keys, before, after, strict=True)})
+
+    @cached_property
+    def _today(self) -> list[HitMatrix]:
+        if not self.is_bayes_on:
+            return [self.plain.take(self.rows)]
+        return [each.later_untaught for each in self.search.rounds]
+
     def _totals(self, ham_cost: float, max_fp_rate: float | None) -> Floats:
-        site, parts = self.task.site, []
+        rules, picks = self.task.site.stock_rules, self._picks(ham_cost, max_fp_rate)
+        return np.concatenate([totals(mail, rules, tuning) for mail, tuning in picks])
+
+    def _picks(
+        self, ham_cost: float, max_fp_rate: float | None
+    ) -> Iterator[tuple[HitMatrix, Tuning]]:
+        """Each round's later mail, and the scores that it meets."""
+        site = self.task.site
         rules, tuning = site.stock_rules, site.live
         for each, front in zip(self.search.rounds[:-1], self.search.fronts, strict=False):
             if not self.only_teaches:
                 scores = choose(front, rules, self.score_set, ham_cost, max_fp_rate)
                 tuning = assemble(rules, {self.score_set: scores}, rules.required_score)
-            parts.append(totals(each.later, rules, tuning))
-        return np.concatenate(parts)
+            yield each.later, tuning
 
     def beats(self, other: "Option") -> bool:
         """Whether it does better than `other` on the same mail, beyond chance."""

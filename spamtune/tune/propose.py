@@ -96,11 +96,11 @@ def weighed(
     if (widest.bases == Basis.PLACED).any():
         live = margins(widest, site.stock_rules, site.live)
         widest = labels.weigh_weak_labels(labels.with_verdicts(widest, live >= 0), live, parameters)
-        matrices = {each: _labelled_as(widest, matrix) for each, matrix in matrices.items()}
+        matrices = {each: labelled_as(widest, matrix) for each, matrix in matrices.items()}
     return {each: labels.with_volumes(matrix, parameters) for each, matrix in matrices.items()}
 
 
-def _labelled_as(model: HitMatrix, matrix: HitMatrix) -> HitMatrix:
+def labelled_as(model: HitMatrix, matrix: HitMatrix) -> HitMatrix:
     _, ours, theirs = np.intersect1d(matrix.keys, model.keys, return_indices=True)
     columns = {name: getattr(matrix, name).copy() for name in ("is_spam", "beliefs", "flagged")}
     for name, column in columns.items():
@@ -233,7 +233,7 @@ class _Case:
             self._reason(trial),
             first.task.matrix,
             tuple(results[each][1] for each in order),
-            first.held_out,
+            first.explained,
             {key: label for option in chosen for key, label in _to_teach(option)},
             tuple(self._advice(first.task.matrix)),
         )
