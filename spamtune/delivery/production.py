@@ -191,7 +191,7 @@ def other_bayes(
         return None
     mend = "mend bayes.user or bayes.path"
     if len(set(used)) > 1:
-        mend = "each recipient has one, so set bayes.teach to false"
+        mend = "each recipient has one" + ", so set bayes.teach to false" * config.bayes.teach
     return f"{count or 'none'} of the last {total:,} scans used {named}; {mend}"
 
 

@@ -182,12 +182,11 @@ class HeldOut:
         return np.asarray(np.round(getattr(self, scores) - thresholds, SCORE_DECIMALS))
 
     def usual_threshold(self, scores: Literal["stock", "live", "proposed"]) -> float:
-        """That of most of the mail: the host's, where it has one."""
-        site_wide: float = getattr(self, f"{scores}_threshold")
-        levels, counts = np.unique(
-            np.nan_to_num(self.thresholds, nan=site_wide), return_counts=True
-        )
-        return float(levels[counts.argmax()]) if len(levels) else site_wide
+        """`required_score`, unless that holds for none of the mail, as under amavis."""
+        if not len(self.thresholds) or np.isnan(self.thresholds).any():
+            return float(getattr(self, f"{scores}_threshold"))
+        levels, counts = np.unique(self.thresholds, return_counts=True)
+        return float(levels[counts.argmax()])
 
     @property
     def is_changed(self) -> Mask:

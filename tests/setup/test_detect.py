@@ -55,6 +55,28 @@ def test_rhel_with_local_tests_under_one_account(tmp_path):
     assert (config.bayes.user, config.bayes.teach, host.log_owner) == ("spamd", True, "spamd")
 
 
+@pytest.mark.parametrize(
+    ("options", "local_cf", "is_one"),
+    [
+        ("-u spamd", "", False),
+        ("-u spamd --nouser-config", "", True),
+        ("-u spamd -x", "bayes_store_module X::MySQL\n", False),
+        ("-u spamd -x", "bayes_store_module X::MySQL\nbayes_sql_override_username all\n", True),
+        ("-u spamd", "bayes_store_module X::Redis\n", True),
+    ],
+)
+def test_a_spamd_under_one_account_may_still_have_a_database_for_each_recipient(
+    tmp_path, options, local_cf, is_one
+):
+    files = {"etc/default/spamd": f'OPTIONS="{options}"\n', "etc/spamassassin/local.cf": local_cf}
+    assert configured(tmp_path, files)[1].bayes.teach == is_one
+
+
+def test_mimedefangs_threshold_is_the_real_one(tmp_path):
+    files = {"etc/mail/sa-mimedefang.cf": "required_hits 5.5\n"}
+    assert configured(tmp_path, files)[1].host_threshold == 5.5
+
+
 def test_virtual_users_each_have_their_own_bayes(tmp_path):
     options = "OPTIONS='-x -u vmail --virtual-config-dir=/var/vmail/%d/%l'\n"
     assert not configured(tmp_path, {"etc/default/spamd": options})[1].bayes.teach

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from spamtune.files import shipped_directory
+from spamtune.spamassassin.learning import BACKUP_SOCKET
 
 SHIPPED = shipped_directory("systemd")
 SPAMD_UNIT = Path("/lib/systemd/system/spamd.service")
@@ -21,7 +22,12 @@ def analyze(*arguments):
 
 
 def check_units(directory):
-    analyze("verify", *directory.glob("*.service"), *directory.glob("*.timer"))
+    analyze(
+        "verify",
+        *directory.glob("*.service"),
+        *directory.glob("*.timer"),
+        *directory.glob("*.socket"),
+    )
     rating = analyze("security", "--offline=true", directory / "spamtune.service")
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", rating)[1]) <= 2.0
 
@@ -37,6 +43,14 @@ def test_the_installed_units_at_their_most_open(root, init):
     )
     init("--yes")
     check_units(root / "etc/systemd/system")
+
+
+def test_bayes_in_redis_leaves_the_daemon_without_a_network(root, init):
+    (root / "etc/spamassassin/local.cf").write_text("bayes_store_module X::Redis\n")
+    init("--yes")
+    units = root / "etc/systemd/system"
+    assert "PrivateNetwork=yes" in (units / "spamtune.service").read_text()
+    assert f"ListenStream={BACKUP_SOCKET}\n" in (units / "spamtune-bayes.socket").read_text()
 
 
 def run_confined(root, unit, user, script):
