@@ -18,7 +18,7 @@ from spamtune.deploy.drift import update_drift
 from spamtune.errors import NoProposalError, SpamtuneError
 from spamtune.evidence.gather import Evidence, gather
 from spamtune.evidence.masscheck import ordinary_ham
-from spamtune.model import Inputs, Outcome, Proposal, SiteRules, Tuning
+from spamtune.model import BAYES_BIT, Inputs, Outcome, Proposal, SiteRules, Tuning
 from spamtune.saved import save_held_out, search_unless_saved
 from spamtune.scoring.matrix import HeldOut, HitMatrix
 from spamtune.siteconf.carry import refreshed
@@ -71,12 +71,13 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
         decision = propose(site, evidence.matrices, config, context, searcher=search_unless_saved)
         result = conclude(evidence, config, decision)
 
-        if read_site(config).stock_rules.fingerprint != site.stock_rules.fingerprint:
+        latest = read_site(config)
+        if latest.stock_rules.fingerprint != site.stock_rules.fingerprint:
             raise SpamtuneError("the rules changed during the retune; run it again")
         if result.proposal:
             record_fit(database, result.tuning, _fitted(evidence, config))
         else:
-            outcome, upkeep = _with_upkeep(site, config, result.outcome)
+            outcome, upkeep = _with_upkeep(latest, config, result.outcome)
             if upkeep:
                 result = Retune(evidence, result.matrix, outcome, None, upkeep.tuning, upkeep)
         _save(config, result.outcome, result.held_out, result.proposal)
@@ -87,12 +88,13 @@ def _context(database: sqlite3.Connection, config: Config, evidence: Evidence) -
     rules, sets = evidence.site.stock_rules, evidence.matrices
     traffic = {each: recent_traffic(database, rules, each, evidence.production) for each in sets}
     is_automatic = config.score_set == "auto" and bool(evidence.mail)
+    bayes_bit = BAYES_BIT * uses_bayes(rules)
     return Context(
         reference=ordinary_ham(rules),
         traffic={each: scans for each, scans in traffic.items() if scans},
         shares=evidence.shares,
         seen_by_live=_seen_by_live(database, config),
-        has_every_set=is_automatic and len(sets) == 1 + uses_bayes(rules),
+        has_every_set=is_automatic and all(each | bayes_bit in sets for each in sets),
     )
 
 

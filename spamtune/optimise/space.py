@@ -16,6 +16,7 @@ from spamtune.model import (
     BayesBand,
     GeneratedRule,
     RuleSet,
+    Tally,
 )
 from spamtune.optimise.problem import Problem
 from spamtune.scoring.bayes import bands, in_band
@@ -148,7 +149,9 @@ def build_space(
     stock = np.array(
         [stock_rules.rules[n].scores[score_set] for n in ranges] + [0.0] * len(generated)
     )
-    of_generated = [generated_range(stock_rules, rule, score_set) for rule, _ in generated]
+    # A sign of good mail is tried alone, but would be written as a term of a tally.
+    as_written = [Tally(rule.terms, (1,), 1) if sign < 0 else rule for rule, sign in generated]
+    of_generated = [generated_range(stock_rules, rule, score_set) for rule in as_written]
     lower, upper = np.array([*ranges.values(), *of_generated]).reshape(-1, 2).T
     signs = np.array([0] * len(ranges) + [sign for _, sign in generated])
     lower[signs > 0], upper[signs < 0] = 0, 0
