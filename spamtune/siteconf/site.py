@@ -15,8 +15,6 @@ from spamtune.files import replacing, sync_directory
 from spamtune.model import OwnConfig, RuleSet, SiteRules, Tuning
 from spamtune.siteconf import block
 from spamtune.siteconf.policy import THRESHOLD, require_pinned_rules
-from spamtune.spamassassin.helper import is_installed
-from spamtune.spamassassin.site import read_rules
 
 # --- The site's config files as text: their order, their includes, and who has the last word.
 
@@ -230,10 +228,14 @@ def changes_only(tuning: Tuning, stock_rules: RuleSet) -> Tuning:
 
 
 def _has_rules_alone(config: Config) -> bool:
+    from spamtune.spamassassin.helper import is_installed  # here, so that `status` stays quick
+
     return config.scan.rules_dir is not None and not is_installed()
 
 
 def _rules(config: Config, edited: Mapping[Path, bytes], fresh: bool) -> RuleSet:
+    from spamtune.spamassassin.site import read_rules
+
     if config.scan.rules_dir and _has_rules_alone(config):
         from spamtune.engine import config as native
 
