@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test test-hosts lint lock
+.PHONY: deb demo test test-hosts lint lock
 
 demo: .venv/installed
 	$(BIN)/spamtune demo
@@ -18,6 +18,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+deb: # needs the packages that debian/control names under Build-Depends, and dpkg-dev
+	dpkg-checkbuilddeps -I
+	mkdir -p dist && rm -f dist/spamtune_*.deb
+	debian/rules clean
+	DEB_RULES_REQUIRES_ROOT=no debian/rules binary
+	debian/rules clean
 
 lock: # needs uv
 	uv pip compile --quiet --all-extras --universal --python-version 3.11 --no-annotate \

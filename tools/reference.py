@@ -25,6 +25,13 @@ DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "<!-- Made from the code by `python -m tools.reference`. Edit the code instead. -->"
 _TYPES = {bool: "true or false", int: "whole number", float: "number", str: "string", Path: "path"}
 _TYPES[Location] = "location"
+_FAILURES = (SpamtuneError, UsageError, NoProposalError)
+EXIT_STATUSES = [("0", "Done."), *((str(error.exit_status), error.__doc__) for error in _FAILURES)]
+ABOUT_CONFIG = (
+    "spamtune reads the YAML file named by `--config`, else by `$SPAMTUNE_CONFIG`, else\n"
+    f"`{DEFAULT_PATH}`, which `spamtune init` writes. Every key is optional. An unknown\n"
+    "or repeated key is an error, and an option on the command line wins over the file."
+)
 
 
 def pages() -> dict[str, str]:
@@ -37,7 +44,7 @@ def pages() -> dict[str, str]:
 def _commands() -> Iterator[str]:
     root = click.Context(spamtune, info_name="spamtune")
     commands = {name: spamtune.get_command(root, name) for name in spamtune.list_commands(root)}
-    options = {name: _options(command, root) for name, command in commands.items()}
+    options = {name: options_of(command, root) for name, command in commands.items()}
     first, *others = options.values()
     common = [option for option in first if all(option[0] in dict(each) for each in others)]
     yield "# Commands"
@@ -51,9 +58,7 @@ def _commands() -> Iterator[str]:
         "An output option replaces spamtune's own earlier output, another file only with "
         "`--force`, and never a file that spamtune reads."
     )
-    failures = (SpamtuneError, UsageError, NoProposalError)
-    statuses = [("0", "Done."), *((str(error.exit_status), error.__doc__) for error in failures)]
-    yield _table(("Exit status", "Meaning"), statuses)
+    yield _table(("Exit status", "Meaning"), EXIT_STATUSES)
     yield "Every command takes these options after its name, and `--help`:"
     yield _table(("Option", "Meaning"), common)
     for name, command in commands.items():
@@ -65,7 +70,7 @@ def _commands() -> Iterator[str]:
             yield _table(("Option", "Meaning"), own)
 
 
-def _options(command: click.Command, root: click.Context) -> list[tuple[str, str]]:
+def options_of(command: click.Command, root: click.Context) -> list[tuple[str, str]]:
     return [
         (f"`{record[0]}`", param.help + " Repeatable." * param.multiple)
         for param in command.params
@@ -83,33 +88,28 @@ def _paragraph(text: str) -> str:
 
 
 def _config() -> Iterator[str]:
-    yield "# Configuration"
-    yield (
-        "spamtune reads the YAML file named by `--config`, else by `$SPAMTUNE_CONFIG`, else\n"
-        f"`{DEFAULT_PATH}`, which `spamtune init` writes. Every key is optional. An unknown\n"
-        "or repeated key is an error, and an option on the command line wins over the file."
-    )
-    yield from _section(Config, "")
+    yield from ("# Configuration", ABOUT_CONFIG)
+    for name, about, keys in sections(Config):
+        if name:
+            yield from (f"## {name}", about)
+        yield _table(("Key", "Value", "Default", "Meaning"), keys)
 
 
-def _section(settings: type, prefix: str) -> Iterator[str]:
+def sections(
+    settings: type, name: str = "", about: str = ""
+) -> Iterator[tuple[str, str, list[tuple[str, str, str, str]]]]:
+    """Each one's dotted name, its description and its keys; the top level comes first."""
     hints = get_type_hints(settings)
     keys = [field for field in fields(settings) if not is_dataclass(field.default)]
-    rows = (
-        (
-            f"`{key.name}`",
-            _kind(hints[key.name]) + _range(key),
-            _default(key),
-            key.metadata["about"],
-        )
-        for key in keys
-    )
-    yield _table(("Key", "Value", "Default", "Meaning"), rows)
+    rows = [
+        (f"`{k.name}`", _kind(hints[k.name]) + _range(k), _default(k), k.metadata["about"])
+        for k in keys
+    ]
+    yield name, about, rows
     for section in fields(settings):
         if section not in keys:
-            yield f"## {prefix}{section.name}"
-            yield section.metadata["about"]
-            yield from _section(type(section.default), f"{prefix}{section.name}.")
+            inner = f"{name}.{section.name}".lstrip(".")
+            yield from sections(type(section.default), inner, section.metadata["about"])
 
 
 def _kind(hint: Any) -> str:
