@@ -328,6 +328,13 @@ class Proposal:
     created: int
     # Messages that production's Bayes must have learned for the scores to hold.
     teach: Mapping[str, Label] = field(default_factory=dict)
+    is_local_only: bool = False  # see LOCAL_ONLY
+
+
+LOCAL_ONLY = (
+    "These scores are for local tests only (score set 0). This site seems to run network tests, "
+    "so they would change none of its verdicts. To tune the scores in use, run `spamtune init`."
+)
 
 
 # --- What a retune found, whether or not it made a proposal.

@@ -18,7 +18,7 @@ from spamtune.deploy.drift import update_drift
 from spamtune.errors import NoProposalError, SpamtuneError
 from spamtune.evidence.gather import Evidence, gather
 from spamtune.evidence.masscheck import ordinary_ham
-from spamtune.model import BAYES_BIT, Inputs, Outcome, Proposal, SiteRules, Tuning
+from spamtune.model import BAYES_BIT, LOCAL_ONLY, Inputs, Outcome, Proposal, SiteRules, Tuning
 from spamtune.saved import save_held_out, search_unless_saved
 from spamtune.scoring.matrix import HeldOut, HitMatrix
 from spamtune.siteconf.carry import refreshed
@@ -66,6 +66,12 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
             log.warning("%s", note)
         if inputs == Inputs():
             update_drift(config, evidence)
+        is_by_hand = inputs != Inputs() or not config.folders.names_mail
+        if evidence.local_only and is_by_hand and config.score_set == "auto":
+            # Set 0 is what a rescan proves. Teaching Bayes would reach into the other sets.
+            evidence = replace(
+                evidence, matrices={0: evidence.matrices[0]}, shares={}, missing=None
+            )
 
         site, context = evidence.site, _context(database, config, evidence)
         decision = propose(site, evidence.matrices, config, context, searcher=search_unless_saved)
@@ -87,7 +93,7 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
 def _context(database: sqlite3.Connection, config: Config, evidence: Evidence) -> Context:
     rules, sets = evidence.site.stock_rules, evidence.matrices
     traffic = {each: recent_traffic(database, rules, each, evidence.production) for each in sets}
-    is_automatic = config.score_set == "auto" and bool(evidence.mail)
+    is_automatic = config.score_set == "auto" and bool(evidence.mail) and not evidence.local_only
     bayes_bit = BAYES_BIT * uses_bayes(rules)
     return Context(
         reference=ordinary_ham(rules),
@@ -144,6 +150,9 @@ def conclude(evidence: Evidence, config: Config, decision: Decision) -> Retune:
     proposal = (
         None if reason else Proposal(decision.tuning, fingerprint, proven, now, decision.teach)
     )
+    if proposal and evidence.local_only:
+        proposal = replace(proposal, is_local_only=True)
+        outcome = replace(outcome, advice=(LOCAL_ONLY, *outcome.advice))
     return Retune(evidence, matrix, outcome, decision.held_out, decision.tuning, proposal)
 
 

@@ -70,9 +70,22 @@ def test_the_same_seed_gives_the_same_file_and_another_cost_needs_no_search(site
     assert files[0].read_text() != files[1].read_text() == files[2].read_text()
 
 
-def test_a_site_with_network_tests_sees_the_local_gain_and_how_to_get_the_hits(site):
+def test_a_site_with_network_tests_gets_local_scores_that_never_go_live_unannounced(site):
+    site.append("dns_available yes\nbayes_min_ham_num 20\nbayes_min_spam_num 20\n")
+    for shown in (tune(site), site.run("apply", "--dry-run")):
+        assert "change none of its verdicts" in " ".join(shown.stdout.split())
+    proposal, stock = load_proposal(site.state), site.read().stock_rules
+    assert proposal.score_sets == (0,) and not proposal.teach
+    assert proposal.tuning.required_score == stock.required_score
+    for name, scores in proposal.tuning.scores.items():
+        assert scores[1:] == (stock.rules[name].scores[1:] if name in stock.rules else (0, 0, 0))
+    assert not site.json("apply", "--auto")["changed"]
+
+
+def test_the_configured_folders_get_no_scores_that_the_site_does_not_use(site):
     site.append("dns_available yes\nuse_bayes 0\n")
-    result = tune(site, "--output", site.root / "scores.cf", status=3)
+    site.configure(folders={"ham": "ham", "spam": "spam"})
+    result = site.run("tune", "--output", site.root / "scores.cf", status=3)
     assert "Score set 0" in result.stdout and "beyond" in result.stdout
     assert "spamtune init" in result.stderr
     assert load_proposal(site.state) is None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spamtune.errors import SpamtuneError
+from spamtune.model import LOCAL_ONLY
 from spamtune.output import counted, print_table, say, when
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def plan_to_json(plan: "ApplyPlan") -> dict[str, Any]:
             "proposed": plan.proposal.tuning.required_score,
         },
         "changes": [asdict(change) for change in plan.changes],
+        "local_only": plan.proposal.is_local_only,
         "messages_to_teach": len(plan.proposal.teach),
         "set_after_the_block": sorted(plan.site.stock_rules.held),
     }
@@ -96,6 +98,8 @@ def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
     if exempting := plan.site.stock_rules.exempting:
         others = f" or {counted(len(exempting) - 1, 'other rule')} of yours" * (len(exempting) > 1)
         say(f"Mail that hits {exempting[0]}{others} keeps its untuned verdict.")
+    if plan.proposal.is_local_only:
+        say(LOCAL_ONLY)
     if plan.proposal.teach:
         say(
             f"Bayes is first taught {counted(len(plan.proposal.teach), 'labelled message')}; "

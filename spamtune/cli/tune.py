@@ -125,6 +125,9 @@ def _print_next_steps(retuned: "Retune", output: Path | None, report: Path | Non
         return
     if output:
         say(f"Scores: {output}")
+    if retuned.proposal.is_local_only:
+        say("Next: `spamtune diff` shows every change, and `sudo spamtune init` sets up this site.")
+        return
     say("Next: `spamtune diff` shows every change, and `spamtune apply` puts them live.")
     if teach := retuned.proposal.teach:
         say(f"They assume that Bayes has learned {len(teach):,} messages; `apply` teaches it.")

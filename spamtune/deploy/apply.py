@@ -223,6 +223,8 @@ def _does_harm(config: Config, live: Entry) -> bool:
 
 
 def _reason_to_wait(config: Config, entries: Sequence[Entry], proposal: Proposal) -> str | None:
+    if proposal.is_local_only:
+        return "The proposal is for local tests only, so it waits for you."
     undone = {entry.undoes for entry in entries}
     for entry in entries:
         if entry.number in undone and entry.after == proposal.tuning:

@@ -34,10 +34,8 @@ from spamtune.scoring.matrix import HitMatrix, Mask
 from spamtune.siteconf.site import read_site
 
 _NO_NETWORK_HITS = (
-    "this site runs network tests (score set 1 or 3), and their hits cannot be had from a later "
-    "rescan. Install the plug-in with `spamtune init` and label mail that arrives afterwards; or "
-    "name this host in live.trusted_hosts to use its X-Spam-Status headers; or set "
-    "network.enabled to look up fresh mail. If SpamAssassin runs with -L, use --score-set 0 or 2"
+    "this site runs network tests, whose hits count only as recorded at delivery, and this mail "
+    "has none. {}"
 )
 # A source of Bayes hits that covers this share of each class is used, and the rest is left out.
 _NEARLY_ALL = 0.9
@@ -140,7 +138,7 @@ def gather_mail(
     notes += _failure_notes(scan.failed)
 
     deliveries = _deliveries(database, config, scan, notes) if uses_network else {}
-    local_only = _NO_NETWORK_HITS if wanted & NETWORK_BIT and not deliveries else None
+    local_only = _no_network_hits(config) if wanted & NETWORK_BIT and not deliveries else None
     matrices: dict[int, HitMatrix] = {}
     obstacles = [local_only]
     for each in (wanted, *others):
@@ -177,6 +175,12 @@ def gather_mail(
         labelled=scan.mail,
         verdicts=verdicts,
     )
+
+
+def _no_network_hits(config: Config) -> str:
+    if (config.site_dir / "Spamtune.pm").exists():
+        return _NO_NETWORK_HITS.format("The plug-in records them now, so wait for new mail")
+    return _NO_NETWORK_HITS.format("Run `spamtune init`, which starts recording them")
 
 
 def _wanted_sets(production: Production) -> list[int]:

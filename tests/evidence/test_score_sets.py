@@ -101,7 +101,7 @@ def test_without_recorded_hits_a_network_site_gets_the_local_sets_and_advice(
 ):
     gathered = site.gather(score_set=wanted)
     assert list(gathered.matrices) == local_sets
-    assert "plug-in" in gathered.missing
+    assert "`spamtune init`" in gathered.missing
 
 
 @pytest.mark.needs("spamd")
