@@ -162,6 +162,11 @@ class Network:
 
 
 @dataclass(frozen=True)
+class Notices:
+    to: tuple[str, ...] = setting(("root",), "Who gets them. `[]` turns them off.")
+
+
+@dataclass(frozen=True)
 class Cluster:
     scheduler: str | None = setting(
         None, "A Dask scheduler, such as `tls://host:8786`. Mail travels to its workers."
@@ -227,3 +232,4 @@ class Config:
     live: Live = setting(Live(), "Hits recorded at delivery.")
     daemon: Daemon = setting(Daemon(), "The service.")
     apply: Apply = setting(Apply(), "How scores go live.")
+    notices: Notices = setting(Notices(), "Mail to the admin, through the local sendmail.")

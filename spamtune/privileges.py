@@ -33,6 +33,18 @@ def _become_owner_of(path: Path) -> None:
         _become(uid)
 
 
+def _enter_sandbox_of(pid: int) -> None:
+    """See the files that the process sees, with its account and groups."""
+    process = Path(f"/proc/{pid}")
+    rows = dict(row.partition(":")[::2] for row in (process / "status").read_text().splitlines())
+    uids, gids, groups = (list(map(int, rows[name].split())) for name in ("Uid", "Gid", "Groups"))
+    os.chroot(process / "root")
+    os.chdir("/")
+    os.setgroups(groups)
+    os.setgid(gids[0])
+    os.setuid(uids[0])
+
+
 def is_readable_by(user: str | None, path: Path) -> bool:
     """Only root can ask for another account; anyone else gets the answer for their own."""
     if user is None or os.geteuid() != 0:
@@ -41,15 +53,18 @@ def is_readable_by(user: str | None, path: Path) -> bool:
     return subprocess.run(["test", "-r", path], preexec_fn=lambda: _become(uid)).returncode == 0
 
 
-def read_as_owner(directory: Path, produce: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
+def read_as_owner(
+    directory: Path, produce: Callable[[], Iterable[bytes]], sandbox: int | None = None
+) -> Iterator[bytes]:
     """Yield what `produce` yields in a child that runs as the directory's owner.
 
     Only bytes come back, never pickles, and a child that stalls is ended. The owner may be unable
-    to read spamtune's code, so import what `produce` needs beforehand.
+    to read spamtune's code, so import what `produce` needs beforehand. `sandbox` is a process of
+    the owner's, whose view of the files the child is to share.
     """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(directory, produce, sender))
+    child = context.Process(target=_serve, args=(directory, produce, sandbox, sender))
     child.start()
     sender.close()
     try:
@@ -72,12 +87,16 @@ def _receive(receiver: Connection, directory: Path) -> bytes:
     raise SpamtuneError(f"reading {directory} stalled or broke off; run `spamtune doctor`")
 
 
-def _serve(directory: Path, produce: Callable[[], Iterable[bytes]], sender: Connection) -> None:
+def _serve(
+    directory: Path, produce: Callable[[], Iterable[bytes]], sandbox: int | None, sender: Connection
+) -> None:
     # Root's locks and pipes are not for this account.
     os.closerange(3, sender.fileno())
     os.closerange(sender.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
     try:
         try:
+            if sandbox:
+                _enter_sandbox_of(sandbox)
             _become_owner_of(directory)
             for item in produce():
                 sender.send_bytes(_ITEM + item)

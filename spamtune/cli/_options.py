@@ -58,8 +58,13 @@ def common_options(function: Command) -> Command:
         click.get_current_context().meta["config_file"] = config_file
         function(config=config, **rest)
 
+    return place_options(with_config)
+
+
+def place_options(function: Command) -> Command:
+    """The same options as they were typed, for a command that reads the config itself."""
     return _with_options(
-        with_config,
+        function,
         click.option("--config", "config_file", type=PATH, help="The config file."),
         click.option("--state-dir", type=PATH, help="Where spamtune keeps its data."),
         click.option("--site-dir", type=PATH, help="SpamAssassin's site configuration."),

@@ -30,7 +30,8 @@ def command(
     """Put the proposal live, or leave everything as it was.
 
     Writes one marked block in local.cf, checks it with SpamAssassin, and reloads the scanner.
-    If any step fails, the old file is put back.
+    If any step fails, the old file is put back. If the daemon is just working out a proposal,
+    apply waits for it.
 
     \b
     Examples:
@@ -38,9 +39,13 @@ def command(
       sudo spamtune apply
       sudo spamtune apply --yes --no-reload
     """
+    from spamtune.daemon.status import wait_for_retune
+
     config = _changes.for_this_site(config)
     if auto and dry_run:
         raise UsageError("give --auto or --dry-run, not both")
+    if not auto:
+        wait_for_retune(config)
     if auto:
         _unattended(config, as_json, no_reload)
     elif dry_run:

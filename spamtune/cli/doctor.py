@@ -21,8 +21,8 @@ _DETAILS_SHOWN = 8
 def command(config: "Config", as_json: bool) -> None:
     """Check the set-up, and say how to mend what is wrong.
 
-    Exits with status 1 if there is a problem. Under root, mail and logs are checked with the
-    rights of the daemon's account.
+    Exits with status 1 if there is a problem. Under root, mail and logs are checked as the
+    daemon sees them: with its account, and from inside its sandbox.
 
     \b
     Examples:

@@ -80,6 +80,9 @@ class Schedule:
             self.work, self._last_change = work, now
             self._first_change = inf if work == self.tuned else min(self._first_change, now)
 
+    def retune_at_once(self) -> None:
+        self._last_change = -inf
+
     def retune_started(self) -> None:
         # Until it ends well, what is on disk may belong to neither the old work nor the new.
         self.tuned, self._first_change = "", inf
@@ -218,6 +221,8 @@ class Service:
             if not last or note not in last.notes:
                 log.warning("%s", note)
         self._schedule.survey_ended(now, found.work)
+        if not last and not self._state.tuned:
+            self._schedule.retune_at_once()  # just set up, and the admin is waiting
         if self._watcher.follow(found.directories):
             self._schedule.wake(now)  # for what came before the watch did
         self._findings = found

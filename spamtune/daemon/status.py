@@ -1,6 +1,8 @@
 """`spamtune status`, for people and for Prometheus."""
 
+import logging
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,9 +15,11 @@ from spamtune.model import Agreement, DaemonState, Drift, Label, Outcome, Propos
 from spamtune.output import when
 from spamtune.store import results
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.proposal import load_proposal
+from spamtune.store.proposal import PROPOSAL_NAME, load_proposal
 from spamtune.store.results import load_outcome
 from spamtune.store.state import is_running, is_state_saved
+
+log = logging.getLogger(__name__)
 
 # --- Where things stand, from saved results alone: no scan, no SpamAssassin and no numpy.
 
@@ -89,6 +93,24 @@ def _agreement(config: Config) -> Agreement | None:
     if not (found and found.scans) or any(path.stat().st_ctime > found.since for path in paths):
         return None
     return found.for_score_set(config.score_set)
+
+
+def wait_for_retune(config: Config) -> None:
+    """While no proposal is saved and the daemon is retuning, or has yet to do so the first time."""
+    state_dir = config.state_dir
+
+    def is_coming() -> bool:
+        if (state_dir / PROPOSAL_NAME).exists() or not is_running(state_dir):
+            return False
+        daemon = results.load_daemon_state(state_dir)
+        is_failing = daemon.survey_failure or daemon.retune_failure or not is_state_saved(state_dir)
+        is_first = not (daemon.tuned or (state_dir / results.OUTCOME_NAME).exists())
+        return not is_failing and (daemon.is_retuning or is_first)
+
+    if is_coming():
+        log.info("The daemon is tuning, which can take some minutes. Ctrl-C ends only this wait.")
+    while is_coming():
+        time.sleep(1)
 
 
 def _why_not(

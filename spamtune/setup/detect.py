@@ -3,9 +3,13 @@
 import glob
 import os
 import re
+import shutil
+import stat
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from spamtune.errors import SpamtuneError
 from spamtune.spamassassin import hosts
@@ -13,6 +17,12 @@ from spamtune.spamassassin import hosts
 # --- The file system that is being set up: this machine's, or another's under a directory.
 
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+
+
+class Account(NamedTuple):
+    name: str
+    uid: int
+    home: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,19 @@ class Tree:
         path, root = Path(os.path.abspath(given)), os.path.abspath(self.root)
         return "/" / path.relative_to(root) if path.is_relative_to(root) else path
 
+    def matches(self, pattern: str) -> list[str]:
+        """What a path or glob names, relative to the root."""
+        name = pattern.lstrip("/")
+        if os.path.lexists(self.root / name):
+            return [name]
+        return sorted(glob.glob(name, root_dir=self.root, recursive=True))
+
+    def accounts(self) -> list[Account]:
+        rows = re.findall(
+            r"(?m)^([^:\n]+):[^:]*:(\d+):[^:]*:[^:]*:([^:]*)", self.settings("/etc/passwd")
+        )
+        return [Account(name, int(uid), home) for name, uid, home in rows]
+
     def settings(self, *patterns: str) -> str:
         """The text of the readable files that match, in order, without comment lines."""
         texts = []
@@ -51,6 +74,7 @@ class Tree:
 
 # --- Find out from a host's own config files how it runs SpamAssassin.
 
+_AMAVIS_FILES = ("/etc/amavis/conf.d/*", "/etc/amavisd/amavisd.conf", "/etc/amavisd.conf")
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _EXIM_TEST = re.compile(
     r"^\s*(accept|deny|discard|drop|warn|defer|require)\b"
@@ -131,7 +155,7 @@ def _chosen(tree: Tree, scanners: list[HostProgram]) -> HostProgram | None:
 
 
 def _scanners(tree: Tree) -> Iterator[HostProgram]:
-    amavis = tree.settings("/etc/amavis/conf.d/*", "/etc/amavisd/amavisd.conf", "/etc/amavisd.conf")
+    amavis = tree.settings(*_AMAVIS_FILES)
     if amavis:
         yield _amavis(amavis)
     if prefs := tree.settings("/etc/mail/sa-mimedefang.cf"):
@@ -225,6 +249,7 @@ def _names(tree: Tree, scanner: HostProgram | None) -> tuple[str, ...]:
     full = [alias for name in own for alias in aliases if alias.startswith(f"{name}.")]
     if scanner and scanner.name == "amavis":
         own += tree.settings("/etc/mailname").lower().split()[:1]
+        own += (_perl_value("myhostname", tree.settings(*_AMAVIS_FILES)) or "").lower().split()
     return tuple(name for name in dict.fromkeys(full + own) if not name.startswith("localhost"))
 
 
@@ -243,3 +268,100 @@ def _shell_value(name: str, text: str) -> str | None:
 
 def _numbers(text: str | None) -> tuple[float, ...]:
     return (float(text),) if text and re.fullmatch(_NUMBER, text) else ()
+
+
+# --- Find where the host keeps its users' mail.
+
+_DOVECOT_FILES = ("dovecot.conf", "conf.d/*.conf", "local.conf")
+_DOVECOT_HOME = re.compile(r"^~|%h|%\{home\}|%\{userdb:home\}")
+_DOVECOT_VARIABLE = re.compile(r"%[\d.A-Z-]*(?:\{[^}]*\}|[a-z])")
+_LOGIN_UIDS = range(1000, 60_000)
+
+
+@dataclass(frozen=True)
+class MailStore:
+    patterns: tuple[str, ...] = ()  # for `folders.mailboxes`
+    unreadable_format: str | None = None  # Dovecot's own, such as mdbox
+
+
+def find_mail(tree: Tree, host: Host) -> MailStore:
+    text = _dovecot_settings(tree)
+    driver, path, inbox = _dovecot_location(text)
+    is_readable = driver in ("", "auto", "maildir", "mbox")
+    patterns = _dovecot_mailboxes(tree, text, driver, path) if text and is_readable else []
+    if driver == "mbox" and inbox.startswith("/"):
+        # Dovecot stumbles over an inbox whose mode changes, so only those that need no change.
+        inboxes = {f"/{name}": (tree.root / name).lstat() for name in tree.matches(_globbed(inbox))}
+        patterns += [
+            glob.escape(name)
+            for name, status in inboxes.items()
+            if status.st_uid in _LOGIN_UIDS and status.st_mode & stat.S_IRGRP
+        ]
+    if host.scanner and host.scanner.name == "amavis":
+        patterns += _quarantine(tree, host.scanner)
+    return MailStore(tuple(patterns), None if is_readable else driver)
+
+
+def _dovecot_settings(tree: Tree) -> str:
+    """doveconf follows includes, so it is asked where it can be."""
+    if tree.is_live and shutil.which("doveconf"):
+        shown = subprocess.run(["doveconf", "-n"], capture_output=True, text=True, errors="replace")
+        if shown.returncode == 0:
+            return shown.stdout
+    return tree.settings(*(f"/etc/dovecot/{name}" for name in _DOVECOT_FILES))
+
+
+def _dovecot_location(text: str) -> tuple[str, str, str]:
+    """The format, the mailbox's path and the inbox's, as Dovecot 2.3 or 2.4 spells them."""
+
+    def value(name: str) -> str:
+        return (_last(rf"^{name}[ \t]*=(.*)", text) or "").strip(" \t\r\"'")
+
+    if location := value("mail_location"):
+        driver, path, *options = [*re.sub(r"%\{userdb:home\}", "%h", location).split(":"), ""]
+        inboxes = (each.removeprefix("INBOX=") for each in options if each.startswith("INBOX="))
+        return driver, path, next(inboxes, "")
+    return value("mail_driver"), value("mail_path"), value("mail_inbox_path")
+
+
+def _dovecot_mailboxes(tree: Tree, text: str, driver: str, path: str) -> list[str]:
+    path = path or ("~/mail" if driver == "mbox" else "~/Maildir")
+    homes = _homes(tree, text) if _DOVECOT_HOME.search(path) else [""]
+    candidates = [_globbed(_DOVECOT_HOME.sub(home.replace("\\", ""), path)) for home in homes]
+    candidates = [pattern for pattern in dict.fromkeys(candidates) if pattern.startswith("/")]
+    sign = ".imap" if driver == "mbox" else "cur"
+    # Where nobody has mail yet, the likeliest place.
+    return [pattern for pattern in candidates if tree.matches(f"{pattern}/{sign}")] or candidates[
+        :1
+    ]
+
+
+def _homes(tree: Tree, text: str) -> list[str]:
+    """Templates of the users' homes, likeliest first."""
+    named = re.findall(r"(?:\b(?:args|\w+_path)[ \t]*=|\s)[ \t]*(/etc/dovecot/[\w./-]+)", text)
+    databases = tree.settings(*named)
+    unspaced = _DOVECOT_VARIABLE.sub("%u", f"{text}\n{databases}")
+    homes = re.findall(r"(?:\b|_)home(?::default)?[ \t]*=[ \t]*\"?(/[^\s\"]*%[^\s\"]*)", unspaced)
+    homes += re.findall(r"(?i)'(/[^']*%[^']*)'\s+AS\s+home", unspaced)
+    listed = re.findall(r"(?m)^(?:[^:\n]*:){5}(/[^:\n]+)", databases)
+    accounts = tree.accounts()
+    listed += [each.home for each in accounts if each.uid in _LOGIN_UIDS and each.name != "vmail"]
+    homes += sorted({f"{parent}/%u" for home in listed if (parent := os.path.dirname(home)) != "/"})
+    owner = _last(r"\b(?:mail_)?uid[ \t]*=[ \t]*(\w+)", text) or "vmail"
+    for account in accounts:
+        if owner in (account.name, str(account.uid)) and account.home != "/":
+            homes += [f"{account.home}/%d/%n", f"{account.home}/%u"]
+    return homes or ["/home/%u"]
+
+
+def _globbed(template: str) -> str:
+    return os.path.normpath("*".join(map(glob.escape, _DOVECOT_VARIABLE.split(template))))
+
+
+def _quarantine(tree: Tree, amavis: HostProgram) -> list[str]:
+    """Only where it holds the sole copy of spam: mail that is passed on is in the mailboxes."""
+    text = tree.settings(*_AMAVIS_FILES)
+    folder = _last(r"^\s*\$QUARANTINEDIR\s*=\s*['\"]([^'\"]+)", text) or ""
+    home = _last(r"^\s*\$MYHOME\s*=\s*['\"]([^'\"]+)", text) or "/var/lib/amavis"
+    folder = folder.replace("$MYHOME", home)
+    return [glob.escape(folder)] if amavis.reject_levels and folder.startswith("/") else []

@@ -1,15 +1,19 @@
 """`spamtune doctor`: the checks of a set-up."""
 
+import glob
 import os
 import pwd
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from spamtune.config import LOG_DIRECTORY, Config
+from spamtune.daemon.notices import sendmail
 from spamtune.delivery import (
     agreement,
     scans,
@@ -20,14 +24,14 @@ from spamtune.delivery.records import Record, parse_record, take_in_scans
 from spamtune.deploy import apply, history, services
 from spamtune.errors import SpamtuneError
 from spamtune.evidence.bayes import NoBayesError, UnreadableBayesError, site_database
-from spamtune.mail.folders import Source, Walk
+from spamtune.mail.folders import Source, Walk, expand
 from spamtune.model import BAYES_BIT, Label
 from spamtune.output import counted
 from spamtune.privileges import is_readable_by, read_as_owner
 from spamtune.prune import zeros
 from spamtune.scan.native import native_share
 from spamtune.setup.detect import Host, Tree, detect
-from spamtune.setup.init import PLUGIN_FILES
+from spamtune.setup.init import DAEMON_UNIT, PLUGIN_FILES
 from spamtune.siteconf import block, site
 from spamtune.siteconf.block import BEGIN
 from spamtune.siteconf.policy import THRESHOLD, is_blocked_notice
@@ -36,7 +40,7 @@ from spamtune.spamassassin import hosts, learning
 from spamtune.spamassassin.site import read_rules, resolve
 from spamtune.store.codec import decode, encode
 from spamtune.store.database import open_database
-from spamtune.store.state import is_running
+from spamtune.store.state import LOCK_NAME, is_running
 
 # --- What a check says.
 
@@ -202,7 +206,7 @@ def _override(path: Path, names: set[str], overridden: set[str]) -> Finding:
     )
 
 
-# --- Checks of the daemon's side. Under root they run as the daemon's account, to see as it does.
+# --- Checks of the daemon's side. Under root they run in its sandbox, to see as it does.
 
 _RECENT_SCANS = 1000
 _SILENT_HOURS = 24
@@ -228,9 +232,10 @@ def state(config: Config) -> Iterator[Finding]:
         )
 
 
-def folders(config: Config) -> Iterator[Finding]:
+def folders(config: Config, existing: Mapping[str, list[str]]) -> Iterator[Finding]:
+    """`existing` is what each path or glob names outside the daemon's sandbox."""
     given = config.folders
-    if not given.patterns:
+    if not given.names_mail:
         yield Finding("problem", "No mail folders are configured.", "Run `spamtune init`.")
         return
     ham = (*given.ham, *given.ham_reports)
@@ -238,21 +243,41 @@ def folders(config: Config) -> Iterator[Finding]:
     files = {file.path: os.access(file.path, os.R_OK) for file in walk}
     unreadable = [path for path, is_readable in files.items() if not is_readable]
     unreadable += [skip.path for skip in walk.skipped if skip.reason.startswith("cannot be read")]
-    for source in walk.unmatched:
+    hidden = [path for paths in existing.values() for path in paths if not os.path.exists(path)]
+    unmatched = [source.pattern for source in walk.unmatched if not existing[source.pattern]]
+    for pattern in unmatched:
+        if pattern in given.mailboxes and glob.has_magic(pattern):
+            yield Finding("note", f"There is no mailbox at {pattern} yet.")
+        else:
+            yield Finding("problem", f"{_account()} finds nothing at {pattern}.", "Mend the path.")
+    if hidden:
         yield Finding(
             "problem",
-            f"{_account()} finds nothing at {source.pattern}.",
-            "Mend the path, or let that account enter the directories above it.",
+            f"The daemon's sandbox or a closed directory hides {some(hidden)} from {_account()}.",
+            "Run `spamtune init`, which opens both.",
         )
     if unreadable:
         yield Finding(
             "problem",
             f"{_account()} cannot read {some(unreadable)}.",
-            f"Run `setfacl -R -m u:{_account()}:rX` on the folder, and see that new mail is "
-            "readable too.",
+            "Run `spamtune init`, which opens users' mail to it. Give other files its group and "
+            "mode 640.",
         )
-    elif not walk.unmatched:
+    if not (unmatched or hidden or unreadable):
         yield Finding("ok", f"{_account()} can read the folders' {counted(len(files), 'file')}.")
+
+
+def mail(config: Config) -> Iterator[Finding]:
+    existing = {
+        pattern: [path for path in expand(pattern) if os.path.exists(path)]
+        for pattern in map(str, config.folders.patterns)
+    }
+    return _as_daemon(partial(folders, existing=existing))(config)
+
+
+def notices(config: Config) -> Iterator[Finding]:
+    if config.notices.to and not sendmail():
+        yield Finding("note", "Found no sendmail, so no notice is sent.", "Install one.")
 
 
 def live_scans(config: Config) -> Iterator[Finding]:
@@ -341,6 +366,9 @@ def _plugin(config: Config, records: list[Record]) -> Finding:
             f"The plug-in is not in {config.site_dir}, so network hits are not being recorded.",
             "Run `spamtune init`.",
         )
+    installed = (config.site_dir / PLUGIN_FILES[0]).stat().st_mtime
+    if time.time() - installed < _SILENT_HOURS * 3600:
+        return Finding("ok", "The plug-in is newly installed, and waits for the next message.")
     return Finding(
         "problem",
         f"The plug-in has recorded nothing {f'for {hours:.0f} hours' if hours else 'yet'}.",
@@ -378,9 +406,22 @@ def _as_daemon(check: Check) -> Check:
         def encoded() -> Iterator[bytes]:
             return (encode(finding) for finding in check(config))
 
-        return (decode(item, Finding) for item in read_as_owner(config.state_dir, encoded))
+        items = read_as_owner(config.state_dir, encoded, _daemon_process(config))
+        return (decode(item, Finding) for item in items)
 
     return run
+
+
+def _daemon_process(config: Config) -> int | None:
+    """The service's, if it works in this state directory and we may step into its sandbox."""
+    if os.geteuid() != 0 or not is_running(config.state_dir):
+        return None
+    for unit in hosts.active_units([DAEMON_UNIT]):
+        for descriptor in Path(f"/proc/{unit.pid}/fd").glob("*"):
+            with suppress(OSError):
+                if descriptor.samefile(config.state_dir / LOCK_NAME):
+                    return unit.pid
+    return None
 
 
 CHECKS: dict[str, Check] = {
@@ -390,9 +431,10 @@ CHECKS: dict[str, Check] = {
     "reload": reloading,
     "bayes": bayes,
     "daemon": _as_daemon(state),
-    "mail": _as_daemon(folders),
+    "mail": mail,
     "plug-in": _as_daemon(live_scans),
     "verdicts": _as_daemon(predictions),
+    "notices": notices,
     "engine": _as_daemon(engine),
 }
 

@@ -8,9 +8,10 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -20,7 +21,9 @@ from spamtune.deploy import apply, services
 from spamtune.errors import SpamtuneError, UsageError
 from spamtune.files import shipped_directory, write_atomically
 from spamtune.model import Location, is_address
-from spamtune.setup.detect import Host, Tree, detect
+from spamtune.output import counted
+from spamtune.setup import access
+from spamtune.setup.detect import Host, MailStore, Tree, detect, find_mail
 from spamtune.store.codec import decode
 from spamtune.store.state import handed_over
 
@@ -28,16 +31,13 @@ from spamtune.store.state import handed_over
 
 ACCOUNT = "spamtune"
 UNIT_DIRECTORY = Path("/etc/systemd/system")
+PACKAGED_UNITS = Path("/lib/systemd/system")
+DAEMON_UNIT = "spamtune.service"
 SYSUSERS = Path("/etc/sysusers.d/spamtune.conf")
 TMPFILES = Path("/etc/tmpfiles.d/spamtune.conf")
 PLUGIN_FILES = ("Spamtune.pm", "10_spamtune.cf")  # the code before the file that loads it
 
-_FIXED_UNITS = (
-    "spamtune-bayes.socket",
-    "spamtune-bayes@.service",
-    "spamtune-apply.service",
-    "spamtune-apply.timer",
-)
+_ENABLED_UNITS = ("spamtune-apply.timer", DAEMON_UNIT)  # the daemon brings the others along
 _STANDARD_STATE_DIR = Config().state_dir
 _SHIPPED_COMMAND = "/usr/bin/env spamtune"
 _HOMES = ("/home", "/root", "/run/user")
@@ -89,18 +89,21 @@ def installed_files(host: Host, config: Config, config_path: Path) -> dict[Path,
     def shipped(name: str) -> str:
         text = (shipped_directory("systemd") / name).read_text()
         text = re.sub(f"{_SHIPPED_COMMAND}(.*)", lambda rest: command + rest[1] + option, text)
+        if name.endswith(".path"):  # whose paths are never quoted
+            return text.replace(str(_STANDARD_STATE_DIR), str(config.state_dir))
         return re.sub(
             rf"{_STANDARD_STATE_DIR}(/\w+)?",
             lambda path: _word(f"{config.state_dir}{path[1] or ''}"),
             text,
         )
 
+    helpers = sorted(path.name for path in shipped_directory("systemd").glob("spamtune-*"))
     owners = f" {_word(host.log_owner)} {ACCOUNT} "
     texts = {
         SYSUSERS: shipped("spamtune.sysusers"),
         TMPFILES: shipped("spamtune.tmpfiles").replace(f" root {ACCOUNT} ", owners),
-        UNIT_DIRECTORY / "spamtune.service": _opened_up(shipped("spamtune.service"), config),
-        **{UNIT_DIRECTORY / name: shipped(name) for name in _FIXED_UNITS},
+        UNIT_DIRECTORY / DAEMON_UNIT: _opened_up(shipped(DAEMON_UNIT), config),
+        **{UNIT_DIRECTORY / name: shipped(name) for name in helpers},
     }
     rules = shipped_directory("sa_rules")
     plugin = {config.site_dir / name: (rules / name).read_bytes() for name in PLUGIN_FILES}
@@ -160,6 +163,7 @@ class Action(StrEnum):
     REMOVE = "remove"
     UNCHANGED = "unchanged"
     KEEP = "keep yours"
+    PACKAGED = "in the package"
 
 
 @dataclass(frozen=True)
@@ -168,6 +172,7 @@ class Record:
 
     files: dict[str, list[str]] = field(default_factory=dict)  # digests of what it wrote there
     directories: list[str] = field(default_factory=list)
+    access: list[str] = field(default_factory=list)  # the mail that the admin let the daemon read
 
 
 def read_record(tree: Tree) -> Record:
@@ -186,13 +191,29 @@ def plan_install(tree: Tree, files: Mapping[Path, bytes]) -> dict[Path, Action]:
 
     def action(path: Path, data: bytes) -> Action:
         present = _digest_of(tree, path)
+        is_ours = present in record.files.get(str(path), ())
+        if path.parent == UNIT_DIRECTORY and _packaged(tree, path.name) == data:
+            return Action.REMOVE if is_ours else Action.KEEP if present else Action.PACKAGED
         if present is None:
             return Action.CREATE
         if present == _digest(data):
             return Action.UNCHANGED
-        return Action.UPDATE if present in record.files.get(str(path), ()) else Action.KEEP
+        return Action.UPDATE if is_ours else Action.KEEP
 
-    return {path: action(path, data) for path, data in files.items()}
+    actions = {path: action(path, data) for path, data in files.items()}
+    return {path: action for path, action in actions.items() if action is not Action.PACKAGED}
+
+
+def _packaged(tree: Tree, unit: str) -> bytes | None:
+    path = tree.locate(PACKAGED_UNITS / unit)
+    return path.read_bytes() if path.is_file() else None
+
+
+def config_in_use(tree: Tree) -> Path:
+    """The config file that the installed daemon is started with."""
+    unit = tree.settings(str(UNIT_DIRECTORY / DAEMON_UNIT))
+    named = re.search(r'(?m)^ExecStart=.* --config ("[^"]+"|\S+)', unit)
+    return Path(named[1].strip('"')) if named else DEFAULT_PATH
 
 
 def plan_undo(tree: Tree) -> dict[Path, Action]:
@@ -212,10 +233,18 @@ def install(tree: Tree, files: Mapping[Path, bytes], folders: Iterable[Path]) ->
     for path, data in files.items():
         record.files[str(path)] = sorted({*record.files.get(str(path), ()), _digest(data)})
     if record != read_record(tree):
-        files = {RECORD: json.dumps(vars(record), indent=1).encode(), **files}
+        _save_record(tree, record)
     for path, data in files.items():
-        make_directory(tree, path.parent)
-        write_atomically(tree.locate_for_writing(path), data, mode=0o644)
+        _write(tree, path, data)
+
+
+def _save_record(tree: Tree, record: Record) -> None:
+    _write(tree, RECORD, json.dumps(vars(record), indent=1).encode())
+
+
+def _write(tree: Tree, path: Path, data: bytes) -> None:
+    make_directory(tree, path.parent)
+    write_atomically(tree.locate_for_writing(path), data, mode=0o644)
 
 
 def remove(tree: Tree, paths: Iterable[Path]) -> None:
@@ -257,6 +286,7 @@ def _digest(data: bytes) -> str:
 # --- Set a host up, or undo that: decide first, so that the admin can look, and then act.
 
 _RUNNING_SYSTEMD = Path("/run/systemd/system")
+_LAST_RENEWAL = Path("/run/spamtune-access")  # its time; after a boot, all mail is looked at
 
 
 @dataclass(frozen=True)
@@ -269,6 +299,7 @@ class Wishes:
     ham: tuple[Path, ...] = ()
     spam: tuple[Path, ...] = ()
     mailboxes: tuple[Location, ...] = ()
+    opens_mail: bool = True  # whether to find users' mail, and let the daemon read more than before
 
 
 @dataclass(frozen=True)
@@ -279,11 +310,17 @@ class Setup:
     new_config: str | None  # None where there is a config file already
     files: dict[Path, bytes]
     actions: dict[Path, Action]
+    found_mail: MailStore
+    access: list[str]  # the paths and globs that the daemon is to be let into
+
+    @property
+    def new_access(self) -> list[str]:
+        return [pattern for pattern in self.access if pattern not in read_record(self.tree).access]
 
     @property
     def to_write(self) -> dict[Path, bytes]:
         wanted = (Action.CREATE, Action.UPDATE)
-        return {path: data for path, data in self.files.items() if self.actions[path] in wanted}
+        return {path: data for path, data in self.files.items() if self.actions.get(path) in wanted}
 
     @property
     def folders(self) -> list[Path]:
@@ -297,14 +334,21 @@ def prepare(tree: Tree, wishes: Wishes) -> Setup:
         config, text = load_config(tree.locate(path)), None
         _refuse_other_wishes(wishes, config)
         host, files = detect(tree, config.site_dir), {}
+        is_looking = wishes.opens_mail and not config.folders.mailboxes
+        found = find_mail(tree, host) if is_looking else MailStore()
     else:
         host = detect(tree, wishes.site_dir)
         state_dir = wishes.state_dir or Config().state_dir
-        text = config_text(host, state_dir, wishes)
+        is_looking = wishes.opens_mail and not (wishes.ham or wishes.spam or wishes.mailboxes)
+        found = find_mail(tree, host) if is_looking else MailStore()
+        mailboxes = wishes.mailboxes or tuple(map(Location, found.patterns))
+        text = config_text(host, state_dir, replace(wishes, mailboxes=mailboxes))
         files = {path: os.fsencode(text)}
         config = parse_config(files[path], path)
     files |= installed_files(host, config, path)
-    return Setup(tree, host, config, text, files, plan_install(tree, files))
+    outside = [str(p) for p in config.folders.patterns if not p.is_relative_to(config.state_dir)]
+    opened = [p for p in outside if wishes.opens_mail or p in read_record(tree).access]
+    return Setup(tree, host, config, text, files, plan_install(tree, files), found, opened)
 
 
 def obstacle(setup: Setup) -> str | None:
@@ -324,12 +368,14 @@ def obstacle(setup: Setup) -> str | None:
     return None
 
 
-def carry_out(setup: Setup, *, start: bool) -> list[str]:
+def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[str]:
     """Returns what was done besides writing files, and what is left to the admin."""
     tree, files = setup.tree, setup.to_write
+    superseded = [path for path, action in setup.actions.items() if action is Action.REMOVE]
+    remove(tree, superseded)
     plugin = {p: data for p, data in files.items() if p.name in PLUGIN_FILES}
     install(tree, {p: data for p, data in files.items() if p not in plugin}, setup.folders)
-    notes = _make_account_and_folders(setup)
+    notes = _make_account_and_folders(setup) + _open_mail(setup) + _stale_units(setup)
     install(tree, plugin, ())
     if not tree.is_live:
         return [*notes, "On that system, start the daemon: systemctl enable --now spamtune"]
@@ -343,18 +389,72 @@ def carry_out(setup: Setup, *, start: bool) -> list[str]:
     if not _RUNNING_SYSTEMD.exists():
         return [*notes, f"systemd is not running; start `spamtune daemon` as {ACCOUNT}."]
     _run("systemctl", "daemon-reload")
-    _run("systemctl", "enable", "spamtune.service")
-    _run("systemctl", "restart" if files else "start", "spamtune.service")
+    for unit in _ENABLED_UNITS:
+        path = UNIT_DIRECTORY / unit
+        has_moved = path in superseded or setup.actions.get(path) is Action.CREATE
+        if has_moved and any(UNIT_DIRECTORY.glob(f"*.wants/{unit}")):
+            _run("systemctl", "reenable", unit)
+    if is_upgrade:  # a daemon that the admin has stopped stays so
+        _run("systemctl", "try-restart", DAEMON_UNIT)
+        return notes
+    _run("systemctl", "enable", DAEMON_UNIT)
+    _run("systemctl", "restart", DAEMON_UNIT)
     return [*notes, "The daemon is running."]
+
+
+def renew_access(tree: Tree) -> list[str]:
+    """Open what has come since the last time, under the paths that the admin agreed to."""
+    if not (patterns := read_record(tree).access):
+        return []
+    stamp, started = tree.locate(_LAST_RENEWAL), time.time() - 1
+    since = stamp.stat().st_mtime if stamp.exists() else 0
+    failures = access.grant(tree, ACCOUNT, patterns, since if since <= started else 0)
+    if not failures:
+        _write(tree, _LAST_RENEWAL, b"")
+        os.utime(stamp, (started, started))
+    return _unopened(failures)
+
+
+def _open_mail(setup: Setup) -> list[str]:
+    tree, record = setup.tree, read_record(setup.tree)
+    if os.geteuid() != 0:
+        return []
+    dropped = [pattern for pattern in record.access if pattern not in setup.access]
+    notes = _unclosed(access.revoke(tree, ACCOUNT, dropped))
+    if record.access != setup.access:
+        _save_record(tree, replace(record, access=setup.access))
+    return notes + _unopened(access.grant(tree, ACCOUNT, setup.access))
+
+
+def _unopened(failures: Sequence[str]) -> list[str]:
+    return [
+        f"Could not let the daemon into {counted(len(failures), 'mailbox', 'mailboxes')}, such as "
+        f"{first}. The manual's page on Dovecot has other ways."
+        for first in failures[:1]
+    ]
+
+
+def _unclosed(failures: Sequence[str]) -> list[str]:
+    mend = f"Run `setfacl -R -x u:{ACCOUNT}` on it."
+    return [f"Could not take back the daemon's access to {each}. {mend}" for each in failures]
+
+
+def _stale_units(setup: Setup) -> list[str]:
+    return [
+        f"Your edited {path} runs another copy of spamtune. Remove it and run init again; "
+        f"`systemctl edit {path.name}` keeps changes across upgrades."
+        for path, action in setup.actions.items()
+        if action is Action.KEEP and path.suffix == ".service"
+        if (text := setup.tree.settings(str(path))) and own_command()[0] not in text
+    ]
 
 
 def undo(tree: Tree, actions: dict[Path, Action], config: Config, *, reload: bool) -> list[str]:
     has_systemd = tree.is_live and _RUNNING_SYSTEMD.exists()
-    units = [
-        path.name for path in actions if path.name in ("spamtune.service", "spamtune-apply.timer")
-    ]
+    units = [u for u in _ENABLED_UNITS if UNIT_DIRECTORY / u in actions or _packaged(tree, u)]
     if has_systemd and units:
         _run("systemctl", "disable", "--now", *units)
+    notes = _unclosed(access.revoke(tree, ACCOUNT, read_record(tree).access))
     # An edited 10_spamtune.cf stays, and so must the code that it loads.
     is_loaded = any(p.suffix == ".cf" and action is Action.KEEP for p, action in actions.items())
     going = [p for p, action in actions.items() if action is Action.REMOVE]
@@ -362,7 +462,7 @@ def undo(tree: Tree, actions: dict[Path, Action], config: Config, *, reload: boo
     kept = forget(tree)
     if has_systemd:
         _run("systemctl", "daemon-reload")
-    notes = [_reload_scanners(config)] if tree.is_live and reload else []
+    notes += [_reload_scanners(config)] if tree.is_live and reload else []
     data = [str(path) for path in kept if path in (config.state_dir, Path(LOG_DIRECTORY))]
     return notes + [f"Kept {path}, which holds your data." for path in data]
 

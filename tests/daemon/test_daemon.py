@@ -201,7 +201,7 @@ def test_systemd_hears_ready_status_watchdog_and_stopping(site):
 
         env = {"NOTIFY_SOCKET": str(site.root / "notify"), "WATCHDOG_USEC": "600000"}
         with running_daemon(site, env=env) as daemon:
-            for text in ("READY=1", "STATUS=waiting to retune", "WATCHDOG=1", "WATCHDOG=1"):
+            for text in ("READY=1", "STATUS=retuning", "WATCHDOG=1", "WATCHDOG=1"):
                 hear(text)
             daemon.process.send_signal(signal.SIGHUP)
             hear("RELOADING=1")

@@ -39,6 +39,8 @@ def install_plugin(site):
 @pytest.mark.needs("spamd", "spamc")
 def test_a_sound_set_up_has_no_problem_until_a_dns_list_refuses_it(site):
     install_plugin(site)
+    assert "newly installed" in site.run("doctor").stdout
+    os.utime(site.site / "Spamtune.pm", (0, 0))
     assert "recorded nothing yet" in problems(site, "plug-in")
     with running_spamd(site.site, rules_dir=site.rules) as server:
         server.deliver(mail("pills"))
