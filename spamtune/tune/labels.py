@@ -197,12 +197,11 @@ def ham_emphasis(is_spam: Mask) -> float:
 
 
 def with_volumes(matrix: HitMatrix, parameters: Parameters = DEFAULTS) -> HitMatrix:
-    """Scale the weights to one a message. Beside a hook's corrections, other ham is a sample."""
-    weights = matrix.weights
+    """Scale the weights to one a message. Beside a hook's corrections, the ham is a sample."""
+    weights, is_ham = matrix.weights.copy(), ~matrix.is_spam
     if has_only_corrections(matrix, parameters):
-        ordinary = ~matrix.is_spam & (matrix.flagged == 0)
-        wanted = parameters.ham_per_missed_spam * weights[matrix.is_spam].sum()
-        weights = np.where(ordinary, max(wanted / max(weights[ordinary].sum(), 1), 1), 1) * weights
+        wanted = parameters.ham_per_missed_spam * weights[~is_ham].sum()
+        weights[is_ham] *= max(wanted / max(weights[is_ham].sum(), 1), 1)
     return replace(matrix, weights=weights * len(weights) / max(weights.sum(), 1))
 
 
