@@ -16,6 +16,7 @@ from spamtune.mail import filings, messages, parsing
 from spamtune.mail.filings import Corpus
 from spamtune.mail.folders import Source, Walk, open_file
 from spamtune.mail.formats import read_messages
+from spamtune.mail.index import scrub_indexes
 from spamtune.mail.parsing import split_message, values
 from spamtune.model import Label, is_address
 from spamtune.store.database import damaged_copies
@@ -174,6 +175,7 @@ def _erase(database: sqlite3.Connection, state_dir: Path, keys: set[str], everyt
         _erase_rows(database, state_dir, sorted(keys))
         if everything:
             _empty_tables(database)
+        scrub_indexes(database)
 
 
 def _erase_rows(database: sqlite3.Connection, state_dir: Path, keys: Sequence[str]) -> None:

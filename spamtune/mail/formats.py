@@ -346,7 +346,7 @@ def message_of(entry: bytes | None, in_mbox: bool, path: str, label: Label | Non
     if entry is None:
         raise Unusable(TOO_LARGE)
     header = re.split(rb"\n\r?\n", entry[:100_000], maxsplit=1)[0] if entry[:5] == b"From " else b""
-    if b"FOLDER INTERNAL DATA" in header and value(header, b"X-IMAP(?:base)?"):
+    if is_servers_own(header):
         raise Unusable("the mail server's own first entry in an mbox")
     if in_mbox and label:
         _refuse_misfiled(header, label)
@@ -354,6 +354,10 @@ def message_of(entry: bytes | None, in_mbox: bool, path: str, label: Label | Non
     if message.received is None and (name := _MAILDIR_NAME.match(os.path.basename(path))):
         return replace(message, received=int(name[1]))
     return message
+
+
+def is_servers_own(header: bytes) -> bool:
+    return b"FOLDER INTERNAL DATA" in header and bool(value(header, b"X-IMAP(?:base)?"))
 
 
 def _refuse_misfiled(header: bytes, label: Label) -> None:

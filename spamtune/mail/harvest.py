@@ -63,6 +63,10 @@ class Harvest:
             Placement(found[name][0], held, trust, self._clock)
             for name, held in self._indexes.items()
         ]
+        # A user's inbox and other folders may be two mailboxes here, as /var/mail/ann and ~/mail.
+        kept = {identity for held in self._indexes.values() for identity in held.outside_junk()}
+        for placement in placements:
+            placement.withdraw_deleted(kept)
         left_out = sum((placement.left_out for placement in placements), Counter[str]())
         self.notes += (f"Left out {counted(n, 'message')}: {why}." for why, n in left_out.items())
         return _merged(self._sampled(placements)) if placements else []
@@ -79,7 +83,8 @@ class Harvest:
                 with suppress(Unreachable):
                     self._refresh(LocalMailbox(root, []), "")
             if root in self._indexes:
-                names = self._indexes[root].sent_names(but=folder)
+                identities = self._indexes[root].outside_junk(but=folder)
+                names = {identity[: index.SENT_AS_LENGTH] for identity in identities}
                 found += (filing for filing in filings if self._sent_as(filing.key) in names)
         return found
 
@@ -148,8 +153,6 @@ class Harvest:
             name = placement.mailbox.name
             with database:
                 self._fetch(placement.mailbox, [placed for placed, _ in chosen], keeper)
-                for history in placement.index.histories.values():
-                    history.last = None if history.key in keeper.forgotten else history.last
                 messages.drop_decisions(database, placement.moved_keys)
                 index.save_index(database, self._corpus, name, placement.index)
             for placed, weight in chosen:

@@ -47,7 +47,7 @@ _SPECIAL_USE = {  # RFC 6154
     b"\\sent": Role.OWN,
     b"\\drafts": Role.OWN,
 }
-_NO_MAIL_OF_ITS_OWN = {b"\\noselect", b"\\nonexistent", b"\\flagged", b"\\important"}
+_NO_MAIL_OF_ITS_OWN = {b"\\noselect", b"\\nonexistent", b"\\all", b"\\flagged", b"\\important"}
 
 # Its debugging output holds logins and mail.
 logging.getLogger("imapclient").setLevel(logging.WARNING)
@@ -272,13 +272,15 @@ class ImapMailbox:
             for flags, _, name in listing
             for flag in flags & {*_SPECIAL_USE}
         }
+        # Gmail's archive is \All. Elsewhere that is a view, which may show Junk and Trash too.
+        views = _NO_MAIL_OF_ITS_OWN - ({b"\\all"} if client.has_capability("X-GM-EXT-1") else set())
         folders = []
         for flags, separator, name in listing:
             names = name.split(separator)
             above = (separator.join(names[: depth + 1]) for depth in range(len(names)))
             by_name = role_of(map(os.fsdecode, names))
             role = marked.get(name) or max(by_name, *(marked.get(a, by_name) for a in above))
-            if not (role is Role.TRASH or flags & _NO_MAIL_OF_ITS_OWN or name.startswith(shared)):
+            if not (role is Role.TRASH or flags & views or name.startswith(shared)):
                 folders.append(Folder(name, b"/".join(names), role, "", []))
         return folders
 

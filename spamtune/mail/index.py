@@ -9,9 +9,11 @@ from typing import NamedTuple, Protocol
 from zlib import crc32
 
 from msgspec import DecodeError, Struct, msgpack
+from msgspec.structs import replace
 
 from spamtune.mail.clean import CleanMessage
 from spamtune.mail.filings import Corpus
+from spamtune.mail.messages import forgotten_keys
 from spamtune.mail.parsing import addresses, delivery_time, split_message, value
 from spamtune.mail.roles import Role
 from spamtune.mail.verdicts import Claim, claim_in
@@ -42,7 +44,7 @@ def marks_of(flags: Iterable[str]) -> int:
 
 # --- What a header tells.
 
-_NAME_LENGTH = 10
+SENT_AS_LENGTH = 10
 
 
 class Facts(Struct, array_like=True, frozen=True, gc=False):
@@ -80,7 +82,7 @@ def sent_as(header: bytes) -> str:
 
 
 def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"\n".join(parts)).hexdigest()[:_NAME_LENGTH]
+    return hashlib.sha256(b"\n".join(parts)).hexdigest()[:SENT_AS_LENGTH]
 
 
 # --- A mailbox's folders, and the history of their messages.
@@ -121,11 +123,11 @@ class Index(Struct, array_like=True):
     folders: list[Folder] = []
     histories: dict[str, History] = {}  # by identity
 
-    def sent_names(self, *, but: bytes) -> set[str]:
-        """`sent_as` of the mail outside Junk and the folder at `but`."""
+    def outside_junk(self, *, but: bytes = b"") -> Iterator[str]:
+        """The identities of the mail that is not in Junk, nor in the folder at `but`."""
         folders = (f for f in self.folders if f.role is not Role.JUNK and f.place != but)
         copies = (copy for folder in folders for copy in folder.copies)
-        return {c.facts.identity[:_NAME_LENGTH] for c in copies if not c.marks & DELETED}
+        return (copy.facts.identity for copy in copies if not copy.marks & DELETED)
 
 
 class Unreachable(Exception):
@@ -183,11 +185,34 @@ def note_reached(database: sqlite3.Connection, corpus: Corpus, mailbox: str, sav
 
 
 def save_index(database: sqlite3.Connection, corpus: Corpus, mailbox: str, index: Index) -> None:
+    if forgotten := forgotten_keys(database):
+        index = _without_paths(index, forgotten)
     database.execute(
         "INSERT INTO mailbox_indexes VALUES (?, ?, ?) ON CONFLICT (mailbox, corpus)"
         " DO UPDATE SET content = excluded.content WHERE content != excluded.content",
         (os.fsencode(mailbox), corpus, msgpack.encode(index)),
     )
+
+
+def scrub_indexes(database: sqlite3.Connection) -> None:
+    """Take out the paths of mail that has been forgotten since, in the caller's transaction."""
+    for corpus in Corpus:
+        for mailbox in saved_indexes(database, corpus):
+            save_index(database, corpus, mailbox, load_index(database, corpus, mailbox))
+
+
+def _without_paths(index: Index, keys: set[str]) -> Index:
+    """Such a message's header is read again each time, and known by its digest."""
+    barred = {identity for identity, history in index.histories.items() if history.key in keys}
+    folders = []
+    for folder in index.folders:
+        copies = [copy for copy in folder.copies if copy.facts.identity not in barred]
+        if not folder.stamp:  # in a Maildir, a message's place is its file's name
+            folders.append(replace(folder, copies=copies))
+        elif copies or not folder.copies:
+            folders.append(folder)
+    histories = {identity: replace(index.histories[identity], last=None) for identity in barred}
+    return Index(folders, index.histories | histories)
 
 
 def drop_indexes(database: sqlite3.Connection, corpus: Corpus, mailboxes: Iterable[str]) -> None:

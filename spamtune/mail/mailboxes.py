@@ -175,6 +175,8 @@ class LocalMailbox:
                         self._skipped.append(Skipped(f"{path}.{offset}", TOO_LARGE))
                         continue
                     facts = facts_in(header := header_of(entry))
+                    if formats.is_servers_own(header):
+                        continue
                     arrived = facts.received or int(status.st_mtime)
                     copies.append(Copy(_place(offset), facts, _marks_in(header), arrived))
         except Unusable as reason:

@@ -18,6 +18,7 @@ _LATEST_MESSAGES, _SHARE_MARKED_BY_HAND, _FEWEST_MARKED_BY_A_FILTER = 200, 0.2, 
 FRESH = "too fresh to have been seen"
 UNPROVEN = "flagged as spam but outside Junk, with no sign that a person rescued them"
 CONTRARY = "both in Junk and elsewhere, or marked against their folder"
+UNDELIVERED = "with no Received header or other sign of delivery"
 UNSURE = "in folders that may hold spam or may not"
 
 
@@ -68,6 +69,13 @@ class Placement:
             copies.setdefault(each.copy.facts.identity, []).append(each)
         self.mail = [placed for found in copies.values() if (placed := self._placed(found))]
         self.mail += self._deleted_spam(held.histories.keys() - copies.keys())
+
+    def withdraw_deleted(self, identities: set[str]) -> None:
+        """These were not deleted from Junk, but moved."""
+        moved = {each.identity for each in self.mail if not each.lies} & identities
+        self.mail = [each for each in self.mail if each.identity not in moved]
+        for identity in moved:
+            del self.index.histories[identity]
 
     def _with_roles_by_content(self, lying: list[_Lying]) -> list[_Lying]:
         inbox = Counter(each.copy.facts.recipient for each in lying if each.role is Role.INBOX)
@@ -128,7 +136,8 @@ class Placement:
             self.left_out[CONTRARY] += 1  # perhaps half way through a move, so its history stays
             return None
         if role in (Role.SUSPECT, Role.OWN) or marks & index.DRAFT or not copy.facts.is_delivered:
-            self.left_out[UNSURE] += role is Role.SUSPECT
+            if role is not Role.OWN and not marks & index.DRAFT:
+                self.left_out[UNSURE if role is Role.SUSPECT else UNDELIVERED] += 1
             self.index.histories.pop(identity, None)
             return None
         # An export may carry no flags at all.
@@ -143,7 +152,10 @@ class Placement:
             is_confirmed = history.was_moved or bool(by_hand or marks & index.VALUED)
             is_contrary = bool(marks & index.JUNK) and not history.was_moved
         else:
-            is_confirmed = by_hand == index.JUNK or (history.was_moved and not self._has_own_filter)
+            # A mail program's filter moves mail too, while that is new and unread.
+            was_new = history.since - copy.arrived < self._clock.fresh_seconds
+            is_reported = history.was_moved and (is_read or not was_new)
+            is_confirmed = by_hand == index.JUNK or (is_reported and not self._has_own_filter)
             is_contrary = bool(by_hand & index.NOT_JUNK) and not history.was_moved
             is_programs = self._has_own_filter or not is_read or folder.name == self._guessed_junk
             if (is_programs or marks & index.HELD) and not is_confirmed:

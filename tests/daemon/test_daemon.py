@@ -14,6 +14,8 @@ from spamtune.siteconf.block import render
 from spamtune.siteconf.site import read_site
 from spamtune.store.database import open_database
 from spamtune.store.results import load_daemon_state
+from tests.support.dovecot import PASSWORD, running_dovecot
+from tests.support.mailboxes import delivered, file_in, move
 from tests.support.service import PATIENCE, message, running_daemon, wait_for
 
 pytestmark = pytest.mark.needs("spamassassin")
@@ -93,6 +95,27 @@ def test_polling_finds_what_no_event_tells_of(site):
         (site.root / "users/ann/.Junk/cur").mkdir(parents=True)
         (site.root / "users/ann/.Junk/cur/1").write_bytes(message(1))
         has_mail(daemon, 0, 1)
+
+
+@pytest.mark.needs("dovecot", "openssl")
+def test_mailboxes_are_watched_on_disk_and_polled_over_imap(site):
+    password = site.root / "password"
+    password.touch(0o600)
+    password.write_text(PASSWORD)
+    local = file_in(site.root / "bob", "", 1)
+    with running_dovecot(["ann"]) as server, server.as_user("ann") as client:
+        client.append("INBOX", delivered(2), ["\\Seen"])
+        mailboxes = [f"imaps://ann@localhost:{server.tls_port}", str(site.root / "bob")]
+        imap = {"password_file": str(password), "ca_file": str(server.ca_file)}
+        site.configure(folders={"mailboxes": mailboxes, "imap": imap})
+        with running_daemon(site) as daemon:
+            has_mail(daemon, 2, 0)
+            client.select_folder("INBOX")
+            client.move([1], "Sothach")
+            move(local, site.root / "bob", ".Junk")
+            has_mail(daemon, 0, 2)
+            daemon.wait_for_line(RETUNED)
+            assert PASSWORD not in daemon.log
 
 
 def test_one_retune_follows_each_real_change_and_none_follows_our_own_block(site):

@@ -42,6 +42,7 @@ def user(server, site, tmp_path):
         client.append("Sothach", delivered(8), ["\\Seen"])
         client.append("Sothach/Old", delivered(9, True))
         client.append("Bruscar", delivered(10))
+        client.append("Uile", delivered(10))
         client.append("Seolta", delivered(11))
         client.append("INBOX", delivered(12), ["\\Deleted"])
         client.select_folder("INBOX")

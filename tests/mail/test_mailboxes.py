@@ -78,6 +78,14 @@ def test_fresh_mail_waits_until_it_could_have_been_seen(site, box):
     assert "Left out 3 messages: too fresh to have been seen." in intake.notes
 
 
+def test_new_unread_mail_that_moves_to_junk_was_moved_by_a_program(site, box):
+    number = int(time.time()) - DELIVERED
+    path = file_in(box, "", number, flags=None)
+    site.take_in()
+    path.rename(box / ".Junk/new" / path.name)
+    assert found(site.take_in(), number) is None
+
+
 def test_a_move_is_sure_and_overrules_a_decision(site, box):
     path = file_in(box, "", 0, message(0))
     site.take_in()
@@ -257,9 +265,19 @@ def test_forgotten_mail_stays_out(site, box):
     site.take_in()
     with site.database() as database:
         forgetting.forget(database, site.state, [key(message(110))])
-    intake = site.take_in()
-    assert len(intake.mail) == len(stored(site)) == 19
-    assert "110" not in " ".join(intake.notes)
+    for _ in range(2):
+        assert b"110.M0" not in (site.state / "spamtune.db").read_bytes()
+        intake = site.take_in()
+        assert len(intake.mail) == len(stored(site)) == 19
+        assert "110" not in " ".join(intake.notes)
+
+
+def test_a_rescue_into_an_inbox_that_lies_apart(site, box, tmp_path):
+    site.configure(mailboxes=(str(box), str(tmp_path / "spool")))
+    site.take_in()
+    put(tmp_path / "spool", mbox([delivered(110, True)]))
+    (box / ".Junk/cur/110.M0.mx:2,S").unlink()
+    assert found(site.take_in(), 110) is None
 
 
 @pytest.mark.parametrize(("goal", "label"), [(".Trash", "spam"), (".Old", None), ("", None)])

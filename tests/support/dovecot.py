@@ -55,6 +55,10 @@ namespace inbox {{
     special_use = \\Trash
     auto = create
   }}
+  mailbox Uile {{
+    special_use = \\All
+    auto = create
+  }}
   mailbox Seolta {{
     special_use = \\Sent
     auto = create
