@@ -43,10 +43,16 @@ class Figures:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    rules: int
+    messages_to_teach: int
+
+
+@dataclass(frozen=True)
 class Facts:
     is_running: bool = False
     is_failing: bool = True
-    waiting_rules: int | None = None  # how many the waiting proposal tunes
+    waiting: Waiting | None = None
     figures: Figures | None = None
     drift: Drift | None = None
 
@@ -55,13 +61,13 @@ def read_facts(config: Config) -> Facts:
     def encoded() -> Iterator[bytes]:
         status = read_status(config)
         daemon, outcome, proposal = status.daemon, status.outcome, status.proposal
-        trial = outcome.trials[0] if outcome and outcome.trials else None
         is_failing = not status.is_running or bool(daemon.survey_failure or daemon.retune_failure)
-        rules = len(proposal.tuning.scores) if proposal and not proposal.is_local_only else None
-        figures = (
-            Figures(trial.live, trial.proposed, outcome.created) if outcome and trial else None
-        )
-        yield encode(Facts(status.is_running, is_failing, rules, figures, status.drift))
+        waiting = figures = None
+        if proposal and not proposal.is_local_only:
+            waiting = Waiting(len(proposal.tuning.scores), len(proposal.teach))
+        if outcome and outcome.trials:
+            figures = Figures(outcome.trials[0].live, outcome.trials[0].proposed, outcome.created)
+        yield encode(Facts(status.is_running, is_failing, waiting, figures, status.drift))
 
     try:
         return decode(b"".join(read_as_owner(config.state_dir, encoded)), Facts)
@@ -101,18 +107,11 @@ def due(
             ],
             "spamtune rollback",
         )
-    if facts.waiting_rules is not None and (figures := facts.figures):
+    if facts.waiting:
         # Each retune renews the proposal. It is news again only after the admin has acted.
-        yield Notice(
-            f"proposal after {entries[-1].number if entries else 0}",
-            "new scores are waiting",
-            [
-                f"spamtune proposes new scores for {counted(facts.waiting_rules, 'rule')}.",
-                _gain(figures),
-                "`spamtune diff` shows every change.",
-            ],
-            "spamtune apply",
-        )
+        key = f"proposal after {entries[-1].number if entries else 0}"
+        said = list(_proposed(facts.waiting, facts.figures))
+        yield Notice(key, "a proposal is waiting", said, "spamtune apply")
     if failing_since is not None and now - failing_since >= FAILING_SECONDS:
         trouble = "failing" if facts.is_running else "down"
         yield Notice(
@@ -127,6 +126,19 @@ def due(
         )
 
 
+def _proposed(waiting: Waiting, figures: Figures | None) -> Iterator[str]:
+    if waiting.rules:
+        yield f"spamtune proposes scores for {counted(waiting.rules, 'rule')}."
+    if lessons := waiting.messages_to_teach:
+        yield f"Applying the proposal teaches Bayes {counted(lessons, 'message')}, for good."
+    yield (
+        _gain(figures)
+        if figures
+        else "It only adapts the live scores to changed rules or settings."
+    )
+    yield "`spamtune diff` shows every change."
+
+
 def _changed(entry: history.Entry, facts: Facts) -> Notice:
     key, figures, drift = f"change {entry.number}", facts.figures, facts.drift
     if entry.undoes is not None:
@@ -139,10 +151,13 @@ def _changed(entry: history.Entry, facts: Facts) -> Notice:
         return Notice(key, "tuned scores were rolled back", said, "spamtune status")
     rules = counted(len(entry.after.scores) if entry.after else 0, "rule")
     said = [f"On {when(entry.time)} spamtune put new scores for {rules} live, as {key}."]
+    if entry.action == "teach":
+        said = [f"On {when(entry.time)} spamtune taught Bayes your sorted mail, as {key}."]
     if figures and figures.proposal_created == entry.proposal_created:
         said.append(_gain(figures))
-    said.append("`spamtune rollback` undoes it.")
-    return Notice(key, "new scores are live", said, "spamtune history")
+    if entry.action == "apply":
+        said.append("`spamtune rollback` brings the old scores back.")
+    return Notice(key, "a proposal was applied", said, "spamtune history")
 
 
 def _gain(figures: Figures) -> str:

@@ -372,6 +372,7 @@ def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[st
     """Returns what was done besides writing files, and what is left to the admin."""
     tree, files = setup.tree, setup.to_write
     superseded = [path for path, action in setup.actions.items() if action is Action.REMOVE]
+    is_opening = bool(setup.new_access)
     remove(tree, superseded)
     plugin = {p: data for p, data in files.items() if p.name in PLUGIN_FILES}
     install(tree, {p: data for p, data in files.items() if p not in plugin}, setup.folders)
@@ -398,7 +399,7 @@ def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[st
         _run("systemctl", "try-restart", DAEMON_UNIT)
         return notes
     _run("systemctl", "enable", DAEMON_UNIT)
-    _run("systemctl", "restart", DAEMON_UNIT)
+    _run("systemctl", "restart" if files or superseded or is_opening else "start", DAEMON_UNIT)
     return [*notes, "The daemon is running."]
 
 

@@ -10,7 +10,7 @@ from spamtune.config import Config, Notices
 from spamtune.daemon.notices import FAILING_SECONDS, send_news
 from spamtune.deploy import history
 from spamtune.errors import SpamtuneError
-from spamtune.model import DaemonState, Drift, Errors, Outcome, Proposal, Trial, Tuning
+from spamtune.model import DaemonState, Drift, Errors, Label, Outcome, Proposal, Trial, Tuning
 from spamtune.store import results
 from spamtune.store.codec import encode
 from spamtune.store.proposal import save_proposal
@@ -80,6 +80,12 @@ def test_a_waiting_proposal_is_news_once_until_the_admin_acts(config, running):
     assert len(news(config)) == 1
 
 
+def test_a_proposal_without_figures_is_news_too_and_teaching_is_named(config, running):
+    save_proposal(config.state_dir, Proposal(TUNING, "rules", (), NOW, {"ab": Label.HAM}))
+    (notice,) = news(config)
+    assert "scores for 1 rule." in notice and "teaches Bayes 1 message, for good" in notice
+
+
 def test_scores_that_the_site_does_not_use_are_no_news(config, running):
     propose(config, is_local_only=True)
     assert news(config) == []
@@ -89,7 +95,7 @@ def test_an_automatic_apply_its_harm_and_its_rollback(config, running):
     propose(config)
     record(config, 1, automatic=True)
     (notice,) = news(config)
-    assert "new scores are live" in notice and "miss 7 of 100" in notice
+    assert "was applied" in notice and "miss 7 of 100" in notice
     results.save_drift(config.state_dir, Drift(1, BAD, GOOD, BAD, Errors(200, 100, 0, 0)))
     (notice,) = news(config)
     assert "lose 9 of 200" in notice and notice.endswith("sudo spamtune rollback")
