@@ -30,6 +30,7 @@ from spamtune.model import (
     Tuning,
 )
 from spamtune.scoring.totals import totals
+from spamtune.siteconf.block import render
 from spamtune.store import results
 from spamtune.store.database import open_database
 from spamtune.store.proposal import save_proposal
@@ -51,6 +52,8 @@ def live_traffic(site, stock_rules=STOCK_RULES):
 def note_in_history(site, number, action="apply", **changes):
     entry = history.Entry(number, action, 2000, "local.cf", None, STRICT, True, "", 1000)
     history.directory(site.config).mkdir(exist_ok=True)
+    if action == "apply":
+        site.add_lines(render(STRICT, STOCK_RULES))
     document = history.entry_to_json(replace(entry, **changes))
     history.entry_path(site.config, number).write_text(json.dumps(document))
 
