@@ -24,8 +24,10 @@ from spamtune.delivery.records import Record, parse_record, take_in_scans
 from spamtune.deploy import apply, history, services
 from spamtune.errors import SpamtuneError
 from spamtune.evidence.bayes import NoBayesError, UnreadableBayesError, site_database
+from spamtune.mail import imap
 from spamtune.mail.folders import Source, Walk, expand
-from spamtune.model import BAYES_BIT, Label
+from spamtune.mail.index import Unreachable
+from spamtune.model import BAYES_BIT, Label, is_address
 from spamtune.output import counted
 from spamtune.privileges import is_readable_by, read_as_owner
 from spamtune.prune import zeros
@@ -263,8 +265,19 @@ def folders(config: Config, existing: Mapping[str, list[str]]) -> Iterator[Findi
             "Run `spamtune init`, which opens users' mail to it. Give other files its group and "
             "mode 640.",
         )
-    if not (unmatched or hidden or unreadable):
+    if given.patterns and not (unmatched or hidden or unreadable):
         yield Finding("ok", f"{_account()} can read the folders' {counted(len(files), 'file')}.")
+    for address in filter(is_address, given.mailboxes):
+        yield _imap_login(address, config)
+
+
+def _imap_login(address: str, config: Config) -> Finding:
+    try:
+        first = imap.mailboxes(address, config.folders.imap)[0]
+        first.try_login()
+    except (SpamtuneError, Unreachable) as error:
+        return Finding("problem", f"{_account()} cannot use {address}: {error}.")
+    return Finding("ok", f"{_account()} can log in to {first.name}.")
 
 
 def mail(config: Config) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from spamtune.errors import SpamtuneError, UsageError
 from spamtune.mail import imap
 from spamtune.mail.intake import take_in
 from spamtune.model import Inputs
+from spamtune.setup import doctor
 from tests.support.dovecot import MASTER_PASSWORD, PASSWORD, Relay, running_dovecot
 from tests.support.mail import message, put
 from tests.support.mailboxes import PLACED, SURE, delivered, found
@@ -173,6 +174,13 @@ def test_the_master_user_reads_every_account(server, site, user, tmp_path):
     )
     intake = site.take_in()
     assert (len(intake.mail), len({m.mailbox for m in intake.mail}), intake.notes) == (11, 2, [])
+
+
+def test_doctor_tries_the_login(site, user):
+    site.configure(ham=(), spam=())
+    assert [finding.level for finding in doctor.folders(site.config, {})] == ["ok"]
+    secret(site.config.folders.imap.password_file, "wrong")
+    assert "was refused" in next(doctor.folders(site.config, {})).text
 
 
 def test_passwords(site, user, tmp_path, monkeypatch):
