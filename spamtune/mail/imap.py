@@ -20,6 +20,7 @@ from imapclient import IMAPClient
 from spamtune.config import Imap
 from spamtune.errors import UsageError
 from spamtune.mail.clean import CleanMessage, clean
+from spamtune.mail.folders import Role, role_of
 from spamtune.mail.index import (
     HEADER_BYTES_READ,
     Copy,
@@ -30,7 +31,6 @@ from spamtune.mail.index import (
     marks_of,
 )
 from spamtune.mail.parsing import Unusable
-from spamtune.mail.roles import Role, role_of
 from spamtune.model import MESSAGE_BYTES
 
 Answer = TypeVar("Answer")

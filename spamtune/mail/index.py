@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from spamtune.mail.clean import CleanMessage
 from spamtune.mail.filings import Corpus
+from spamtune.mail.folders import Role
 from spamtune.mail.messages import forgotten_keys
 from spamtune.mail.parsing import addresses, delivery_time, split_message, value
-from spamtune.mail.roles import Role
 from spamtune.mail.verdicts import Claim, claim_in
 from spamtune.model import Label
 

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from spamtune.mail import formats, index
 from spamtune.mail.clean import CleanMessage
-from spamtune.mail.folders import is_bookkeeping, is_maildir, open_file
+from spamtune.mail.folders import Role, is_bookkeeping, is_maildir, names_in, open_file, role_of
 from spamtune.mail.index import Copy, Folder, Unreachable, facts_in, header_of, marks_of
 from spamtune.mail.parsing import TOO_LARGE, Unusable, value, values
-from spamtune.mail.roles import Role, names_in, role_of
 from spamtune.model import Skipped
 
 _INFO = re.compile(rb"[:;!]2,")  # before a Maildir file's flags

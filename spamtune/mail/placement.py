@@ -7,8 +7,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spamtune.mail import index
+from spamtune.mail.folders import Role, role_by_content, says_not_junk
 from spamtune.mail.index import Copy, Folder, History, Index, Mailbox
-from spamtune.mail.roles import Role, role_by_content, says_not_junk
 from spamtune.mail.verdicts import Trust
 from spamtune.model import Basis, Label
 

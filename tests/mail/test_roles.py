@@ -2,7 +2,7 @@
 
 import pytest
 
-from spamtune.mail.roles import Role, names_in, role_of
+from spamtune.mail.folders import Role, names_in, role_of
 from tests.support.mail import key, message
 from tests.support.mailboxes import delivered, file_in
 

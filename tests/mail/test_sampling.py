@@ -2,7 +2,7 @@
 
 import pytest
 
-from spamtune.mail.sampling import Candidate, chances, lot
+from spamtune.mail.harvest import Candidate, chances, lot
 from spamtune.model import Label
 
 OLD, NEW = Candidate("a", Label.HAM, 0, False), Candidate("a", Label.HAM, 36, False)
