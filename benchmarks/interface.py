@@ -21,8 +21,9 @@ import numpy as np
 
 from spamtune.analyse.messages import stored_headings
 from spamtune.config import Config
-from spamtune.evidence.gather import gather
+from spamtune.evidence.gather import Evidence, gather
 from spamtune.model import Inputs
+from spamtune.report.answer import Findings
 from spamtune.report.page import make_report
 from spamtune.saved import load_held_out
 from spamtune.store.database import open_database
@@ -91,9 +92,10 @@ def print_report_sizes(site: Site) -> None:
                 mailboxes=[f"{n}/{name}" for n in range(times) for name in held_out.mailboxes],
                 **{name: np.tile(values, times) for name, values in rows.items()},
             )
+            mail = matrix.take(np.tile(np.arange(len(matrix)), times))
+            evidence = Evidence.of_matrix(gathered.site, mail)
             report = make_report(
-                *(gathered.site, matrix.take(np.tile(np.arange(len(matrix)), times))),
-                *(load_outcome(state), more, load_proposal(state)),
+                Findings(evidence, mail, load_outcome(state), more, load_proposal(state)),
                 ham_cost=config.ham_cost,
                 headings=stored_headings(database),
             )

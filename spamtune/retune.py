@@ -48,7 +48,10 @@ class Retune:
         return self.evidence.site
 
 
-def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retune:
+def retune(
+    database: sqlite3.Connection, config: Config, inputs: Inputs, options: tuple[str, ...] = ()
+) -> Retune:
+    """`options` are only kept with the outcome, so that a report can give whole commands."""
     check_algorithm(config)
     busy = f"another retune is running in {config.state_dir}; wait for it to finish"
     with state_lock(config.state_dir / _LOCK_NAME, busy=busy):
@@ -76,6 +79,7 @@ def retune(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Retu
         site, context = evidence.site, _context(database, config, evidence)
         decision = propose(site, evidence.matrices, config, context, searcher=search_unless_saved)
         result = conclude(evidence, config, decision)
+        result = replace(result, outcome=replace(result.outcome, options=options))
 
         latest = read_site(config)
         if latest.stock_rules.fingerprint != site.stock_rules.fingerprint:

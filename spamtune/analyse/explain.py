@@ -2,22 +2,23 @@
 
 import math
 import sqlite3
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from spamtune.analyse.messages import heading_of, named_message
-from spamtune.analyse.scores import ScoreBook, hit_counts, is_live, set_tuned_by_choice
+from spamtune.analyse.scores import NOT_RULES, ScoreBook, is_live, is_taught, set_tuned_by_choice
 from spamtune.config import Config
 from spamtune.evidence.single import Evidence, Single, on_loan, unlabelled
 from spamtune.mail import messages
-from spamtune.model import DYNAMIC_RULES, SCORE_DECIMALS, Label, SiteRules, Tuning
+from spamtune.model import Basis, Label, Mail, SiteRules, Tuning
 from spamtune.output import counted
-from spamtune.scoring.matrix import Origin
-from spamtune.scoring.totals import thresholds, totals
+from spamtune.saved import load_held_out
+from spamtune.scoring.matrix import HeldOut, Origin
+from spamtune.scoring.totals import HISTORY, points_by_rule, thresholds, totals
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import load_proposal
 
-_ROUNDING = 0.02  # points
 _SOURCES = {
     Origin.PLUGIN: "the plug-in's record of the delivery",
     Origin.HEADER: "the verdict header of the delivery",
@@ -61,7 +62,8 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
     score_set: int | None = config.score_set if config.score_set != "auto" else None
     if score_set is None and proposal:
         score_set = set_tuned_by_choice(config)
-    if proposal and is_live(site, proposal.tuning):
+    held_out = load_held_out(config.state_dir) if proposal else None
+    if proposal and is_live(site, proposal.tuning) and is_taught(config, proposal):
         proposal = None
     labelled = {mail.key: mail for mail in messages.current_mail(database)}
     with ExitStack() as stack:
@@ -78,7 +80,10 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
     sides = {"stock": (now, Tuning(site.stock_rules.required_score)), "live": (now, site.live)}
     if proposal:
         sides["proposed"] = (later, proposal.tuning)
+    found = {side: _total(site, *scored) for side, scored in sides.items()}
     notes = _sources(site, single, now, later)
+    if held_out and key in held_out.keys:
+        notes[:0] = _about_the_test(held_out, held_out.keys.index(key), mail, found)
     if proposal and proposal.fingerprint != site.stock_rules.fingerprint:
         notes.append("The rules have changed since the proposal was made; run `spamtune tune`.")
     return Explanation(
@@ -87,7 +92,7 @@ def explain(database: sqlite3.Connection, config: Config, name: str) -> Explanat
         label=mail.label if mail else None,
         path=mail.path if mail else None,
         hits=_hits(site, sides),
-        totals={side: _total(site, *scored) for side, scored in sides.items()},
+        totals=found,
         evidence=notes,
     )
 
@@ -98,29 +103,42 @@ def _total(site: SiteRules, evidence: Evidence, tuning: Tuning) -> Total:
     return Total(points, threshold, points >= threshold, evidence.matrix.score_set)
 
 
+def _about_the_test(
+    held_out: HeldOut, row: int, mail: Mail | None, found: dict[str, Total]
+) -> Iterator[str]:
+    """Why the report may show other totals for a message, or another label."""
+    is_spam = bool(held_out.is_spam[row])
+    if mail and mail.basis is Basis.PLACED and is_spam != (mail.label is Label.SPAM):
+        yield (
+            "Nobody confirmed its label, and the report counts it as "
+            f"{'spam' if is_spam else 'ham'}, which it looks like."
+        )
+    before, after = float(held_out.live[row]), float(held_out.proposed[row])
+    is_waiting = "proposed" in found
+    final = found["proposed" if is_waiting else "live"]
+    if after == final.points and (before == found["live"].points or not is_waiting):
+        return
+    verdict = "flagged" if held_out.margins("proposed")[row] >= 0 else "delivered"
+    yield (
+        f"In the report's test it went from {before:.3f} to {after:.3f} points, and was "
+        f"{verdict}. The test knew only older mail. The totals above differ because the "
+        f"{'proposed' if is_waiting else 'live'} scores, and any Bayes, know the newer mail too."
+    )
+
+
 def _hits(site: SiteRules, sides: dict[str, tuple[Evidence, Tuning]]) -> list[Hit]:
     hits: dict[str, Hit] = {}
-
-    def note(side: str, name: str, about: str, count: int, source: str, points: float) -> None:
-        hit = hits.setdefault(name, Hit(name, about, count, source, dict.fromkeys(sides)))
-        hit.points[side] = round(points, SCORE_DECIMALS)
-
     for side, (evidence, tuning) in sides.items():
-        matrix = evidence.matrix
-        book = ScoreBook(SiteRules(site.stock_rules, tuning), None, matrix.score_set)
-        names = [n for n in (*matrix.names, *book.generated) if book.knows(n)]
-        row = hit_counts(matrix, book, names).tocoo()
-        for column, count in zip(row.col, row.data.astype(int).tolist(), strict=True):
-            rule = book.scores(names[column])
-            if rule.live and count and rule.name not in DYNAMIC_RULES:
-                source = _source(site, evidence, rule.name)
-                note(side, rule.name, rule.description, count, source, count * rule.live)
-        if offset := float(matrix.offsets[0]):
-            note(side, "AWL, TXREP", "Sender's history, recipient's scores", 1, "delivery", offset)
-        listed = sum(hit.points[side] or 0 for hit in hits.values())
-        if abs(rest := _total(site, evidence, tuning).points - listed) > _ROUNDING:
-            about = "A short circuit, or a rule of yours that keeps the untuned verdict"
-            note(side, "Site policy", about, 1, "scan", rest)
+        book = ScoreBook(SiteRules(site.stock_rules, tuning), None, evidence.matrix.score_set)
+        (by_rule,) = points_by_rule(evidence.matrix, site.stock_rules, tuning)
+        for name, points in by_rule.items():
+            if name in NOT_RULES:
+                about, count, source = NOT_RULES[name], 1, "delivery" if name == HISTORY else "scan"
+            else:
+                rule, source = book.scores(name), _source(site, evidence, name)
+                about, count = rule.description, round(points / (rule.live or points or 1))
+            hit = hits.setdefault(name, Hit(name, about, count, source, dict.fromkeys(sides)))
+            hit.points[side] = points
     return sorted(
         hits.values(), key=lambda hit: (-max(abs(p or 0) for p in hit.points.values()), hit.name)
     )

@@ -1,31 +1,53 @@
 """The stock, live and proposed scores side by side, and the verdicts that differ."""
 
 import logging
+import re
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from spamtune.analyse.messages import Heading, Headings
 from spamtune.config import Config
+from spamtune.deploy import history
 from spamtune.errors import NoProposalError, UsageError
 from spamtune.evidence.gather import Evidence, gather
-from spamtune.model import Errors, Inputs, SiteRules, Tuning
+from spamtune.model import (
+    GENERATED_PREFIX,
+    SCORE_DECIMALS,
+    Basis,
+    Errors,
+    Inputs,
+    Label,
+    Proposal,
+    SiteRules,
+    Tuning,
+)
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import count_errors
-from spamtune.scoring.totals import generated_hits, totals
+from spamtune.scoring.totals import HISTORY, POLICY, generated_hits, points_by_rule, totals
 from spamtune.siteconf.block import describe
 from spamtune.siteconf.site import changes_only
 from spamtune.store.results import load_agreement, load_outcome
+from spamtune.tune.propose import labelled_as, weighed
 
 log = logging.getLogger(__name__)
 
 
 # --- The labelled mail and the scores that a report, a rule list or a review is about.
+
+_SCAN_KEY = re.compile(r"scan \d+")  # a delivery that only the plug-in's record shows
+_NO_LABEL = "Nobody labelled it; only the record of its delivery is known."
+_WEAK_LABELS = {  # by whether it was flagged, and whether it counts as spam
+    (False, False): "Nobody reported it, so it counts as good mail.",
+    (False, True): "Nobody reported it, but it looks like spam and counts as that.",
+    (True, False): "Nobody rescued it from Junk, but it looks like good mail and counts as that.",
+    (True, True): "Nobody rescued it from Junk, so it counts as spam.",
+}
 
 
 def set_tuned_by_choice(config: Config) -> int | None:
@@ -40,7 +62,34 @@ def in_score_set(config: Config, score_set: Any) -> Config:
 
 
 def as_last_tuned(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
-    """After `tune --score-set 0`, look at set 0 if the mail allows. Logs say their own set."""
+    """After `tune --score-set 0`, look at set 0 if the mail allows. Logs say their own set.
+
+    Weak labels are weighed as the tuner weighs them.
+    """
+    gathered = _in_last_set(database, config, inputs)
+    return replace(gathered, matrices=weighed(gathered.site, gathered.matrices))
+
+
+def labelled_like(evidence: Evidence, model: HitMatrix) -> Evidence:
+    """With the labels that the tuner settled on in `model`."""
+    if not (model.bases == Basis.PLACED).any():
+        return evidence
+    matrices = {each: labelled_as(model, matrix) for each, matrix in evidence.matrices.items()}
+    return replace(evidence, matrices=matrices)
+
+
+def weak_labels(evidence: Evidence, matrix: HitMatrix, judged: HeldOut) -> dict[str, str]:
+    """A sentence for each message whose label only repeats the filter's verdict, by key."""
+    filed = {mail.key: mail.label is Label.SPAM for mail in evidence.labelled}
+    notes = {key: _NO_LABEL for key in judged.keys if _SCAN_KEY.fullmatch(key)}
+    for row in np.flatnonzero(matrix.bases == Basis.PLACED):
+        key, was_flagged = matrix.keys[row], bool(matrix.flagged[row] == 1)
+        if filed.get(key, was_flagged) == was_flagged:
+            notes.setdefault(key, _WEAK_LABELS[was_flagged, bool(matrix.is_spam[row])])
+    return notes
+
+
+def _in_last_set(database: sqlite3.Connection, config: Config, inputs: Inputs) -> Evidence:
     is_open = config.score_set == "auto" and not inputs.has_logs
     if is_open and (score_set := set_tuned_by_choice(config)) is not None:
         with suppress(NoProposalError):
@@ -137,9 +186,24 @@ def is_live(site: SiteRules, tuning: Tuning) -> bool:
     return (tuning.required_score, tuning.scores) == (site.live.required_score, site.live.scores)
 
 
+def is_taught(config: Config, proposal: Proposal) -> bool:
+    """Whether Bayes has learned all that a proposal teaches. No rollback undoes that."""
+    return not proposal.teach or history.find(history.entries(config), proposal) is not None
+
+
 # --- Sum up the verdicts on judged mail: by week, by mailbox, and those that would change.
 
 MOST_CHANGES = 200  # of each kind
+MOST_REASONS = 5  # lines for each message
+NOT_RULES = {
+    HISTORY: "Sender's history, recipient's scores",
+    POLICY: "A short circuit, or a rule of yours that keeps the stock verdict",
+}
+# Generated rules that come in steps read best as one.
+_LADDERS = {
+    f"{GENERATED_PREFIX}GOOD_SIGNS_*": "Resembles the good mail received here",
+    f"{GENERATED_PREFIX}BAYES_*": "Finer steps of Bayes's verdict",
+}
 
 
 @dataclass(frozen=True)
@@ -152,12 +216,31 @@ class Slice:
 
 
 @dataclass(frozen=True)
+class Total:
+    points: float
+    is_flagged: bool
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What a rule adds to a total, beyond what it added before."""
+
+    name: str
+    points: float
+    rules: int = 1  # more for the sum of the lesser ones
+
+
+@dataclass(frozen=True)
 class ChangedMessage:
     key: str
     heading: Heading
     received: int
-    live: float
-    proposed: float
+    live: Total
+    proposed: Total
+    final: Total | None  # under the proposal itself, where `proposed` is from an earlier fit
+    threshold: float | None  # its recipient's own
+    reasons: list[Reason]  # they add up to the move from `live` to `proposed`
+    label_note: str
 
 
 @dataclass(frozen=True)
@@ -168,32 +251,52 @@ class Changes:
     messages: list[ChangedMessage]  # the largest moves
 
 
-def judged_by(evidence: Evidence, proposed: Tuning, taught: Collection[str] = ()) -> HeldOut:
+def judged_by(
+    evidence: Evidence, proposed: Tuning, taught: Collection[str] = (), *, explained: bool = False
+) -> HeldOut:
     """All the mail, under scores that are given rather than fitted to its earlier part.
 
     Only the proposed scores have a Bayes that was `taught`.
     """
     site, today = evidence.site, evidence.as_scanned()
+    rules, later = site.stock_rules, evidence.as_scanned(taught) if taught else today
 
-    def column(name: str) -> Any:
-        return np.concatenate([getattr(part, name) for part in today])
+    def column(name: str, parts: Sequence[HitMatrix] = today) -> Any:
+        return np.concatenate([getattr(part, name) for part in parts])
 
     def under(tuning: Tuning | None, parts: Sequence[HitMatrix]) -> Floats:
-        return np.concatenate([totals(part, site.stock_rules, tuning) for part in parts])
+        return np.concatenate([totals(part, rules, tuning) for part in parts])
 
-    return HeldOut(
+    def points(tuning: Tuning, parts: Sequence[HitMatrix], keys: set[str]) -> dict[str, Any]:
+        some = (part.take([at for at, k in enumerate(part.keys) if k in keys]) for part in parts)
+        return {
+            key: by_rule
+            for part in some
+            for key, by_rule in zip(part.keys, points_by_rule(part, rules, tuning), strict=True)
+        }
+
+    after = under(proposed, later)
+    if taught:  # teaching can move some of the mail into another part
+        by_key = dict(zip(column("keys", later), after, strict=True))
+        after = np.array([by_key[key] for key in column("keys")])
+    judged = HeldOut(
         keys=column("keys").tolist(),
         mailboxes=column("mailboxes").tolist(),
         is_spam=column("is_spam"),
         received=column("received"),
         stock=under(None, today),
         live=under(site.live, today),
-        proposed=under(proposed, evidence.as_scanned(taught) if taught else today),
-        stock_threshold=site.stock_rules.required_score,
+        proposed=after,
+        stock_threshold=rules.required_score,
         live_threshold=site.live.required_score,
         proposed_threshold=proposed.required_score,
         thresholds=column("thresholds"),
     )
+    if not explained:
+        return judged
+    changed = set(column("keys")[judged.is_changed])
+    old, new = points(site.live, today, changed), points(proposed, later, changed)
+    return replace(judged, points={key: (old[key], new[key]) for key in changed})
 
 
 def errors(judged: HeldOut) -> list[Errors]:
@@ -210,28 +313,83 @@ def parts(judged: HeldOut, rows_by_name: Mapping[str, Ints]) -> list[Slice]:
     ]
 
 
-def changes(judged: HeldOut, headings: Headings | None) -> list[Changes]:
-    """The four ways in which a verdict can change, the gravest first."""
-    before, after = _flagged(judged)
+def summed(name: str, slices: Sequence[Slice], less: Sequence[Slice] = ()) -> Slice | None:
+    """None if no mail is left."""
+
+    def total(side: str) -> Errors:
+        counts = np.zeros(4, int)
+        for sign, some in (1, slices), (-1, less):
+            for part in some:
+                counts += sign * np.array(astuple(getattr(part, side)))
+        return Errors(*counts.tolist())
+
+    live = total("live")
+    return Slice(name, live, total("proposed")) if live.ham + live.spam else None
+
+
+def changes(
+    judged: HeldOut,
+    headings: Headings | None,
+    label_notes: Mapping[str, str] | None = None,
+    final: HeldOut | None = None,
+) -> list[Changes]:
+    """The ways in which a verdict can change, the gravest first."""
+    notes, (before, after) = label_notes or {}, _flagged(judged)
     is_spam, moves = judged.is_spam, np.abs(judged.proposed - judged.live)
+    is_weak = np.array([key in notes for key in judged.keys], bool)
+    old, new = _totals(judged, "live"), _totals(judged, "proposed")
+    finals = dict(zip(final.keys, _totals(final, "proposed"), strict=True)) if final else {}
 
     def message(row: int) -> ChangedMessage:
-        key = judged.keys[row]
-        heading = headings(key) if headings else Heading()
-        scores = float(judged.live[row]), float(judged.proposed[row])
-        return ChangedMessage(key, heading, int(judged.received[row]), *scores)
+        key, own = judged.keys[row], float(judged.thresholds[row])
+        return ChangedMessage(
+            key,
+            headings(key) if headings else Heading(),
+            int(judged.received[row]),
+            old[row],
+            new[row],
+            finals.get(key),
+            threshold=None if np.isnan(own) else own,
+            reasons=_reasons(*judged.points[key]) if key in judged.points else [],
+            label_note=notes.get(key, ""),
+        )
 
     def kind(title: str, members: Mask, *, is_better: bool) -> Changes:
         rows = np.flatnonzero(members)
         largest = rows[np.argsort(-moves[rows], kind="stable")[:MOST_CHANGES]]
         return Changes(title, is_better, len(rows), list(map(message, largest)))
 
+    lost, unsure = ~is_spam & after & ~before, "Newly flagged: good mail, or spam nobody reported"
     return [
-        kind("Good mail newly lost", ~is_spam & after & ~before, is_better=False),
+        kind("Good mail newly lost", lost & ~is_weak, is_better=False),
+        *([kind(unsure, lost & is_weak, is_better=False)] if notes else []),
         kind("Spam newly missed", is_spam & before & ~after, is_better=False),
         kind("Good mail rescued", ~is_spam & before & ~after, is_better=True),
         kind("Spam newly caught", is_spam & after & ~before, is_better=True),
     ]
+
+
+def descriptions(rules: Iterable[RuleScores]) -> dict[str, str]:
+    """For the names that a `Reason` can have."""
+    return {rule.name: rule.description for rule in rules} | NOT_RULES | _LADDERS
+
+
+def _reasons(before: Mapping[str, float], after: Mapping[str, float]) -> list[Reason]:
+    moves: dict[str, float] = {}
+    for sign, by_rule in (-1, before), (1, after):
+        for name, points in by_rule.items():
+            name = next((each for each in _LADDERS if name.startswith(each[:-1])), name)
+            moves[name] = round(moves.get(name, 0) + sign * points, SCORE_DECIMALS)
+    reasons = [Reason(name, points) for name, points in moves.items() if points]
+    reasons.sort(key=lambda reason: (-abs(reason.points), reason.name))
+    if len(reasons) > MOST_REASONS:
+        lesser = reasons[MOST_REASONS - 1 :]
+        reasons[-len(lesser) :] = [Reason("", sum(each.points for each in lesser), len(lesser))]
+    return reasons
+
+
+def _totals(judged: HeldOut, side: Literal["live", "proposed"]) -> list[Total]:
+    return list(map(Total, getattr(judged, side).tolist(), (judged.margins(side) >= 0).tolist()))
 
 
 def _flagged(judged: HeldOut) -> tuple[Mask, Mask]:

@@ -44,7 +44,7 @@ def command(
         print_json(outcome_to_json(retuned) | {"report": str(output)})
     else:
         say(f"Mail: {CREDIT}.")
-        print_outcome(retuned)
+        print_outcome(retuned, command="spamtune demo")
         say()
         say(f"Report: {output}")
         say("Next, on your own mail: spamtune tune --ham FOLDER --spam FOLDER")

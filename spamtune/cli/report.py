@@ -75,4 +75,6 @@ def command(
         print_json({"file": str(path.absolute()), **asdict(report.answer)})
     else:
         say(report.answer.sentence)
-        say(f"Wrote {path}")
+        for risk in report.answer.risks:
+            say(f"- {risk}", hang=2)
+        say(f"Report: {path}")

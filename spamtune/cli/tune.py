@@ -1,9 +1,12 @@
 """`spamtune tune`."""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from spamtune.cli._options import (
     PATH,
@@ -21,12 +24,16 @@ from spamtune.cli._outputs import check_output, force_option, is_block
 from spamtune.config import Config
 from spamtune.errors import NoProposalError
 from spamtune.model import Inputs
-from spamtune.output import print_json, say
+from spamtune.output import plain, print_json, say
 
 if TYPE_CHECKING:
     import sqlite3
 
     from spamtune.retune import Retune
+
+# Options that pick from a search, or that have no bearing on it.
+_NOT_OF_THE_SEARCH = {"ham_cost", "max_fp_rate", "output", "force", "as_json", "jobs"}
+_MAIL = {"mailboxes", "ham", "spam", "ham_log", "spam_log"}
 
 
 @click.command("tune")
@@ -77,7 +84,7 @@ def command(
         check_output(config, output, is_block(BEGIN, END), force)
     with open_database(config.state_dir) as database:
         try:
-            retuned = retune(database, config, inputs)
+            retuned = retune(database, config, inputs, tuple(_search_options(config)))
         except NoProposalError as error:
             if as_json:
                 print_json({"reason": str(error), "trials": [], "proposal": None})
@@ -92,6 +99,19 @@ def command(
         _print_next_steps(retuned, output, report)
     if not retuned.proposal:
         raise NoProposalError(f"no proposal. {retuned.outcome.reason}")
+
+
+def _search_options(config: Config) -> Iterator[str]:
+    """What to type for the same search. Where no folders are configured, the mail is remembered."""
+    context = click.get_current_context()
+    needless = _NOT_OF_THE_SEARCH | (set() if config.folders.names_mail else _MAIL)
+    for option in context.command.params:
+        name, flag = option.name or "", option.opts[0]
+        if name in needless or context.get_parameter_source(name) != ParameterSource.COMMANDLINE:
+            continue
+        for value in context.params[name] if option.multiple else [context.params[name]]:
+            word = value.absolute() if isinstance(value, Path) else value
+            yield flag if value is True else f"{flag} {plain(shlex.quote(str(word)))}"
 
 
 def _write_scores(path: Path, retuned: "Retune") -> None:
@@ -110,7 +130,7 @@ def _write_report(database: "sqlite3.Connection", config: Config, retuned: "Retu
     from spamtune.store.state import write_state_file
 
     path = config.state_dir / REPORT_NAME
-    if not retuned.held_out:
+    if not (retuned.held_out or retuned.proposal):
         path.unlink(missing_ok=True)
         return None
     write_state_file(path, report_of(retuned, headings=stored_headings(database)))
@@ -125,9 +145,9 @@ def _print_next_steps(retuned: "Retune", output: Path | None, report: Path | Non
         return
     if output:
         say(f"Scores: {output}")
+        if retuned.proposal.teach:
+            say("They hold only once Bayes is taught, which `spamtune apply` does.")
     if retuned.proposal.is_local_only:
         say("Next: `spamtune diff` shows every change, and `sudo spamtune init` sets up this site.")
         return
-    say("Next: `spamtune diff` shows every change, and `spamtune apply` puts them live.")
-    if teach := retuned.proposal.teach:
-        say(f"They assume that Bayes has learned {len(teach):,} messages; `apply` teaches it.")
+    say("Next: `spamtune diff` shows every change, and `spamtune apply` puts the proposal live.")

@@ -17,6 +17,7 @@ MOST_WEEKS = 104
 _BINS = 50
 _CURVE_POINTS = 120
 _TICK_GAP = 20
+_LETTER, _LINE = 7, 13  # the room that a label takes
 
 Tick = tuple[float, str]
 
@@ -66,11 +67,25 @@ class Bar:
 
 
 @dataclass(frozen=True)
+class Dot:
+    """A result on the trade-off chart, and where its label starts."""
+
+    style: str
+    label: str
+    errors: Errors
+    x: float
+    y: float
+    label_x: float
+    label_y: float
+
+
+@dataclass(frozen=True)
 class TradeOff:
     x: CountAxis  # good mail lost
     y: CountAxis  # spam missed
     live: str  # polyline points
     proposed: str
+    dots: list[Dot]
 
 
 @dataclass(frozen=True)
@@ -84,15 +99,44 @@ class Bars:
     line: float | None = None  # the threshold
 
 
-def trade_off(judged: HeldOut, marked: Sequence[Errors]) -> TradeOff:
-    """Each set of scores at every threshold, on axes that also hold the `marked` points."""
+def trade_off(judged: HeldOut, marks: Sequence[tuple[str, str, Errors]]) -> TradeOff:
+    """Each set of scores at every threshold, with a dot for each style, label and result."""
+    marked = [errors for _, _, errors in marks]
     ham = int((~judged.is_spam).sum())
     lost = min(ham, max(10, ham // 30, *(3 * errors.false_positives for errors in marked)))
     sides = judged.margins("live"), judged.margins("proposed")
     curves = [_curve(judged.is_spam, margins, lost) for margins in sides]
     missed = max(10, *(1.5 * errors.false_negatives for errors in marked))
     x, y = CountAxis(lost, LEFT + 10, RIGHT), LinearAxis(missed, BOTTOM - 4, TOP - 10)
-    return TradeOff(x, y, *(" ".join(f"{x(a)},{y(b)}" for a, b in curve) for curve in curves))
+    live, proposed = (" ".join(f"{x(a)},{y(b)}" for a, b in curve) for curve in curves)
+    return TradeOff(x, y, live, proposed, _dots(marks, x, y))
+
+
+def _dots(marks: Sequence[tuple[str, str, Errors]], x: CountAxis, y: CountAxis) -> list[Dot]:
+    """Each label takes the nearest place where it covers no dot and no other label."""
+    centres = [(x(errors.false_positives), y(errors.false_negatives)) for _, _, errors in marks]
+    taken = [(across - 6, across + 6, down + 5) for across, down in centres]  # left, right, base
+    dots = []
+    for (style, label, errors), (across, down) in zip(marks, centres, strict=True):
+        width = _LETTER * len(label)
+        places = [
+            (left, down + 4 + lines * _LINE)
+            for lines in (-0.6, 0.8, -1.7, 1.9, -2.8, 3, -3.9, 4.1)
+            for left in (across + 9, across - 9 - width)
+        ]
+        free = (
+            (left, base)
+            for left, base in places
+            if LEFT <= left <= WIDTH - width
+            and TOP <= base <= BOTTOM
+            and not any(
+                a < left + width and left < b and abs(base - c) < _LINE for a, b, c in taken
+            )
+        )
+        left, base = next(free, places[0])
+        taken.append((left, left + width, base))
+        dots.append(Dot(style, label, errors, across, down, round(left, 1), round(base, 1)))
+    return dots
 
 
 def _curve(is_spam: Mask, totals: Floats, most_lost: int) -> list[tuple[int, int]]:
@@ -147,6 +191,11 @@ def weekly(weeks: Sequence[Slice], *, is_paired: bool) -> Bars:
     width = min(slot * 0.84 / len(sides), 24)
     bars = []
     for at, (week, pair) in enumerate(zip(weeks, errors, strict=True)):
+        for axis, size, kind in ((up, week.live.spam, "spam"), (down, week.live.ham, "good mail")):
+            if not size:
+                place = round(LEFT + at * slot, 1), min(axis.start, axis.end)
+                shape = round(slot, 1), abs(axis.end - axis.start)
+                bars.append(Bar(*place, *shape, "absent", f"Week of {week.name}: no {kind}"))
         for number, (side, found) in enumerate(zip(sides, pair, strict=True)):
             x = LEFT + (at + 0.5) * slot + (number - len(sides) / 2) * width
             for axis, count, what in (

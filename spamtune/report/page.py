@@ -1,4 +1,4 @@
-"""The HTML report and the answer at its top."""
+"""The HTML report: one file that needs no server or network."""
 
 import base64
 import hashlib
@@ -7,91 +7,22 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from spamtune.analyse import scores
 from spamtune.analyse.messages import Headings, shortened
 from spamtune.analyse.rules import RuleStats, rule_stats
-from spamtune.analyse.scores import is_live
-from spamtune.evidence.gather import Evidence
-from spamtune.model import Errors, Outcome, Proposal, SiteRules
+from spamtune.model import Errors, Proposal, SiteRules
 from spamtune.output import SET_NAMES, counted, day, percent, plain, points, when
 from spamtune.report import charts
+from spamtune.report.answer import Answer, Findings, Standing
 from spamtune.scoring.matrix import HeldOut, HitMatrix, Origin
 from spamtune.scoring.metrics import by_mailbox, by_week, interval
-
-# --- The report's first lines: what the new scores would do, and what to do about it.
-
-
-class Standing(StrEnum):
-    READY = "ready"
-    APPLIED = "applied"
-    STALE = "stale"  # the rules have changed since
-    REFUSED = "refused"  # the retune gave no proposal
-    UNTUNED = "untuned"
-
-
-@dataclass(frozen=True)
-class Answer:
-    standing: Standing
-    sentence: str
-    stock: Errors
-    live: Errors  # when the scores were judged
-    proposed: Errors | None  # None where no new scores were judged
-
-
-def answer(
-    site: SiteRules,
-    outcome: Outcome | None,
-    proposal: Proposal | None,
-    stock: Errors,
-    live: Errors,
-    proposed: Errors | None,
-) -> Answer:
-    """New scores are set against the stock ones, since tuned live ones have seen this mail."""
-    standing = _standing(site, outcome, proposal)
-    lost = counted(live.false_positives, "good message")
-    sentence = f"Your live scores lose {lost} and miss {live.false_negatives:,} spam."
-    if proposed and standing is not Standing.REFUSED:
-        subject = "The new scores" if live == stock else "Against the stock scores, the new ones"
-        sentence = f"{subject} {effect(stock, proposed)}."
-    elif proposed and outcome and any(trial.passed for trial in outcome.trials[:1]):
-        sentence = f"No change is proposed, though tuning would {effect(stock, proposed)}."
-    elif standing is Standing.REFUSED:
-        sentence = f"No change is proposed. {sentence}"
-    return Answer(standing, sentence, stock, live, proposed)
-
-
-def effect(before: Errors, after: Errors) -> str:
-    """Such as "catch 12 more spam and lose no good mail"."""
-    caught = before.false_negatives - after.false_negatives
-    lost = after.false_positives - before.false_positives
-    spam = f"{'catch' if caught > 0 else 'miss'} {abs(caught):,} more spam"
-    if lost:
-        noun = f"{'more' if lost > 0 else 'fewer'} good message"
-        ham = f"lose {counted(abs(lost), noun)}"
-    else:
-        ham = "lose no more good mail" if after.false_positives else "lose no good mail"
-    joint = "but" if caught * lost > 0 else "and"
-    return f"{spam if caught else 'catch as much spam'} {joint} {ham}"
-
-
-def _standing(site: SiteRules, outcome: Outcome | None, proposal: Proposal | None) -> Standing:
-    if proposal is None:
-        return Standing.REFUSED if outcome and outcome.reason else Standing.UNTUNED
-    if is_live(site, proposal.tuning):
-        return Standing.APPLIED
-    return (
-        Standing.READY if proposal.fingerprint == site.stock_rules.fingerprint else Standing.STALE
-    )
-
-
-# --- The HTML report: one file that needs no server or network.
 
 REPORT_NAME = "report.html"  # in the state directory
 MOST_RULES = 2000
@@ -108,59 +39,107 @@ class Report:
 
 
 def make_report(
-    site: SiteRules,
-    matrix: HitMatrix,
-    outcome: Outcome | None,
-    held_out: HeldOut | None,
-    proposal: Proposal | None,
+    findings: Findings,
     *,
     ham_cost: float,
     headings: Headings | None = None,
     redact: bool = False,
     is_demo: bool = False,
-    evidence: Evidence | None = None,
 ) -> Report:
-    """`matrix` is in the site's own score set. `redact` hides senders, subjects and mailboxes."""
-    evidence = evidence or Evidence.of_matrix(site, matrix)
-    judged = held_out or scores.judged_by(evidence, site.live)
-    stock, live, proposed = scores.errors(judged)
-    found = answer(site, outcome, proposal, stock, live, proposed if held_out else None)
-    # Tuned live scores have seen the held-out mail. The charts then start from the stock scores,
-    # and the list of messages compares them with the proposal itself, which has seen it too.
-    is_flattered = held_out is not None and live != stock
-    if is_flattered:
+    """`redact` hides senders, subjects, paths and the site's own words about its rules."""
+    site, matrix, proposal = findings.site, findings.matrix, findings.proposal
+    answer, judged = findings.answer, findings.judged
+    if findings.is_flattered:
         judged = replace(judged, live=judged.stock, live_threshold=judged.stock_threshold)
-    compared = judged
-    if is_flattered and proposal and found.standing is not Standing.APPLIED:
-        compared = scores.judged_by(evidence, proposal.tuning, proposal.teach)
-    trials = outcome.trials[:1] if outcome else ()
-    front = next((trial.front for trial in trials if trial.proposed == found.proposed), ())
-    weeks = scores.parts(judged, by_week(judged))[-charts.MOST_WEEKS :]
-    marked = [stock, live, proposed, *(point.errors for point in front)]
+    front = findings.trial.front if findings.trial else ()
+    weeks = scores.parts(judged, by_week(judged))
+    latest_weeks = weeks[-charts.MOST_WEEKS :]
+    whole = scores.parts(judged, {"All": np.arange(len(judged.keys))})[0]
+    mailboxes = _mailboxes(judged, ham_cost, redact)
     rules = _weightiest_first(site, matrix, proposal, ham_cost)
+    rules = _without_site_text(site, rules) if redact else rules
+    names = _names(findings)
+    is_paired = answer.proposed is not None
+    changes, are_tested = _changes(findings, None if redact else headings)
     page = _render(
-        answer=found,
+        answer=answer,
+        **names,
+        paired=is_paired,
+        findings=findings,
         site=site,
-        outcome=outcome,
+        outcome=findings.outcome,
         proposal=proposal,
         matrix=matrix,
         judged=judged,
         front=front,
-        flattered=is_flattered,
-        changes_are_held_out=compared is judged,
+        flattered=findings.is_flattered,
         ham_cost=ham_cost,
-        trade_off=charts.trade_off(judged, marked),
+        tune_command="spamtune demo" if is_demo else _tune_command(findings, redact),
+        trade_off=charts.trade_off(judged, _marks(findings, names)),
         histograms=charts.histograms(judged),
-        weeks=weeks,
-        weekly=weeks and charts.weekly(weeks, is_paired=held_out is not None),
-        mailboxes=_mailboxes(judged, ham_cost, redact),
-        changes=scores.changes(compared, None if redact else headings),
-        rules=_without_site_text(site, rules) if redact else rules,
+        whole=whole,
+        weeks=latest_weeks,
+        earlier_weeks=scores.summed("Earlier weeks", weeks[: -charts.MOST_WEEKS]),
+        undated=scores.summed("No date", [whole], less=weeks),
+        weekly=weeks and charts.weekly(latest_weeks, is_paired=is_paired),
+        mailboxes=mailboxes[:MOST_MAILBOXES],
+        other_mailboxes=scores.summed("Other mailboxes", mailboxes[MOST_MAILBOXES:]),
+        changes=changes,
+        changes_are_tested=are_tested,
+        rules=rules,
+        descriptions=scores.descriptions(rules),
         redact=redact,
         has_keys=bool(headings) and not redact and Origin.LOG not in matrix.origins,
         is_demo=is_demo,
     )
-    return Report(page.encode(), found)
+    return Report(page.encode(), answer)
+
+
+def _names(findings: Findings) -> dict[str, str]:
+    """What the page calls the scores that it compares."""
+    standing = findings.standing
+    live = "Before" if standing is Standing.APPLIED else "Live"
+    new = {Standing.APPLIED: "Now", Standing.REFUSED: "Best try"}.get(standing, "Proposed")
+    old = "Stock" if findings.is_flattered else live
+    return {"live_name": live, "old_name": old, "new_name": new}
+
+
+def _marks(findings: Findings, names: dict[str, str]) -> list[tuple[str, str, Errors]]:
+    """The dots of the trade-off chart. Ham costs that give the same result share one."""
+    answer = findings.answer
+    marks = [("live", names["old_name"], answer.stock if findings.is_flattered else answer.live)]
+    if answer.proposed:
+        marks.append(("proposed", names["new_name"], answer.proposed))
+    if findings.is_flattered:
+        marks.append(("faint", names["live_name"], answer.live))
+    costs: dict[Errors, list[str]] = {}
+    for point in findings.trial.front if findings.trial else ():
+        costs.setdefault(point.errors, []).append(f"{point.ham_cost:g}")
+    return marks + [("choice", ", ".join(each), errors) for errors, each in costs.items()]
+
+
+def _changes(findings: Findings, headings: Headings | None) -> tuple[list[scores.Changes], bool]:
+    """The changed verdicts, and whether they are those of the test on held-out mail.
+
+    Tuned live scores have seen that mail, so they are set against the proposal, which has too.
+    """
+    held_out, proposal, evidence = findings.held_out, findings.proposal, findings.evidence
+    if not held_out:
+        return [], False
+    notes = findings.label_notes
+    if not (proposal and findings.trial):
+        return scores.changes(held_out, headings, notes), bool(findings.trial)
+    is_direct = findings.is_flattered and findings.standing is not Standing.APPLIED
+    final = scores.judged_by(evidence, proposal.tuning, proposal.teach, explained=is_direct)
+    if is_direct:
+        return scores.changes(final, headings, notes), False
+    return scores.changes(held_out, headings, notes, final), True
+
+
+def _tune_command(findings: Findings, redact: bool) -> str:
+    options = findings.outcome.options if findings.outcome else ()
+    shown = (f"{each.split()[0]} PATH" if redact and "/" in each else each for each in options)
+    return " ".join(["spamtune tune", *dict.fromkeys(shown)])
 
 
 def _weightiest_first(
@@ -207,6 +186,7 @@ def _render(**values: Any) -> str:
     filters: dict[str, Callable[..., str]] = {
         "count": "{:,}".format,
         "figure": "{:g}".format,
+        "counted": counted,
         "day": day,
         "percent": percent,
         "points": points,
@@ -222,7 +202,6 @@ def _render(**values: Any) -> str:
         made=time.time(),
         set_names=SET_NAMES,
         most_rules=MOST_RULES,
-        most_mailboxes=MOST_MAILBOXES,
         style=Markup(style),
         script=Markup(script),
         policy=f"default-src 'none'; img-src data:; style-src {_source(style)}; "

@@ -96,7 +96,7 @@ def show_explanation(explanation: "Explanation") -> None:
 # --- `spamtune rules` as text and as CSV.
 
 _REMARKS = {"hurts": "Hurt here", "everything": "Hit everything", "duplicate": "Duplicates"}
-_RATES = ("Ham", "Spam", "Share")
+_RATES = ("Ham", "Spam", "S/O")
 
 
 def show_rules(listing: Listing) -> None:
@@ -112,8 +112,10 @@ def show_rules(listing: Listing) -> None:
         print_figures(rule.name, [*_rates(rule), *scores], _words(rule))
     say()
     say(
-        "Ham and Spam are hit rates. Share is the part of a rule's hits that would be spam if "
+        "Ham and Spam are hit rates. S/O is the part of a rule's hits that would be spam if "
         "there were as much spam as good mail."
+        + " New is the proposed score."
+        * listing.has_proposal
     )
     kinds = Counter(remark.kind for rule in rules for remark in rule.remarks)
     if found := [f"{words}: {kinds[kind]:,}." for kind, words in _REMARKS.items() if kinds[kind]]:
@@ -246,7 +248,7 @@ def _show_newly_flagged(review: "Review") -> None:
         )
         for m in review.newly_flagged
     ]
-    print_table(["Scanned", "Live", "New", "Raised most by"], rows, "lrrw")
+    print_table(["Scanned", "Live", "Proposed", "Raised most by"], rows, "lrrw")
 
 
 def _preview(message: bytes) -> str:

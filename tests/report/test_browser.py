@@ -1,9 +1,21 @@
 """The page in headless Chromium."""
 
+import subprocess
+from dataclasses import replace
+
 import pytest
 
-from spamtune.report.page import make_report
-from tests.support.report import META, SHOWN, SIGNS, retune_results
+from spamtune.model import Label, SiteRules
+from tests.support.report import (
+    META,
+    SHOWN,
+    SIGNS,
+    TUNING,
+    UNTUNED,
+    refused,
+    report_on,
+    retune_results,
+)
 
 pytestmark = pytest.mark.needs("chromium")
 
@@ -17,7 +29,7 @@ def visit(browser, tmp_path):
     path = tmp_path / "report.html"
 
     def open_page(width=DESKTOP, results=None, **options):
-        path.write_bytes(make_report(**retune_results() | (results or {})).html)
+        path.write_bytes(report_on(**retune_results() | (results or {})).html)
         page = browser.new_page(viewport={"width": width, "height": 800}, **options)
         pages.append(page)
         for event in ("console", "pageerror", "dialog", "request"):
@@ -69,7 +81,7 @@ def test_text_has_enough_contrast(visit, scheme):
 
 def test_hostile_text_stays_text(visit):
     page = visit()
-    for section in ("#answer", "#guards", "#changes", "#rules"):
+    for section in ("#answer", "#checks", "#changes", "#rules"):
         text = page.text_content(section)
         assert SHOWN in text
         assert "{{7*7}}" in text
@@ -100,6 +112,102 @@ def test_rules_are_searched_and_sorted_by_keyboard(visit):
     assert rule_names(page) == ["TABLE", SIGNS.name, "PILLS", META.name]
 
 
+def test_a_third_click_undoes_a_sort(visit):
+    page = visit()
+    orders = [rule_names(page)]
+    for _ in range(3):
+        page.locator("#rule-table button").first.click()
+        orders.append(rule_names(page))
+    assert orders[0] == orders[3] != orders[1] == orders[2][::-1]
+    assert page.locator("[aria-sort]").count() == 0
+
+
+def test_rules_are_found_by_pattern_and_by_remark(visit):
+    page = visit()
+    for words, names in [
+        ("p*", {"PILLS", "PICTURE"}),
+        ("SPAMTUNE_*", {META.name, SIGNS.name}),
+        ("hurts", {"TABLE"}),
+        ("BAYES_*(", set()),
+    ]:
+        page.fill("#search", words)
+        assert set(rule_names(page)) == names
+        assert page.is_visible("#no-rule") == (not names)
+
+
+@pytest.mark.parametrize(
+    ("state", "label", "command"),
+    [
+        ("waiting", "Ready to apply", "spamtune apply"),
+        ("applied", "Applied", "spamtune rollback"),
+        ("refused", "No proposal", None),
+        ("not tuned", "Not tuned yet", "spamtune tune"),
+    ],
+)
+def test_each_state_says_what_it_is_and_what_to_run(visit, state, label, command):
+    results = retune_results()
+    teaching = {"proposal": replace(results["proposal"], teach={"key": Label.SPAM})}
+    applied = {"site": SiteRules(results["site"].stock_rules, TUNING), "is_taught": True}
+    changed = {
+        "waiting": teaching,
+        "applied": teaching | applied,
+        "refused": refused(results["outcome"]),
+        "not tuned": UNTUNED,
+    }
+    page = visit(results=changed[state])
+    answer = page.inner_text("#answer")
+    assert page.inner_text(".status .pill") == label
+    assert page.locator("#answer .lead code").all_inner_texts() == [command] * bool(command)
+    assert ("Bayes does not unlearn" in answer) == (state in ("waiting", "applied"))
+    assert ("The gain is too small." in answer) == (state == "refused")
+    assert page.locator("#changes").count() == (state != "not tuned")
+    if state == "waiting":
+        assert page.get_by_text("Bayes does not unlearn").bounding_box()["y"] < 800
+
+
+def test_a_changed_message_shows_the_rules_that_make_up_its_move(visit):
+    page = visit()
+    page.get_by_text("Spam newly caught").click()
+    rows = page.locator("#changes details", has_text="Spam newly caught").locator("tbody tr").all()
+    seen = {}
+    for row in rows[:8]:
+        live, tested, proposed = (
+            cell.split() for cell in row.locator("td[data-value]").all_inner_texts()
+        )
+        moves = [float(text) for text in row.locator(".reasons b").all_inner_texts()]
+        seen |= zip(row.locator(".reasons code").all_inner_texts(), moves, strict=True)
+        assert (live[1], tested[1], proposed[1]) == ("delivered", "flagged", "flagged")
+        assert sum(moves) == pytest.approx(float(tested[0]) - float(live[0]))
+    stock = retune_results()["site"].stock_rules.rules["PILLS"].scores[2]
+    assert (seen["PILLS"], seen[META.name]) == (4 - stock, 3.5)
+
+
+@pytest.mark.needs("pdftotext")
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_paper_gets_every_column_and_the_closed_sections(visit, has_scripts):
+    page = visit(java_script_enabled=has_scripts)
+    paper = subprocess.run(
+        ["pdftotext", "-", "-"], input=page.pdf(format="A5"), capture_output=True
+    )
+    words = paper.stdout.decode().split()
+    assert {"Change", "Overlap", "+3.500"} <= set(words)
+    assert (
+        words.count("delivered") == page.locator("#changes small:text-is('delivered')").count() > 0
+    )
+    assert page.locator("details:not([open])").count() > 0
+
+
+def test_labels_on_the_trade_off_chart_do_not_cover_each_other(visit):
+    page = visit()
+    labels = page.locator(".chart .name, .chart .cost")
+    assert labels.all_text_contents() == ["Live", "Proposed", "9"]
+    boxes = [label.bounding_box() for label in labels.all()]
+    for at, a in enumerate(boxes):
+        for b in boxes[:at]:
+            apart = max(a["x"] - b["x"] - b["width"], b["x"] - a["x"] - a["width"]) > 0
+            assert apart or abs(a["y"] - b["y"]) > 12
+
+
 def test_shows_everything_without_scripts(visit):
     page = visit(java_script_enabled=False)
     assert len(rule_names(page)) == 8
@@ -107,7 +215,7 @@ def test_shows_everything_without_scripts(visit):
 
 
 def test_an_untuned_site_has_a_working_page(visit):
-    page = visit(PHONE, dict.fromkeys(("outcome", "held_out", "proposal")))
+    page = visit(PHONE, UNTUNED)
     page.check("#remarked")
     assert rule_names(page) == ["PICTURE", "TABLE"]
     for link in page.locator("a").all():

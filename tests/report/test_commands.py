@@ -1,7 +1,10 @@
 """`report` and `rules`, as an admin runs them."""
 
 import csv
+import html
 import io
+import re
+import shlex
 import stat
 
 import pytest
@@ -116,12 +119,44 @@ def test_the_report_replaces_no_link(site, tmp_path):
     assert (tmp_path / "link").read_text() == "kept"
 
 
-def test_the_report_after_a_retune_is_about_that_retune(tmp_path):
+@pytest.fixture
+def tunable(tmp_path):
     site = study_site(tmp_path)
     for number in range(400):
         words = "pills offer" if number % 2 else "minutes"
         data = message(number * 9000 + 1, author=f"a@{number}.test") + words.encode()
         put(tmp_path / "bob" / ("spam" if number % 2 else "ham") / f"more{number}", data)
+    return site
+
+
+def test_the_pages_commands_give_the_figures_beside_them(tunable, tmp_path):
+    tunable.run("tune", *tunable.mail, "--score-set=0", "--seed=3", "--ham-cost=5")
+    page = html.unescape((tmp_path / "state/report.html").read_text())
+    rows = re.findall(r"<code>spamtune (tune .*?)</code></th><td>(\d+)</td><td>(\d+)</td>", page)
+    assert len({tuple(figures) for _, *figures in rows}) > 1
+    for command, lost, missed in rows[::2]:
+        (trial,) = tunable.json(*shlex.split(command))["trials"]
+        errors = trial["proposed"]
+        assert (errors["false_positives"], errors["false_negatives"]) == (int(lost), int(missed))
+
+
+def test_explain_agrees_with_the_page_and_says_why_the_test_differs(tunable, tmp_path):
+    tunable.run("tune", *tunable.mail, "--score-set=0")
+    page = (tmp_path / "state/report.html").read_text()
+    rows = [row for row in page.split("<tr>") if 'class="reasons"' in row]
+    totals = {
+        re.search(r"<code>(\w{12})<", row)[1]: re.findall(r'data-value="(.*?)"', row)
+        for row in rows
+    }
+    key, (live, tested, proposed) = next(each for each in totals.items() if len(set(each[1])) == 3)
+    explained = tunable.json("explain", key)
+    assert explained["totals"]["live"]["points"] == float(live)
+    assert explained["totals"]["proposed"]["points"] == float(proposed)
+    assert f"test it went from {live} to {tested} points" in explained["evidence"][0]
+
+
+def test_the_report_after_a_retune_is_about_that_retune(tunable, tmp_path):
+    site = tunable
     (trial,) = site.json("tune", *site.mail, "--score-set=0")["trials"]
     answer = site.json("report", "--engine=spamassassin")
     assert answer["standing"] == "ready"

@@ -2,22 +2,25 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from spamtune.analyse.messages import heading_of
 from spamtune.analyse.scores import MOST_CHANGES, changes
-from spamtune.model import Errors, Guard, SiteRules, Tuning
+from spamtune.config import Config
+from spamtune.evidence.gather import Evidence
+from spamtune.model import Basis, Errors, Label, Mail, SiteRules, Tuning
 from spamtune.output import percent
 from spamtune.report import charts
-from spamtune.report.page import effect, make_report
+from spamtune.report.answer import effect
 from tests.support.mail import message
-from tests.support.report import TUNING, retune_results
+from tests.support.report import TUNING, UNTUNED, refused, report_on, retune_results
 
 
 def report(**changed):
-    return make_report(**retune_results() | changed)
+    return report_on(**retune_results() | changed)
 
 
 @pytest.mark.parametrize(
@@ -58,13 +61,11 @@ def test_tuned_live_scores_are_not_the_yardstick():
 def test_says_where_the_proposal_stands():
     results = retune_results()
     outcome, stock_rules = results["outcome"], results["site"].stock_rules
-    failed = replace(outcome.trials[0], guards=(Guard("gain", False, "Too small."),))
-    refused = replace(outcome, trials=(failed,), reason="The gain is too small.")
     cases = [
         ("applied", "spamtune rollback", {"site": SiteRules(stock_rules, TUNING)}),
         ("stale", "rules have changed", {"proposal": replace(results["proposal"], fingerprint="")}),
-        ("refused", "The gain is too small.", {"proposal": None, "outcome": refused}),
-        ("untuned", "labelled messages", dict.fromkeys(("proposal", "outcome", "held_out"))),
+        ("refused", "The gain is too small.", refused(outcome)),
+        ("untuned", "labelled messages", UNTUNED),
     ]
     for standing, words, changed in cases:
         made = report(**changed)
@@ -73,9 +74,80 @@ def test_says_where_the_proposal_stands():
         assert b"spamtune apply" not in made.html
 
 
+def test_teaching_alone_waits_until_bayes_is_taught_though_no_score_changes():
+    results = retune_results()
+    outcome, stock = results["outcome"], results["site"].live
+    results["proposal"] = replace(results["proposal"], tuning=stock, teach={"key": Label.HAM})
+    results["outcome"] = replace(outcome, trials=(replace(outcome.trials[0], front=()),))
+    waiting, done = (report_on(**results, is_taught=each).answer for each in (False, True))
+    assert (waiting.standing, done.standing) == ("ready", "applied")
+    assert waiting.sentence.startswith("With Bayes taught, the same scores catch")
+    assert waiting.risks[0].startswith("Applying it teaches Bayes 1 message, for good")
+
+
+def test_a_proposal_that_only_carries_changes_forward_claims_no_gain():
+    results = retune_results()
+    made = report(
+        proposal=replace(results["proposal"], score_sets=()),
+        outcome=replace(results["outcome"], trials=()),
+        held_out=None,
+    )
+    assert (made.answer.standing, made.answer.proposed) == ("ready", None)
+    assert "only brings the live scores in line" in made.answer.sentence
+
+
+@pytest.mark.parametrize(
+    ("shares", "has_network", "words"),
+    [
+        ({2: 1.0}, False, None),
+        ({}, False, None),
+        ({3: 0.8, 2: 0.2}, True, "80% of this site's mail is scanned in score set 3"),
+        ({}, True, "this site seems to run score set 3"),
+    ],
+)
+def test_warns_if_the_site_runs_another_score_set(shares, has_network, words):
+    results = retune_results()
+    production = SimpleNamespace(shares=shares, runs_network_tests=has_network, config=Config())
+    evidence = replace(
+        Evidence.of_matrix(results["site"], results["matrix"]), production=production
+    )
+    warnings = [risk for risk in report(evidence=evidence).answer.risks if "score set" in risk]
+    assert [words in warning for warning in warnings] == [True] * bool(words)
+
+
+def test_mail_that_nobody_reported_is_never_listed_as_lost_good_mail():
+    results = retune_results()
+    matrix, held_out = results["matrix"], results["held_out"]
+    # All of it lay in an inbox, and the tuner overruled the label of the spam.
+    keys = np.array([f"key{row}" for row in range(len(matrix))], object)
+    matrix = replace(matrix, keys=keys, bases=np.int8(Basis.PLACED), flagged=0.0)
+    mail = [Mail(key, Label.HAM, "", "", 0, 0, "", b"", Basis.PLACED) for key in keys]
+    evidence = replace(Evidence.of_matrix(results["site"], matrix), labelled=mail)
+    zero = np.zeros(len(keys))
+    held_out = replace(held_out, keys=list(keys), stock=zero, live=zero, proposed=zero + 9)
+    made = report(matrix=matrix, evidence=evidence, held_out=held_out)
+    counts = re.findall(r">(\d+)</span> ([A-Z][^<]+)<", made.html.decode())
+    assert {title: int(count) for count, title in counts if count != "0"} == {
+        "Newly flagged: good mail, or spam nobody reported": 60,
+        "Spam newly caught": 60,
+    }
+    assert made.html.count(b"Nobody reported it, but it looks like spam") == 60
+    assert "about 60 more spam" in made.answer.sentence
+    assert any("estimates: 120 labels" in risk for risk in made.answer.risks)
+
+
+def test_weeks_without_spam_are_marked_and_undated_mail_is_accounted_for():
+    held_out = retune_results()["held_out"]
+    made = report(held_out=replace(held_out, received=np.where(held_out.is_spam, 0, 10**9)))
+    missed = made.answer.proposed.false_negatives
+    assert b"Week of 2001-09-03: no spam" in made.html
+    left_out = f"60 messages with no date, with 0 good messages lost and {missed} spam missed"
+    assert left_out.encode() in made.html
+
+
 def test_changed_verdicts_add_up_to_the_change_in_errors():
     results = retune_results(3000, 3000)
-    answer = make_report(**results).answer
+    answer = report_on(**results).answer
     kinds = changes(results["held_out"], None)
     lost, missed, rescued, caught = (kind.count for kind in kinds)
     assert lost - rescued == answer.proposed.false_positives - answer.live.false_positives
@@ -121,7 +193,7 @@ def test_stays_small_on_much_mail_in_many_mailboxes():
         received=rng.integers(1, 2**31, 60_000),
         proposed=rng.normal(5, 5, 60_000),
     )
-    assert len(make_report(**results).html) < 1_000_000
+    assert len(report_on(**results).html) < 1_000_000
 
 
 @pytest.mark.parametrize(("ham", "spam"), [(1, 0), (0, 1), (1, 1)])
@@ -129,7 +201,7 @@ def test_odd_mail_still_gives_a_page(ham, spam):
     results = retune_results(ham, spam)
     matrix = replace(results["matrix"], received=np.zeros(ham + spam, np.int64))
     site = SiteRules(results["site"].stock_rules, Tuning(0.0))
-    html = make_report(site, matrix, None, None, None, ham_cost=9).html.decode()
+    html = report_on(site=site, matrix=matrix, **UNTUNED).html.decode()
     assert "no delivery dates" in html
     assert not re.search(r"\b(nan|inf|None)\b", html)
 

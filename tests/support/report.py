@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spamtune.analyse.messages import heading_of
+from spamtune.evidence.gather import Evidence
 from spamtune.model import (
     Guard,
     OperatingPoint,
@@ -16,9 +17,11 @@ from spamtune.model import (
     Trial,
     Tuning,
 )
+from spamtune.report.answer import Findings
+from spamtune.report.page import make_report
 from spamtune.scoring.matrix import HeldOut
 from spamtune.scoring.metrics import count_errors
-from spamtune.scoring.totals import totals
+from spamtune.scoring.totals import points_by_rule, totals
 from tests.support import study
 from tests.support.mail import message
 
@@ -38,7 +41,7 @@ def hostile_headings(key):
 
 
 def retune_results(ham=60, spam=60):
-    """The arguments of `make_report`."""
+    """What `report_on` takes."""
     stock_rules, matrix = study.stock_rules(), study.matrix()
     rng = np.random.default_rng(0)
     rows = [
@@ -52,6 +55,8 @@ def retune_results(ham=60, spam=60):
         *(list(matrix.keys), list(matrix.mailboxes), matrix.is_spam, matrix.received),
         *(stock, stock, proposed, 5.0, 5.0, 5.0),
     )
+    sides = (points_by_rule(matrix, stock_rules, tuning) for tuning in (Tuning(5.0), TUNING))
+    held_out = replace(held_out, points={k: p for k, *p in zip(matrix.keys, *sides, strict=True)})
     before, after = (count_errors(matrix.is_spam, each >= 5) for each in (stock, proposed))
     guards = (Guard("enough mail", True, HOSTILE),)
     trial = Trial(2, before, before, after, (OperatingPoint(9, after),), guards)
@@ -61,6 +66,19 @@ def retune_results(ham=60, spam=60):
         "outcome": Outcome(1_700_000_000, "auto", 9, ham, spam, (trial,), None, (HOSTILE,)),
         "held_out": held_out,
         "proposal": Proposal(TUNING, stock_rules.fingerprint, (2,), 1_700_000_000),
-        "ham_cost": 9,
-        "headings": hostile_headings,
     }
+
+
+def report_on(*, site, matrix, evidence=None, redact=False, **found):
+    findings = Findings(evidence or Evidence.of_matrix(site, matrix), matrix, **found)
+    return make_report(findings, ham_cost=9, headings=hostile_headings, redact=redact)
+
+
+def refused(outcome):
+    """The changes to `retune_results` if a check fails."""
+    failed = replace(outcome.trials[0], guards=(Guard("gain", False, "Too small."),))
+    reason = "The gain is too small."
+    return {"proposal": None, "outcome": replace(outcome, trials=(failed,), reason=reason)}
+
+
+UNTUNED = dict.fromkeys(("proposal", "outcome", "held_out"))
