@@ -127,7 +127,7 @@ def test_rules_are_found_by_pattern_and_by_remark(visit):
     for words, names in [
         ("p*", {"PILLS", "PICTURE"}),
         ("SPAMTUNE_*", {META.name, SIGNS.name}),
-        ("hurts", {"TABLE"}),
+        ("hurts", {"PICTURE", "TABLE"}),
         ("BAYES_*(", set()),
     ]:
         page.fill("#search", words)
