@@ -27,6 +27,8 @@ from spamtune.scoring.metrics import grouped_folds
 from spamtune.scoring.totals import column_scores, generated_hits, thresholds, totals
 from spamtune.store.proposal import load_proposal
 from spamtune.tune.generated import finer_bands
+from spamtune.tune.parameters import DEFAULTS
+from spamtune.tune.propose import weighed
 
 # --- How far each label goes against what the rest of the mail teaches.
 
@@ -34,6 +36,7 @@ _FOLDS = 5
 _L2 = 1.0  # the penalty on distance from the stock scores
 _BAND_L2 = 0.03
 _SURE = 0.9  # a label doubted this much is not learned from in the second round
+_SUREST = 0.95  # only a person can be surer
 
 
 def held_out_totals(matrix: HitMatrix, stock_rules: RuleSet, confirmed: Mask) -> Floats:
@@ -50,6 +53,33 @@ def doubt(totals: Floats, is_spam: Mask, threshold: float) -> Floats:
     """The fit's chance of the other label."""
     odds = (totals - threshold) * convex.slope(threshold)
     return np.asarray(expit(np.where(is_spam, -odds, odds)))
+
+
+def chance_wrong(matrix: HitMatrix, totals: Floats, threshold: float) -> Floats:
+    """The chance that each label, as the tuner takes it, is wrong.
+
+    A fit is sure of itself even about mail unlike any that it has seen, such as a newsletter. But
+    misfiled spam scores as all spam does, so the surest spam shows how much is misfiled, and that
+    says how many of the good messages above any score can be blamed on it. Likewise for ham.
+    """
+    blamed = np.zeros(len(matrix))
+    for own, score in ((~matrix.is_spam, totals), (matrix.is_spam, -totals)):
+        if own.all() or not own.any():
+            continue
+        ours, theirs = np.sort(score[own]), np.sort(score[~own])
+        surest = np.quantile(theirs, 1 - DEFAULTS.surest_share)
+        misfiled = ((ours >= surest).sum() + 0.5) / (theirs >= surest).sum()
+        levels = np.minimum(score[own], surest)
+        found, possible = (len(each) - each.searchsorted(levels) for each in (ours, theirs))
+        blamed[own] = misfiled * possible / (found + 1)
+    by_fit = np.minimum(blamed, 1) * doubt(totals, matrix.is_spam, threshold)
+    return np.asarray(np.maximum(by_fit, 1 - matrix.beliefs))
+
+
+def sway(matrix: HitMatrix, wrong: Floats, totals: Floats, threshold: float) -> Floats:
+    """How far an answer is expected to move the fit: a correction changes its gradient so much."""
+    spam_chance = expit((totals - threshold) * convex.slope(threshold))
+    return np.asarray(wrong * (DEFAULTS.ham_weight * spam_chance + 1 - spam_chance))
 
 
 def cross_fitted(problem: Problem, prior: convex.Prior, groups: Ints, is_spam: Mask) -> Floats:
@@ -105,7 +135,7 @@ class Suspect:
     key: str
     path: str
     label: Label
-    doubt: float  # the held-out fit's chance of the other label
+    doubt: float  # the chance that the label is wrong
     held_out_score: float
     received: int | None
     sender: str
@@ -135,19 +165,20 @@ class Review:
 
 def review(database: sqlite3.Connection, config: Config, inputs: Inputs, limit: int) -> Review:
     gathered = _most_telling(database, config, inputs)
-    stock_rules, matrix = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
+    stock_rules, filed = gathered.site.stock_rules, next(iter(gathered.matrices.values()))
     decisions = messages.decisions(database)
-    is_decided = np.array([key in decisions for key in matrix.keys], dtype=bool)
+    is_decided = np.array([key in decisions for key in filed.keys], dtype=bool)
+    matrix = weighed(gathered.site, gathered.matrices)[filed.score_set]
     scores = held_out_totals(matrix, stock_rules, is_decided)
-    doubts = doubt(scores, matrix.is_spam, stock_rules.required_score)
-    # By score rather than by doubt, which rounds to one.
-    order = np.argsort((scores - stock_rules.required_score) * np.where(matrix.is_spam, 1, -1))
+    wrong = chance_wrong(matrix, scores, stock_rules.required_score)
+    doubts = np.minimum(np.where(matrix.is_spam == filed.is_spam, wrong, 1 - wrong), _SUREST)
+    order = np.argsort(-sway(matrix, wrong, scores, stock_rules.required_score), kind="stable")
     headings = stored_headings(database)
     suspects = [
         Suspect(
             matrix.keys[row],
             gathered.mail[row].path if gathered.mail else matrix.keys[row],
-            Label.SPAM if matrix.is_spam[row] else Label.HAM,
+            Label.SPAM if filed.is_spam[row] else Label.HAM,
             round(float(doubts[row]), 4),
             round(float(scores[row]), 3),
             int(matrix.received[row]) or None,

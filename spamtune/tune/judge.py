@@ -98,7 +98,7 @@ class Option:
 
     @cached_property
     def _today(self) -> list[HitMatrix]:
-        if not self.is_bayes_on:
+        if not self.is_bayes_on and self.plain.score_set != self.score_set:
             return [self.plain.take(self.rows)]
         return [each.later_untaught for each in self.search.rounds]
 

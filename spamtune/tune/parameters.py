@@ -104,8 +104,8 @@ class Parameters:
     prior_without_bayes: CutOffPrior = CutOffPrior(natural_cost=24, trust=40)
 
     # Writing them down. A tuned score hides upstream's later corrections, so it must matter.
-    smallest_change: float = 0.05  # points
-    smallest_effect: float = 0.02  # verdicts that a change sways, with near misses counted in part
+    smallest_change: float = 0.02  # points
+    smallest_effect: float = 0.01  # verdicts that a change sways, with near misses counted in part
     learning_margin: float = 0.1  # points that a spam keeps above the ham-learning level
     threshold_step: float = 0.5
     ham_costs_shown: tuple[float, ...] = (1, 3, 9, 30, 100)
