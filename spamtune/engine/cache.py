@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from spamtune.engine.identity import engine_digest
 from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter import Filters, compile_outlines, find_literals, pattern_key
 from spamtune.engine.program import Program
 from spamtune.engine.text_rules import LONG_TEXTS
+from spamtune.files import code_digest
 from spamtune.spamassassin.site import recall, remember
 
 Entry = TypeVar("Entry")
@@ -19,6 +19,7 @@ Entry = TypeVar("Entry")
 LITERALS_FILE = "literals.memo"
 OUTLINES_FILE = "outlines.memo"
 PLAIN_OUTLINES_FILE = "plain-outlines.memo"
+_MAKERS = ("engine.prefilter", "engine.patterns", "engine.dialect", "engine.long_lists")
 MOST_PATTERNS = 50_000  # the oldest go first
 
 # A smaller scan would spend most of its time on making the filters.
@@ -55,11 +56,11 @@ def _cached(
 ) -> dict[str, Entry]:
     if not patterns:
         return {}
-    entries: dict[str, Entry] = dict(json.loads(recall(memo, engine_digest()) or "[]"))
+    entries: dict[str, Entry] = dict(json.loads(recall(memo, code_digest(*_MAKERS)) or "[]"))
     known = {key for keys in entries for key in keys.split()}
     missing = [pattern for pattern in patterns if pattern_key(pattern) not in known]
     if (repays or len(missing) <= _FEW_PATTERNS) and (fresh := make(missing)):
         entries |= fresh
         kept = json.dumps(list(entries.items())[-MOST_PATTERNS:])
-        remember(memo, engine_digest(), kept.encode(), [], time.time())
+        remember(memo, code_digest(*_MAKERS), kept.encode(), [], time.time())
     return entries

@@ -12,7 +12,7 @@ from spamtune.engine.matching import PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.patterns import Pattern
 from spamtune.engine.prefilter import Filters
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Findings, Step
 from spamtune.engine.text_rules import Texts
 from spamtune.errors import Unknown
 
@@ -72,7 +72,7 @@ class Tag:
         return captures[0] if captures else []
 
 
-class TemplateRules:
+class TemplateRules(Step):
     """Rules on the same texts and tag. In `rules`, any text stands in for the tag."""
 
     def __init__(

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-import spamtune.engine.evals  # noqa: F401  (registers the functions)
+from spamtune.engine.evals._common import never  # the package registers the functions
 from spamtune.engine.message import Message
 from spamtune.engine.registry import FUNCTIONS, Check, EvalRule
 from spamtune.engine.rules import definition_of, eval_call
 from spamtune.engine.settings import Settings
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Cases, Findings, Step
 from spamtune.errors import Unknown
 from spamtune.model import Rule
 
@@ -26,18 +26,19 @@ def bind(rule: Rule, settings: Settings) -> Check:
         raise Unknown(f"the engine's {name} does not take these arguments") from None
 
 
-class EvalRules:
+class EvalRules(Step):
     def __init__(self, checks: Mapping[str, Check]) -> None:
         self.names = [*checks]
-        self._checks = [*checks.items()]
+        self._checks = [item for item in checks.items() if item[1] is not never]
 
-    def run(self, message: Message, findings: Findings) -> None:
+    def run_all(self, cases: Cases) -> None:
         for name, check in self._checks:
-            try:
-                if value := check(message):
-                    findings.values[name] = max(int(value), 1)
-            except Exception as error:
-                findings.give_up([name], error)
+            for message, findings in cases:
+                try:
+                    if value := check(message):
+                        findings.values[name] = max(int(value), 1)
+                except Exception as error:
+                    findings.give_up([name], error)
 
 
 def unedited_lines(message: Message) -> list[bytes]:
@@ -48,7 +49,7 @@ def _first_lines(message: Message) -> list[bytes]:
     return message.body_lines
 
 
-class BodyEdit:
+class BodyEdit(Step):
     """An eval function's change to the lines that later rules see."""
 
     def __init__(self, edit: Edit, affected: list[str]) -> None:

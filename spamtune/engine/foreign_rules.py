@@ -2,11 +2,11 @@
 
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.message import Message
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Findings, Step
 from spamtune.engine.text_rules import Texts
 
 
-class ForeignRule:
+class ForeignRule(Step):
     def __init__(self, rule: PatternRule, texts: Texts) -> None:
         self.names = [rule.name]
         self._rule = rule

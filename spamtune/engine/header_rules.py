@@ -7,7 +7,7 @@ from spamtune.engine.headers import Headers, is_pseudo
 from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Cases, Findings, Step
 
 _ALWAYS = b":"  # no field has this name
 
@@ -23,7 +23,7 @@ def header_texts(spec: str, if_unset: bytes, message: Message) -> list[bytes]:
     return [if_unset if value is None else value]
 
 
-class HeaderRules:
+class HeaderRules(Step):
     """Starts from the hits of a message without headers, and visits only the fields it has."""
 
     def __init__(
@@ -42,23 +42,17 @@ class HeaderRules:
             name = spec.partition(":")[0]
             self._by_field[_ALWAYS if is_pseudo(name) else name.encode()].append(header)
 
-    def run(self, message: Message, findings: Findings) -> None:
-        value_of, values = message.derived(Headers).get, findings.values
-        values.update(self._when_unset)
-        fields = {name.strip().lower() for name, _ in message.fields}
-        for field in self._by_field.keys() & (fields | {_ALWAYS}):
+    def run_all(self, cases: Cases) -> None:
+        having: dict[bytes, list[tuple[Headers, Findings]]] = defaultdict(list)
+        for message, findings in cases:
+            findings.values.update(self._when_unset)
+            case = message.derived(Headers), findings
+            fields = {_ALWAYS, *[name.strip().lower() for name, _ in message.fields]}
+            for field in self._by_field.keys() & fields:
+                having[field].append(case)
+        for field, some in having.items():
             for header in self._by_field[field]:
-                try:
-                    if (value := value_of(header.spec)) is not None:
-                        for name in header.when_unset:
-                            del values[name]
-                        hits, unknown = header.outcomes[value]
-                        if hits:
-                            values.update(hits)
-                        if unknown:
-                            findings.unknown.update(unknown)
-                except Exception as error:
-                    findings.give_up(header.names, error)
+                header.run(some)
 
 
 class _Header:
@@ -77,6 +71,20 @@ class _Header:
             for rule in rules
             if (count := self.outcomes[rule.if_unset][0].get(rule.name))
         }
+
+    def run(self, cases: Sequence[tuple[Headers, Findings]]) -> None:
+        for headers, findings in cases:
+            try:
+                if (value := headers.get(self.spec)) is not None:
+                    for name in self.when_unset:
+                        del findings.values[name]
+                    hits, unknown = self.outcomes[value]
+                    if hits:
+                        findings.values.update(hits)
+                    if unknown:
+                        findings.unknown.update(unknown)
+            except Exception as error:
+                findings.give_up(self.names, error)
 
     def _examine(self, value: bytes | str) -> tuple[dict[str, int], tuple[str, ...]]:
         """The hits, and the rules that are unknown."""

@@ -9,7 +9,7 @@ from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message, Part
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.rules import HeaderTest
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Findings, Step
 from spamtune.model import Rule, tflag_value
 
 MOST_PARTS = MOST_HITS = 1000  # SpamAssassin's own limits
@@ -53,7 +53,7 @@ class Selection:
         return values[-1] if values and not is_hidden else self.if_unset
 
 
-class MimeRules:
+class MimeRules(Step):
     """A rule's hits are those in the first part that has any."""
 
     def __init__(

@@ -1,7 +1,7 @@
 """Run rules over messages, as SpamAssassin does with local tests and no Bayes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -21,9 +21,7 @@ from spamtune.scoring.matrix import Floats
 from spamtune.scoring.metas import Metas
 
 
-class _Tokens:
-    names = ()
-
+class _Tokens(Step):
     def run(self, message: Message, findings: Findings) -> None:
         findings.tokens = bayes_tokens(message)
 
@@ -36,6 +34,7 @@ class Scanner:
         program.drop_broken_patterns(filters)
         self._program = program
         self._steps = schedule(program, filters)
+        self._names = [name for step in self._steps for name in step.names]
         self._metas = Metas(program.rules, 0, program.metas, program.not_native)
         self._refusals = list(refusals(program.rules, program.settings))
 
@@ -47,7 +46,7 @@ class Scanner:
         """
         if self._program.has_old_tags:
             for step in self._steps:
-                if isinstance(step, TemplateRules) and self._kind_of(step.names[0]) != "full":
+                if isinstance(step, TemplateRules) and self._kind_of(min(step.names)) != "full":
                     step.fix_value(self._readable(first_messages))
 
     def _readable(self, messages: Sequence[bytes]) -> Iterator[Message]:
@@ -59,24 +58,35 @@ class Scanner:
         return self._program.rules.rules[name].kind
 
     def examine(self, data: bytes, *, with_tokens: bool = False) -> Findings:
-        """Run every rule but the metas."""
-        findings = Findings(unknown=set(self._program.not_native))
-        try:
-            message = Message(data, self._program.settings)
-            for refuse in self._refusals:
-                refuse(message)
-        except Exception as error:
-            findings.give_up((name for step in self._steps for name in step.names), error)
-            return findings
-        return _run([_TOKENS, *self._steps] if with_tokens else self._steps, message, findings)
+        return self.examine_all([data], with_tokens=with_tokens)[0]
 
-    def examine_reading(self, reading: Sequence[bytes]) -> Findings:
-        """Run the patterns over SpamAssassin's own reading of a message, if it could give one."""
-        findings = Findings(unknown={*self._program.not_native, *self._program.delegated})
-        if not reading:
-            findings.unknown.update(name for step in self._steps for name in step.names)
-            return findings
-        return _run(self._steps, Reading(reading, self._program.settings), findings)
+    def examine_all(
+        self, messages: Sequence[bytes], *, with_tokens: bool = False
+    ) -> list[Findings]:
+        """Run every rule but the metas."""
+        found = [Findings(unknown=set(self._program.not_native)) for _ in messages]
+        cases = []
+        for data, findings in zip(messages, found, strict=True):
+            try:
+                message = Message(data, self._program.settings)
+                for refuse in self._refusals:
+                    refuse(message)
+                cases.append((message, findings))
+            except Exception as error:
+                findings.give_up(self._names, error)
+        for step in [_TOKENS, *self._steps] if with_tokens else self._steps:
+            step.run_all(cases)
+        return found
+
+    def examine_readings(self, readings: Sequence[Sequence[bytes]]) -> list[Findings]:
+        """Run the patterns over SpamAssassin's reading of each message, where it could give one."""
+        unknown = {*self._program.not_native, *self._program.delegated}
+        found = [Findings(unknown=unknown.union(() if one else self._names)) for one in readings]
+        pairs = zip(readings, found, strict=True)
+        cases = [(Reading(one, self._program.settings), findings) for one, findings in pairs if one]
+        for step in self._steps:
+            step.run_all(cases)
+        return found
 
     def conclude(self, batch: Sequence[Findings]) -> list[Scanned]:
         """Add the metas, which cost far less for many messages at once."""
@@ -97,15 +107,6 @@ class Scanner:
         for name in findings.unknown:
             counts.pop(name, None)
         return counts | {name: count for name, (count, _) in findings.answers.items()}
-
-
-def _run(steps: Iterable[Step], message: Message, findings: Findings) -> Findings:
-    for step in steps:
-        try:
-            step.run(message, findings)
-        except Exception as error:
-            findings.give_up(step.names, error)
-    return findings
 
 
 def _as_columns(batch: Sequence[Findings]) -> dict[str, Floats]:

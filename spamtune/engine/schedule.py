@@ -20,7 +20,7 @@ from spamtune.engine.program import Field, PatternTest, Program, Target, texts_o
 from spamtune.engine.rules import definition_of, eval_call, is_pattern
 from spamtune.engine.settings import Settings, is_number
 from spamtune.engine.steps import Step
-from spamtune.engine.text_rules import TextRules
+from spamtune.engine.text_rules import text_steps
 from spamtune.errors import Unknown
 from spamtune.model import Rule, RuleSet
 
@@ -107,7 +107,7 @@ def _other_steps(program: Program, names: set[str], filters: Filters) -> Iterato
         elif isinstance(target, Selection):
             yield MimeRules(target, [test.rule for test in tests], filters)
         elif isinstance(target, str):
-            yield TextRules(target, [test.rule for test in tests], filters)
+            yield from text_steps(target, [test.rule for test in tests], filters)
     for name in sorted(names & program.foreign.keys()):
         yield ForeignRule(program.foreign[name].rule, texts_of(program.foreign[name].target))
     if checks := {name: check for name, check in program.checks.items() if name in names}:

@@ -1,14 +1,14 @@
 """`body`, `rawbody`, `full` and `uri` rules: patterns over each of a message's texts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters, pattern_key, reported
 from spamtune.engine.prefilter.outline import is_plain, load_outline
-from spamtune.engine.steps import Findings
+from spamtune.engine.steps import Findings, Step
 from spamtune.errors import Unknown
 
 Texts = Callable[[Message], Sequence[bytes | str]]
@@ -23,18 +23,29 @@ TEXTS: dict[str, Texts] = {
 LONG_TEXTS = TEXTS.keys() - {"uri"}  # worth an outline, and always bytes
 
 
-class TextRules:
-    def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
+def text_steps(kind: str, rules: Sequence[PatternRule], filters: Filters) -> Iterator[Step]:
+    outlines = _Outlines(rules, filters if kind in LONG_TEXTS else Filters())
+    others = [rule for rule in rules if rule not in outlines.rules]
+    matches = Memory(PatternSet(others, filters).matches).__getitem__
+    yield TextRules(kind, others, lambda texts: map(matches, texts))
+    if outlines.rules:
+        yield TextRules(kind, outlines.rules, lambda texts: [outlines.matches(texts)])
+
+
+class TextRules(Step):
+    def __init__(
+        self,
+        kind: str,
+        rules: Iterable[PatternRule],
+        find: Callable[[Sequence[bytes | str]], Iterable[Matches]],
+    ) -> None:
         self.names = [rule.name for rule in rules]
         self._texts = TEXTS[kind]
-        self._outlines = _Outlines(rules, filters if kind in LONG_TEXTS else Filters())
-        others = [rule for rule in rules if rule not in self._outlines.rules]
-        self._matches = Memory(PatternSet(others, filters).matches)
+        self._find = find
 
     def run(self, message: Message, findings: Findings) -> None:
-        texts, values, ran_away = self._texts(message), findings.values, []
-        found = [*map(self._matches.__getitem__, texts), self._outlines.matches(texts)]
-        for matches in filter(None, found):
+        values, ran_away = findings.values, []
+        for matches in filter(None, self._find(self._texts(message))):
             for rule, count in matches.items():
                 if count is None:
                     ran_away.append(rule)
@@ -78,8 +89,6 @@ class _Outlines:
         self._only_plain = [*self.rules - self._full.rules]
 
     def matches(self, texts: Sequence[Any]) -> Matches:
-        if not self.rules:
-            return {}
         whole = b"".join(texts)
         where: dict[PatternRule, Sequence[bytes]] = {}
         if not is_plain(whole):

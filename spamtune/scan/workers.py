@@ -44,7 +44,8 @@ log = logging.getLogger(__name__)
 # would do that to more rules than this is left out instead.
 MOST_UNKNOWN_RULES = 50
 _BYTES_TO_GROW = 700_000_000
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_MESSAGES_IN_A_GROUP = 64
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,19 @@ def start(setup: Setup) -> Iterator[Callable[[Batch], Answers]]:
         yield worker.work_on
 
 
+def _groups(messages: Mapping[str, bytes]) -> Iterator[dict[str, bytes]]:
+    """Small enough to share the limits of one message."""
+    group: dict[str, bytes] = {}
+    size = 0
+    for key, data in messages.items():
+        size += len(data)
+        if group and (size > reference.LARGE_MESSAGE or len(group) == _MESSAGES_IN_A_GROUP):
+            yield group
+            group, size = {}, len(data)
+        group[key] = data
+    yield group
+
+
 class _Worker:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -101,11 +115,13 @@ class _Worker:
                     failures[key] = Failed(str(error))
             return done
 
-        nothing = dict.fromkeys(batch.messages)
-        if self._program.reads_mail:
-            found = each(lambda data, _: self._examine(data), nothing)
-        else:
-            found = each(self._match, each(lambda data, _: self.handover.read(data), nothing))
+        found: dict[str, Findings] = {}
+        for group in _groups(batch.messages):
+            if self._program.reads_mail:
+                found |= zip(group, self._examine([*group.values()]), strict=True)
+            else:
+                replies = each(lambda data, _: self.handover.read(data), group)
+                found |= zip(replies, self._match([*replies.values()]), strict=True)
         if self._setup.has_spamassassin:
             found = each(self.handover.settle, found)
         results = dict(zip(found, self._scanner.conclude([*found.values()]), strict=True))
@@ -116,18 +132,19 @@ class _Worker:
         )
         return {key: failures.get(key) or answers[key] for key in batch.messages}
 
-    def _examine(self, data: bytes) -> Findings:
+    def _examine(self, messages: list[bytes]) -> list[Findings]:
         scanner = self._scanner
         with_tokens = self._setup.job.tokens and TOKENS not in self._setup.distrusted
         with self._limits():
-            return scanner.examine(data, with_tokens=with_tokens)
+            return scanner.examine_all(messages, with_tokens=with_tokens)
 
-    def _match(self, data: bytes, read: Reply) -> Findings:
+    def _match(self, replies: list[Reply]) -> list[Findings]:
         scanner = self._scanner
         with self._limits():
-            findings = scanner.examine_reading(read.reading)
-        findings.settle(read.names, read.hits)
-        return findings
+            found = scanner.examine_readings([reply.reading for reply in replies])
+        for findings, reply in zip(found, replies, strict=True):
+            findings.settle(reply.names, reply.hits)
+        return found
 
     def _unless_obscure(self, findings: Findings, result: Scanned) -> Scanned | Failed:
         if len(findings.unknown) - len(self._program.not_native) > MOST_UNKNOWN_RULES:

@@ -29,13 +29,19 @@ def required_literals(pattern: Pattern) -> Literals | None:
         return None
     if not 0 < len(literals) <= _MOST_LITERALS or _chance(literals) > _USEFUL_CHANCE:
         return None
-    return frozenset(literal[:_LONGEST_LITERAL] for literal in literals)
+    return _shortest(literals)
+
+
+def _shortest(literals: Literals) -> Literals:
+    """One that begins with another adds nothing, and would count a single word twice."""
+    cut = {literal[:_LONGEST_LITERAL] for literal in literals}
+    return frozenset(one for one in cut if cut.isdisjoint(one[:n] for n in range(len(one))))
 
 
 def least_occurrences(pattern: Pattern, literals: Literals) -> int:
     """How often a match holds one of its required literals: five times for `(?:name: ?){5}`."""
     if pattern.source.endswith(b"}") and isinstance(node := parse(pattern), Repeat):
-        return node.least if _rarest(node.item) == literals else 1
+        return node.least if _shortest(_rarest(node.item)) == literals else 1
     return 1
 
 
