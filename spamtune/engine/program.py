@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from spamtune.engine.captures import Capturer, Tag, captured_tags, filled, used_tag
 from spamtune.engine.eval_rules import bind, unedited_lines
+from spamtune.engine.evals._common import never
 from spamtune.engine.header_rules import header_key, header_texts
 from spamtune.engine.headers import is_pseudo
 from spamtune.engine.long_lists import pattern_of_any_length
@@ -116,8 +117,15 @@ class Program:
         elif rule.kind not in ("reuse", "askdns") and not _is_skipped_locally(rule):
             if self.reads_mail:
                 self.checks[rule.name] = bind(rule, self.settings)
-            else:
+            elif not self._never_hits(rule):
                 self.delegated.add(rule.name)
+
+    def _never_hits(self, rule: Rule) -> bool:
+        """As with an empty list or a network function, however the mail is read."""
+        try:
+            return bind(rule, self.settings) is never
+        except Unknown:
+            return False
 
     def _pattern_test(self, rule: Rule) -> PatternTest:
         limit = hit_limit(rule)

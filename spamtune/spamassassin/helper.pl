@@ -26,7 +26,7 @@ my @unwritten;    # the edited files that do not exist yet
 my $tokenizer;    # the Bayes plug-in
 my %spent;        # CPU seconds by rule
 my %harmless;     # plug-ins' hooks that were seen to change no rule
-my %places;       # each rule's kind and priority
+my %places;       # each rule's kind, priority and test
 my %watched;      # what header rules ask for, by the name of the field
 our $selection;   # the rules that `examine` is running
 
@@ -394,7 +394,7 @@ sub isolate {
   }
   for my $kind (@kinds) {    # noted now, because the first scan frees the tables
     while (my ($priority, $table) = each %{ $conf->{$kind} }) {
-      $places{$_} = [ $kind, $priority ] for keys %$table;
+      $places{$_} = [ $kind, $priority, $table->{$_} ] for keys %$table;
     }
   }
   return;
@@ -436,20 +436,20 @@ sub scan {
 # `reading`, and 'fields' says that the rules look at header fields alone, and at no relay.
 sub examine {
   my ($text, $names, $manner) = @_;
-  my $with_reading = $manner eq 'reading';
   my $conf = $main->{conf};
   state %selections;
   %selections = () if keys %selections > 1000;
   local $selection = { %{ $selections{$names} //= select_rules(split ' ', $names) } };
   local @$conf{ keys %{ $selection->{conf} } } = values %{ $selection->{conf} };
-  $selection->{needs} = { %{ $selection->{needs} }, body_tests => 1 } if $with_reading;
-  $selection->{is_bare} = $manner eq 'fields';
+  @$selection{qw(manner values)} = ($manner, \my %values);
 
   my $message = $main->parse($text);
   my $status  = $main->check($message);
   my @hits    = map { split /,/ } $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
-  my @reply   = ("@hits", join ' ', map { 0 + ($status->{tests_already_hit}{$_} // 1) } @hits);
-  push @reply, reading($status) if $with_reading;
+  push @hits, grep { !$status->{tests_already_hit}{$_} } keys %values;
+  my @values = map { $status->{tests_already_hit}{$_} || $values{$_} || 1 } @hits;
+  my @reply  = ("@hits", join ' ', map { no warnings 'numeric'; $_ > 0 ? 0 + $_ : 1 } @values);
+  push @reply, reading($status) if $manner eq 'reading';
   $_->finish for $status, $message;
   return @reply;
 }
@@ -458,17 +458,32 @@ sub select_rules {
   my $conf   = $main->{conf};
   my %scores = map { $_ => 1 } grep { $conf->{scores}{$_} } @_;
   state $is_prepared = spare_unwanted_work();
-  my (%needs, %priorities);
-  for my $name (keys %scores) {
-    my ($table, $priority) = @{ $places{$name} // next };
+  my (%needs, %priorities, %calls);
+  for my $name (sort keys %scores) {
+    my ($table, $priority, $test) = @{ $places{$name} // next };
     $needs{$table} = $priorities{$priority} = 1;
+    next if $table !~ /evals/ || ($conf->{tflags}{$name} // '') =~ /\b(?:net|learn)\b/;
+    my $plugin = $conf->{eval_plugins}{ $test->[0] } or next;
+    push @{ $calls{$table}{$priority} }, [ $name, $plugin, @$test ];
   }
   # Metas, and rules that a plug-in runs, have no place in those tables.
   my $has_others = grep { !$places{$_} } keys %scores;
   my $has_metas  = grep { $conf->{meta_tests}{$_} } keys %scores;
   my %changes    = (scores => \%scores, $has_others ? () : (priorities => \%priorities));
   $changes{$_} = {} for $has_metas ? () : qw(meta_tests meta_deprules meta_nodeps);
-  return { needs => \%needs, conf => \%changes };
+  return { needs => \%needs, conf => \%changes, calls => !$has_metas && \%calls };
+}
+
+# Calls eval functions without the bookkeeping that only metas and reports need.
+sub call_functions {
+  my ($table, undef, $status, $priority, @text) = @_;
+  for (@{ $selection->{calls}{$table}{$priority} }) {
+    my ($name, $plugin, $function, $arguments) = @$_;
+    $status->{current_rule_name} = $name;
+    my $value = eval { $plugin->$function($status, @text, @$arguments) } or next;
+    $selection->{values}{$name} = $value;
+    $status->got_hit($name, '', value => $value) if $status->{tests_already_hit}{$name};
+  }
 }
 
 # Lets a scan pass over the kinds of rules that `examine` does not want, and not prepare their
@@ -480,13 +495,17 @@ sub spare_unwanted_work {
     for (["${kind}_tests", "do_${kind}_tests"], ["${kind}_evals", "do_${kind}_eval_tests"]) {
       my ($table, $method) = @$_;
       my $run = Mail::SpamAssassin::Plugin::Check->can($method) or next;
-      *{"Mail::SpamAssassin::Plugin::Check::$method"} =
-        sub { goto &$run if !$selection || $selection->{needs}{$table} };
+      my $is_eval = $table =~ /evals/;
+      *{"Mail::SpamAssassin::Plugin::Check::$method"} = sub {
+        return if $selection && !$selection->{needs}{$table};
+        return call_functions($table, @_) if $selection && $is_eval && $selection->{calls};
+        goto &$run;
+      };
     }
   }
   my $extract = Mail::SpamAssassin::PerMsgStatus->can('extract_message_metadata');
   *Mail::SpamAssassin::PerMsgStatus::extract_message_metadata =
-    sub { goto &$extract if !$selection || !$selection->{is_bare} };
+    sub { goto &$extract if !$selection || $selection->{manner} ne 'fields' };
   my %texts = (
     body    => 'get_decoded_stripped_body_text_array',
     rawbody => 'get_decoded_body_text_array',
@@ -497,7 +516,8 @@ sub spare_unwanted_work {
     *{"Mail::SpamAssassin::PerMsgStatus::$method"} = sub {
       my ($status) = @_;
       goto &$get if !$selection || (caller 1)[3] !~ /::(check_main|extract_message_metadata)\z/;
-      if ($selection->{needs}{"${kind}_tests"} || $selection->{needs}{"${kind}_evals"}) {
+      my $is_needed = grep { $selection->{needs}{"${kind}_$_"} } qw(tests evals);
+      if ($is_needed || $kind eq 'body' && $selection->{manner} eq 'reading') {
         $selection->{lines} //= join '', @{ $get->($status) } if $kind eq 'body';
         goto &$get;
       }
