@@ -29,7 +29,7 @@ _WIDE_DOT = re.compile(
     b"|".join(b"&#%d;|&#x%x;" % (code, code) for code in map(ord, "\u3002\uff0e\uff61")), re.I
 )
 _INNER_URI = re.compile(rb"https?:/{0,2}[^&#]+", re.I)
-_DAMAGED_MAILBOX = re.compile(rb"[^:]*@.*[?&%<]|[^@]*@[?&]|[^?&]*%20[^?&]*[:/]")
+_DAMAGED_MAILBOX = re.compile(rb"(?=[^:]*@).*[?&%<]|[^@]*@[?&]|[^?&]*%20[^?&]*[:/]")
 _BRACKETED_MAILBOX = re.compile(rb"<([^<>]+@[^<>]+)>")
 
 
