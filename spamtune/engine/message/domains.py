@@ -18,6 +18,7 @@ _IPV4 = re.compile(rb"(?:%s\.){3}%s" % (_OCTET, _OCTET))
 _LABEL = rb"(?!-)[a-z0-9%s-]{1,63}+(?<!-)"
 _HOST = re.compile(rb"(?:%s\.)*%s\.%s" % (_LABEL % b"_", _LABEL % b"", _LABEL % b""))
 _AUTHORITY = re.compile(rb"(?:[a-z]+:/{0,2})?([^/?#]*)")
+_PLAIN_SITE = re.compile(rb"https?://([a-z0-9.-]++)/")
 _PORT = re.compile(rb":\d*$")
 _ESCAPE = re.compile(rb"%([\da-f]{2})")
 
@@ -62,7 +63,8 @@ class Domains:
 
     def of_uri(self, uri: bytes) -> tuple[bytes, bytes] | None:
         """The registered domain and the host, if the URI has a valid one."""
-        return self._of_host(_host_of(uri.lower()))
+        site = _PLAIN_SITE.match(uri)
+        return self._of_host(site[1] if site else _host_of(uri.lower()))
 
     def _describe(self, host: bytes) -> tuple[bytes, bytes] | None:
         if not host or (b"%" in host and _has_needless_escape(host)):

@@ -102,7 +102,7 @@ class Message(Envelope, Fields):
 
     @lazy
     def all_uris(self) -> list[Text]:
-        forms = (form for detail in self.uri_details.values() for form in detail.cleaned)
+        forms = [form for detail in self.uri_details.values() for form in detail.cleaned]
         return list({narrow(form): form for form in forms}.values())
 
     @lazy

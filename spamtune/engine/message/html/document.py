@@ -1,7 +1,7 @@
 """One HTML part, read in a single pass. Text is held as UTF-8 until the end."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from spamtune.engine.message.characters import SPACES, WIDE_SPACE, Text, from_utf8, narrow, widen
 from spamtune.engine.message.html.entities import AMPERSAND, decode_text
@@ -27,10 +27,10 @@ _GATHERING = frozenset({b"a", b"script", b"style", b"title"})  # their text is k
 _ENDED_BY = {b"td": (b"font", b"td"), b"tr": (b"font", b"td", b"tr")}
 
 
-@dataclass
+@dataclass(slots=True)
 class Link:
-    types: set[bytes] = field(default_factory=set)  # the elements that lead to it
-    anchors: list[bytearray] = field(default_factory=list)
+    types: set[bytes]  # the elements that lead to it
+    anchors: list[bytearray]
 
     @property
     def anchor_text(self) -> list[Text]:
@@ -221,10 +221,10 @@ class Document:
 
     def _link(self, uri: bytes) -> Link:
         key = uri.decode() if self._is_wide and not uri.isascii() else from_utf8(uri)
-        if key not in self.links:
-            self.links[key] = Link()
+        if not (link := self.links.get(key)):
+            link = self.links[key] = Link(set(), [])
             require(len(self.links), MAX_LINKS, "links")
-        return self.links[key]
+        return link
 
     def _measure(self, tags: list[Tag], broken_words: int) -> dict[str, float]:
         measures: dict[str, float] = dict.fromkeys(self.flags, 1)

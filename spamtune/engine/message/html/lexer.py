@@ -118,6 +118,8 @@ class Lexer:
 
 def is_comment(markup: bytes) -> bool:
     """Anything malformed is a comment too. What never closes comes with a second `<`."""
+    if markup[1:2].isalpha():
+        return False
     if markup.startswith(b"<!"):
         return not _WHOLE_DECLARATION.fullmatch(markup)
     return markup.startswith((b"<<", b"</>")) or (markup[1:2] == b"/" and markup[2:3].isspace())

@@ -85,8 +85,8 @@ def _flaw(colour: Colour, background: Colour) -> str:
 def read_change(name: bytes, attributes: dict[bytes, bytes]) -> Change | None:
     """Some attributes, `bgcolor` among them, change nothing, but have the size measured."""
     if name in WITH_CSS:
-        if b"style" in attributes:
-            return _read_css(attributes[b"style"])
+        if (style := attributes.get(b"style")) is not None:
+            return _read_short_css(style) if len(style) < 1024 else _read_css(style)
         return Change() if b"bgcolor" in attributes and name.startswith(b"t") else None
     if name in _SIZE_STEPS:
         return Change(size=_SIZE_STEPS[name], size_from="parent", is_measured=False)
@@ -114,6 +114,9 @@ def _read_css(style: bytes) -> Change:
         for piece in re.split(rb"[:;]", style):
             _trimmed(piece)
     return _css_change(tuple(_DECLARATION.findall(b";" + style)))
+
+
+_read_short_css = lru_cache(maxsize=4096)(_read_css)  # links differ, but share their styles
 
 
 @lru_cache(maxsize=4096)

@@ -115,19 +115,19 @@ def _read_markup(markup: bytes) -> Tag:
     styled_as = (b"td" if name == b"th" else name) if name in STYLED else b""
     if markup.startswith(b"</"):  # the body's colour lasts beyond its end
         return Tag(Kind.END, name, is_element, spacing, b"" if name == b"body" else styled_as)
-    attributes = _attributes(markup, opening.end()) if name in _WITH_ATTRIBUTES else {}
+    attributes = _attributes(name, markup, opening.end()) if name in _WITH_ATTRIBUTES else {}
     change = read_change(name, attributes) if styled_as else None
     if name == b"basefont" and change and change.size is not None and not change.size_from:
         return Tag(Kind.START, name, notes=Notes(base_size=change.size))
     return Tag(Kind.START, name, is_element, spacing, styled_as, change, _notes(name, attributes))
 
 
-def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
+def _attributes(element: bytes, markup: bytes, at: int) -> dict[bytes, bytes]:
     """The first of two namesakes wins. One without a value has its name for a value."""
     if _PLAIN_ATTRIBUTES.fullmatch(markup, at):
         attributes = dict(reversed(_PLAIN_ATTRIBUTE.findall(markup, at)))
         if AMPERSAND in markup:
-            return {name: decode_attribute(value) for name, value in attributes.items()}
+            return dict(zip(attributes, map(decode_attribute, attributes.values()), strict=True))
         return attributes
     attributes = {}
     for match in _ATTRIBUTE.finditer(markup, at):
@@ -137,13 +137,16 @@ def _attributes(markup: bytes, at: int) -> dict[bytes, bytes]:
         elif value.startswith((b'"', b"'")):
             value = value[1:-1]
         attributes.setdefault(name.lower(), decode_attribute(value))
+    if element != b"base":
+        for key in {b"href", b"src"}.intersection(_URI_ATTRIBUTES.get(element, ())):
+            _uncover(key, attributes)
     return attributes
 
 
 def _notes(name: bytes, attributes: dict[bytes, bytes]) -> Notes | None:
     uris, flag = _uris(name, attributes), _flag(name, attributes)
     if name == b"a":
-        return Notes(uris, flag, _link_attribute(b"href", attributes) or b"")
+        return Notes(uris, flag, attributes.get(b"href", b""))
     if name == b"img" and _SCREEN.keys() <= attributes.keys():
         area = math.prod(_pixels(attributes[side], full) for side, full in _SCREEN.items())
         return Notes(uris, flag, area=area)
@@ -166,19 +169,16 @@ def _uris(name: bytes, attributes: dict[bytes, bytes]) -> list[bytes]:
             raise Unknown("the message's HTML has a redirect of several lines")
         target = _REFRESH_TARGET.match(content)
         return [target[1]] if target else []
-    read = attributes.get if name == b"base" else lambda key: _link_attribute(key, attributes)
-    return [uri for uri in map(read, _URI_ATTRIBUTES.get(name, ())) if uri]
+    return [uri for key in _URI_ATTRIBUTES.get(name, ()) if (uri := attributes.get(key))]
 
 
-def _link_attribute(key: bytes, attributes: dict[bytes, bytes]) -> bytes | None:
+def _uncover(key: bytes, attributes: dict[bytes, bytes]) -> None:
     """Browsers take a slash for white space, so `xx/href` is `href`, and even wins over it."""
-    names = b" ".join(attributes)
-    if names.find(b"/" + key) < 0 or key not in (b"href", b"src"):
-        return attributes.get(key)
-    hidden = [name for name in attributes if re.search(rb"\w/%s" % key, name)]
-    if len(hidden) > 1 or not names.isascii():
-        raise Unknown("the message's HTML has a link hidden among damaged attributes")
-    return attributes.get(hidden[0] if hidden else key)
+    if hidden := [name for name in attributes if name.find(b"/" + key) > 0]:
+        if len(hidden) > 1 or not hidden[0].isascii():
+            raise Unknown("the message's HTML has a link hidden among damaged attributes")
+        if re.search(rb"\w/" + key, hidden[0]):
+            attributes[key] = attributes[hidden[0]]
 
 
 def _flag(name: bytes, attributes: dict[bytes, bytes]) -> str | None:

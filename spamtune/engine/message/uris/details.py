@@ -49,10 +49,13 @@ class _Analyser:
 
     def _analyse(self, uri: Text) -> _Analysis:
         forms = self._forms.of(uri)
-        cleaned = dict.fromkeys(form[:MAX_URI_LENGTH] for form in forms)
-        octets = map(to_utf8, cleaned)
-        hosts = {host: domain for domain, host in filter(None, map(self._domains.of_uri, octets))}
-        return _Analysis(tuple(cleaned), hosts, max(map(len, forms)) > MAX_URI_LENGTH)
+        if is_truncated := max(map(len, forms)) > MAX_URI_LENGTH:
+            forms = [*dict.fromkeys(form[:MAX_URI_LENGTH] for form in forms)]
+        hosts = {}
+        for form in forms:
+            if found := self._domains.of_uri(to_utf8(form)):
+                hosts[found[1]] = found[0]
+        return _Analysis(tuple(forms), hosts, is_truncated)
 
 
 def collect_details(
@@ -75,7 +78,8 @@ def collect_details(
     for document in documents:
         for target, link in document.links.items():
             detail = add(narrow(target), analyse(target), link.types or [b"parsed"])
-            detail.anchor_text += dict.fromkeys(link.anchor_text)
+            if link.anchors:
+                detail.anchor_text += dict.fromkeys(link.anchor_text)
     if settings.flag("parse_dkim_uris", True):
         signatures = [value for name in _SIGNATURES for value in header.header(name)]
         for signer in (signer for value in signatures for signer in _SIGNER.findall(value)):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from spamtune.engine.message.characters import Text, narrow, widen
 from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.uris.escapes import normalise_escapes
-from spamtune.engine.message.uris.sites import other_sites, port_of
+from spamtune.engine.message.uris.sites import ORDINARY_HOST, other_sites, port_of
 from spamtune.engine.patterns import Pattern, compile_bare, compile_pattern
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
@@ -23,6 +23,8 @@ _RELATIVE = re.compile(rb"[#?&]|/(?!/)")
 _MAIL = re.compile(rb"mailto:|[^:]*@", re.I)
 _WEB_SCHEME = re.compile(rb"(https?:)/{0,2}", re.I)
 _WEB_SITE = re.compile(rb"(https?://)([^/?#]+)", re.I)
+_PLAIN_SITE = re.compile(rb"https?://%s/(?![^:]*+:)" % ORDINARY_HOST.pattern)
+_DISGUISES = b"%\\\r\n"
 _NO_HOST = re.compile(rb":[^@]*$")
 _PRINTABLE_REFERENCE = re.compile(rb"&#(?:0*(\d{2,3})|x0*(?!2[a-dfA-DF])([0-9a-fA-F]{2}));")
 _WIDE_DOT = re.compile(
@@ -41,6 +43,8 @@ class Forms:
 
     def of(self, uri: Text) -> list[Text]:
         """Those of the URIs that it redirects to are among them."""
+        if isinstance(uri, bytes) and self._is_plain(uri):
+            return [uri]
         is_wide = isinstance(uri, str)
         waiting = [(uri.encode() if isinstance(uri, str) else uri).translate(None, b"\r\n")]
         forms: dict[bytes, None] = {}
@@ -63,6 +67,13 @@ class Forms:
             if len(waiting) > MAX_REDIRECTS:
                 raise Unknown("the message has a link with too many redirects")
         return [form.decode() for form in forms] if is_wide else [*forms]
+
+    def _is_plain(self, uri: bytes) -> bool:
+        """Most links hide nothing, and this shows it quickly."""
+        site = _PLAIN_SITE.match(uri)
+        if not site or uri.translate(None, _DISGUISES) != uri or uri.find(b"&#") >= 0:
+            return False
+        return not self._any_redirector.matches(uri)
 
     def _target(self, uri: bytes, host_end: int, is_wide: bool) -> bytes | None:
         text = narrow(uri.decode()) if is_wide else uri

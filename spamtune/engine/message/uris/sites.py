@@ -7,7 +7,7 @@ from spamtune.engine.message.domains import Domains
 from spamtune.engine.message.idn import to_ascii
 from spamtune.errors import Unknown
 
-_ORDINARY = re.compile(rb"(?!(?i:www)\.\w+$)(?:[\w-]++\.)+[a-zA-Z]++")
+ORDINARY_HOST = re.compile(rb"(?!(?i:www)\.[^./]+(?:/|$))(?:[\w-]++\.)+[a-zA-Z]++")
 _SITE = re.compile(rb"(?:(?P<user>[^@]+)@)?(?P<host>[^:]+)(?P<port>.*)", re.S)
 _HTTP_PORT, _HTTPS_PORT = re.compile(rb":80\b"), re.compile(rb":443\b")
 _ANY_PORT = re.compile(rb":(\d+)")
@@ -19,7 +19,7 @@ _OCTAL_BYTE = re.compile(rb"0+[1-3]?[0-7]{1,2}")
 
 def other_sites(scheme: bytes, site: bytes, domains: Domains, is_wide: bool) -> Iterator[bytes]:
     """None of them has the user."""
-    if _ORDINARY.fullmatch(site) or not (parts := _SITE.fullmatch(site)):
+    if ORDINARY_HOST.fullmatch(site) or not (parts := _SITE.fullmatch(site)):
         return
     host, port = parts["host"], parts["port"]
     if b"@" in host + port:
