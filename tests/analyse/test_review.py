@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from spamtune.analyse.review import doubt, held_out_totals
+from spamtune.analyse.review import chance_wrong, doubt, held_out_totals
 from spamtune.model import Proposal, Tuning
 from spamtune.siteconf.site import read_site
 from spamtune.store.proposal import save_proposal
@@ -36,6 +36,16 @@ def test_near_duplicates_do_not_vouch_for_each_other():
     copies = matrix.take([*range(1, 400), *[0] * 8])
     is_copy = np.arange(len(copies)) >= 399
     assert doubts(replace(copies, is_spam=copies.is_spam ^ is_copy))[is_copy].min() > 0.9
+
+
+def test_a_lone_spammy_message_is_not_called_spam_for_sure_unless_much_is_misfiled():
+    totals = np.r_[np.linspace(-5, 3, 499), 12, np.linspace(7, 30, 500)]
+    matrix = replace(study.matrix(500, 500), is_spam=np.arange(1000) >= 500)
+    assert (
+        doubt(totals, matrix.is_spam, 5)[499] > 0.999 > 0.6 > chance_wrong(matrix, totals, 5)[499]
+    )
+    misfiled = replace(matrix, is_spam=matrix.is_spam & (np.arange(1000) % 20 > 0))
+    assert chance_wrong(misfiled, totals, 5)[499] > 0.8
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from spamtune.config import Config
 from spamtune.deploy.plan import vet
 from spamtune.model import BayesBand, SiteRules, SubruleMeta, Tally, Tuning
 from spamtune.scoring.bayes import with_bayes
-from spamtune.scoring.totals import totals
+from spamtune.scoring.matrix import joined
+from spamtune.scoring.totals import margins, totals
 from spamtune.tune.guards import costs
 from spamtune.tune.propose import Context, propose
 from spamtune.tune.replay import Task, rounds
@@ -216,3 +217,65 @@ def test_other_algorithms_are_judged_the_same_way(algorithm):
     assert result.reason is None
     assert result.tuning.generated == ()
     assert cost(mail(seed=1), result.tuning) < cost(mail(seed=1))
+
+
+def bayes_and_twin():
+    matrix = study.matrix(300, 300, telling_tokens=0.3)
+    return {2: matrix, 0: replace(matrix, score_set=0, bayes_counts=None)}
+
+
+def test_before_is_the_site_without_the_bayes_that_it_would_be_taught():
+    decision = propose(SiteRules.untuned(study.stock_rules()), bayes_and_twin(), Config())
+    taught, twin = decision.trials
+    assert (taught.score_set, len(decision.teach)) == (2, 600)
+    assert taught.live == twin.live != taught.proposed
+
+
+def test_teaching_alone_can_be_the_proposal():
+    rules = study.stock_rules()
+    strong = replace(rules.rules["BAYES_99"], scores=(0, 0, 4.5, 4.5))
+    on = SiteRules.untuned(replace(rules, rules={**rules.rules, "BAYES_99": strong}))
+    decision = propose(on, bayes_and_twin(), Config(pinned=("*",), generated_rules=False))
+    assert (decision.reason, decision.tuning, len(decision.teach)) == (None, Tuning(5), 600)
+
+
+def test_each_set_in_use_is_judged_on_its_own_mail():
+    everyone = mail()
+    with_bayes = with_recorded_bayes(everyone, SITE.stock_rules).take(np.arange(60))
+    decision = propose(
+        SITE, {2: with_bayes, 0: everyone}, Config(), Context(shares={2: 0.6, 0: 0.4})
+    )
+    assert decision.reason is None
+    assert [score != 1 for score in decision.tuning.scores["PILLS"]] == [True, False, False, False]
+
+
+def test_recipients_own_thresholds_are_what_the_scores_must_suit():
+    strict = replace(mail(), thresholds=np.full(1000, 3.0))
+    later = replace(mail(seed=1), thresholds=strict.thresholds)
+    lost = [
+        (margins(later, SITE.stock_rules, tuned(matrix).tuning)[~later.is_spam] >= 0).sum()
+        for matrix in (strict, mail())
+    ]
+    assert lost[0] < lost[1] * 0.6
+
+
+@pytest.mark.parametrize(("has_changed", "is_proposed"), [(False, False), (True, True)])
+def test_the_live_scores_yield_only_to_better_ones(has_changed, is_proposed):
+    on = site(rule("CRYPTO", 0.5))
+    old = mail(CRYPTO=(0, 0))
+    calm = dict.fromkeys(("PILLS", "OFFER", "WINNER", "__HURRY"), (0.02, 0.02))
+    new = mail(seed=2, **(calm | {"CRYPTO": (0, 0.9)} if has_changed else {"CRYPTO": (0, 0)}))
+    both = joined([old, replace(new, received=new.received + 10**7)])
+    live = SiteRules(on.stock_rules, tuned(old, on).tuning)
+    context = Context(seen_by_live=lambda matrix: matrix.received <= old.received.max())
+    decision = propose(live, {0: both}, Config(), context)
+    (guard,) = (each for each in decision.trials[0].guards if each.name == "beats the live scores")
+    assert (guard.passed, decision.reason is None) == (is_proposed, is_proposed)
+
+
+def test_a_rule_that_sways_no_verdict_keeps_its_score():
+    on = site(rule("RARE", 1))
+    matrix = mail(RARE=(0, 0))
+    hits = matrix.hits.tolil()
+    hits[np.argmax(totals(matrix, on.stock_rules, tuned(matrix, on).tuning)), -1] = 1
+    assert "RARE" not in tuned(replace(matrix, hits=hits.tocsr()), on).tuning.scores
