@@ -43,20 +43,23 @@ class Row:
 
 
 def rows(corpora: Path, state_dir: Path) -> list[Row]:
-    public, csdmc = (Corpus(corpora / name, state_dir) for name in ("public", "csdmc"))
+    """Those of the corpora that are there; only the public one is needed."""
+    public = Corpus(corpora / "public", state_dir)
     folds = [public.split(f"fold{k}", 2) for k in range(10)]
-    return [
+    found = [
         Row("public, ten folds, set 2", folds),
         Row("public, time, set 2", [public.split("time", 2)]),
         Row("public, time, set 0", [public.split("time", 0)]),
-        Row("csdmc, time, set 2", [csdmc.split("time", 2)]),
-        Row("csdmc, time, set 0", [csdmc.split("time", 0)]),
-        Row("production, time, set 3", [logs_split(corpora / "production/time", state_dir)]),
-        Row("public, unseen newsletters lost, set 2", [public.split("unseen", 2)], is_fair=False),
-        Row("public, unseen senders' mail lost, set 2", _without_senders(public), is_fair=False),
-        Row("public, unseen non-list mail lost, set 2", [_only_lists(public)], is_fair=False),
-        Row("public, ten folds, set 2, ham cost 1", folds, ham_cost=1),
+        Row("public, unseen newsletters lost", [public.split("unseen", 2)], is_fair=False),
+        Row("public, unseen senders' mail lost", _without_senders(public), is_fair=False),
+        Row("public, unseen non-list mail lost", [_only_lists(public)], is_fair=False),
     ]
+    if (corpora / "csdmc").exists():
+        csdmc = Corpus(corpora / "csdmc", state_dir)
+        found += [Row(f"csdmc, time, set {n}", [csdmc.split("time", n)]) for n in (2, 0)]
+    if (logs := corpora / "production/time").exists():
+        found.append(Row("production, time, set 3", [logs_split(logs, state_dir)]))
+    return found
 
 
 def _without_senders(corpus: Corpus) -> list[Test]:

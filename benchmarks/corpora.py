@@ -113,7 +113,7 @@ def _gather(config: Config, inputs: Inputs):
 
 def parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("corpora", type=Path, help="holds public/, csdmc/ and production/")
+    parser.add_argument("corpora", type=Path, help="holds public/; see public_corpus.py")
     parser.add_argument("--state-dir", type=Path, required=True, help="caches the hits")
     return parser
 

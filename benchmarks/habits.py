@@ -48,18 +48,17 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=3)
     options = arguments.parse_args()
-    public, csdmc = (Corpus(options.corpora / n, options.state_dir) for n in ("public", "csdmc"))
+    public = Corpus(options.corpora / "public", options.state_dir)
     seeds = range(options.seeds)
     table = [["Labels", "Before", *(f"Seed {seed}" for seed in seeds)]]
-    for name, is_fair, make in (
-        ("public, mailbox, 70/30", False, lambda seed: mailbox(public, 0.7, 0.3, seed)),
-        ("public, mailbox, 40/0", False, lambda seed: mailbox(public, 0.4, 0, seed)),
-        ("csdmc, mailbox, 70/30, fair", True, lambda seed: mailbox(csdmc, 0.7, 0.3, seed)),
-        ("public, corrections, 70/30", False, lambda seed: corrections(public, 0.7, 0.3, seed)),
-        ("public, corrections, 100/100", False, lambda seed: corrections(public, 1, 1, seed)),
-        ("public, true labels", False, lambda seed: public.split("time", 2)),
+    for name, make in (
+        ("public, mailbox, 70/30", lambda seed: mailbox(public, 0.7, 0.3, seed)),
+        ("public, mailbox, 40/0", lambda seed: mailbox(public, 0.4, 0, seed)),
+        ("public, corrections, 70/30", lambda seed: corrections(public, 0.7, 0.3, seed)),
+        ("public, corrections, 100/100", lambda seed: corrections(public, 1, 1, seed)),
+        ("public, true labels", lambda seed: public.split("time", 2)),
     ):
-        runs = [Row(name, [make(seed)], is_fair=is_fair) for seed in seeds]
+        runs = [Row(name, [make(seed)], is_fair=False) for seed in seeds]
         before = total(test.errors() for test in runs[0].tests)
         after = (row.run(Config(seed=seed))[0] for seed, row in zip(seeds, runs, strict=True))
         table.append([name, *map(runs[0].show, [before, *after])])

@@ -8,7 +8,7 @@ from benchmarks.habits import mailbox
 from spamtune.config import Config
 from spamtune.tune.parameters import DEFAULTS
 
-COLUMNS = {"Time, set 2": 1, "Time, set 0": 2, "Production": 5, "Newsletters": 6}
+COLUMNS = {"Time, set 2": 1, "Time, set 0": 2, "Newsletters": 3}
 WITHOUT = {
     "Nothing": {},
     "Splitting Bayes at 0.5": {"fine_edges": ()},

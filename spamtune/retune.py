@@ -67,19 +67,13 @@ def retune(
             raise
         for note in evidence.notes:
             log.warning("%s", note)
-        if inputs == Inputs():
-            update_drift(config, evidence)
-        is_by_hand = inputs != Inputs() or not config.folders.names_mail
-        if evidence.local_only and is_by_hand and config.score_set == "auto":
-            # Set 0 is what a rescan proves. Teaching Bayes would reach into the other sets.
-            evidence = replace(
-                evidence, matrices={0: evidence.matrices[0]}, shares={}, missing=None
-            )
-
-        site, context = evidence.site, _context(database, config, evidence)
-        decision = propose(site, evidence.matrices, config, context, searcher=search_unless_saved)
-        result = conclude(evidence, config, decision)
+        tunable = _by_hand(evidence, config, inputs)
+        site, context = tunable.site, _context(database, config, tunable)
+        decision = propose(site, tunable.matrices, config, context, searcher=search_unless_saved)
+        result = conclude(tunable, config, decision)
         result = replace(result, outcome=replace(result.outcome, options=options))
+        if inputs == Inputs():
+            update_drift(config, evidence, decision.matrix)
 
         latest = read_site(config)
         if latest.stock_rules.fingerprint != site.stock_rules.fingerprint:
@@ -92,6 +86,17 @@ def retune(
                 result = Retune(evidence, result.matrix, outcome, None, upkeep.tuning, upkeep)
         _save(config, result.outcome, result.held_out, result.proposal)
         return result
+
+
+def _by_hand(evidence: Evidence, config: Config, inputs: Inputs) -> Evidence:
+    """An admin who tries `tune` without recorded hits gets set 0, which a rescan proves.
+
+    Teaching Bayes would reach into the other sets.
+    """
+    is_by_hand = inputs != Inputs() or not config.folders.names_mail
+    if evidence.local_only and is_by_hand and config.score_set == "auto":
+        return replace(evidence, matrices={0: evidence.matrices[0]}, shares={}, missing=None)
+    return evidence
 
 
 def _context(database: sqlite3.Connection, config: Config, evidence: Evidence) -> Context:

@@ -1,7 +1,7 @@
 """How the live scores do on mail labelled since they were applied, beside the previous ones."""
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from spamtune.deploy import history
 from spamtune.deploy.history import Entry
 from spamtune.evidence.gather import Evidence
 from spamtune.model import Basis, Drift, Errors, Label, Tuning
-from spamtune.scoring.matrix import Mask
+from spamtune.scoring.matrix import HitMatrix, Mask
 from spamtune.scoring.totals import margins
 from spamtune.store.results import save_drift
 
@@ -23,15 +23,23 @@ class _Judged(NamedTuple):
     previous_is_wrong: bool
 
 
-def update_drift(config: Config, evidence: Evidence) -> None:
-    """Measure and save the drift of the apply that is in force, if one is."""
+def update_drift(config: Config, evidence: Evidence, weighed: HitMatrix | None = None) -> None:
+    """Measure and save the drift of the apply that is in force, if one is.
+
+    Users correct only the live scores' mistakes, so corrections alone would always favour the
+    previous ones. The weak labels that the tuner has `weighed` and is sure of count too.
+    """
     entries = history.entries(config)
     applied = history.in_force(entries)
-    drift = _drift(applied, list(_judged(evidence, applied, entries))) if applied else None
+    sure = weighed.take(np.flatnonzero(weighed.beliefs == 1)) if applied and weighed else None
+    believed = dict(zip(sure.keys, sure.is_spam.tolist(), strict=True)) if sure else {}
+    drift = applied and _drift(applied, list(_judged(evidence, applied, entries, believed)))
     save_drift(config.state_dir, drift)
 
 
-def _judged(evidence: Evidence, applied: Entry, entries: Sequence[Entry]) -> Iterator[_Judged]:
+def _judged(
+    evidence: Evidence, applied: Entry, entries: Sequence[Entry], believed: Mapping[str, bool]
+) -> Iterator[_Judged]:
     """The verdict really given stands for the scores that gave it; the other is worked out."""
     site = evidence.site
     previous = applied.before or Tuning(site.stock_rules.required_score)
@@ -59,6 +67,8 @@ def _judged(evidence: Evidence, applied: Entry, entries: Sequence[Entry]) -> Ite
         is_spam = message.label is Label.SPAM
         # Mail that lies where the filter put it only repeats that verdict, right or wrong.
         is_sure = message.basis is not Basis.PLACED or is_spam != (now if given is None else given)
+        if not is_sure and message.key in believed:
+            is_spam, is_sure = believed[message.key], True
         yield _Judged(is_spam, group, is_sure and now != is_spam, is_sure and before != is_spam)
 
 
