@@ -33,7 +33,8 @@ def update_drift(config: Config, evidence: Evidence, weighed: HitMatrix | None =
     applied = history.in_force(entries)
     sure = weighed.take(np.flatnonzero(weighed.beliefs == 1)) if applied and weighed else None
     believed = dict(zip(sure.keys, sure.is_spam.tolist(), strict=True)) if sure else {}
-    drift = applied and _drift(applied, list(_judged(evidence, applied, entries, believed)))
+    judged = list(_judged(evidence, applied, entries, believed)) if applied else []
+    drift = _drift(applied, judged) if applied else None
     save_drift(config.state_dir, drift)
 
 

@@ -24,6 +24,8 @@ from spamtune.tune.search import Fronts, assemble, live_choices, search
 Searcher = Callable[[Task], Fronts]
 SeenBy = Callable[[HitMatrix], Mask]
 
+_ADD_OR_VOUCH = "Add such mail or, if the site gets none, say so with --fair-sample."
+
 
 @dataclass(frozen=True)
 class Context:
@@ -254,15 +256,20 @@ class _Case:
         is_sound = "labels make sense" not in failed and trial.score_set in tuned_sets(self.site)
         if is_sound and "worth a reload" in failed:
             return failed["worth a reload"]
-        return next(iter(failed.values()))
+        name, detail = next(iter(failed.items()))
+        if self.gaps and name in ("beats the stock scores", "unseen good mail kept"):
+            why = "" if name.startswith("unseen") else f" {self._held_back}"
+            return f"{detail}{why} {_ADD_OR_VOUCH}"
+        return detail
+
+    @property
+    def _held_back(self) -> str:
+        kinds = "; ".join(dict.fromkeys(gap.description for gap in self.gaps))
+        return f"The scores are held back for good mail that the labels lack: {kinds}."
 
     def _advice(self, matrix: HitMatrix) -> Iterator[str]:
         if self.gaps:
-            kinds = "; ".join(dict.fromkeys(gap.description for gap in self.gaps))
-            yield (
-                f"The scores are held back for good mail that the labels lack: {kinds}. Add such "
-                "mail or, if the site gets none, say so with --fair-sample."
-            )
+            yield f"{self._held_back} {_ADD_OR_VOUCH}"
         yield from unseen.advice(matrix, self.site.stock_rules, self.parameters)
 
 
