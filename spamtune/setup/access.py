@@ -12,7 +12,7 @@ import stat
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -90,10 +90,12 @@ class _Pass:
     uid: int
     is_granting: bool
     since: float = 0  # the files of a directory that has not changed since then are passed over
+    listed: frozenset[Path] = frozenset()  # directories in which a glob has to find names
 
     def on_the_way(self, directory: Path) -> None:
         if self.is_granting:
-            _grant(str(directory), directory.lstat(), self.uid, _ENTER, inherited=False)
+            rights = _ENTER | _READ * (directory in self.listed)
+            _grant(str(directory), directory.lstat(), self.uid, rights, inherited=False)
         else:
             _revoke(str(directory), self.uid)
 
@@ -130,7 +132,10 @@ def _uid(tree: Tree, account: str) -> int | None:
 def _run(tree: Tree, patterns: Iterable[str], work: _Pass) -> list[str]:
     top = tree.root.resolve()
     behind: dict[Path, list[Path]] = {}  # mailboxes, by the first step to them that is not root's
-    for mailbox in (top / found for pattern in patterns for found in tree.matches(pattern)):
+    found = [(pattern, Path(name)) for pattern in patterns for name in tree.matches(pattern)]
+    listed = (top / directory for each in found for directory in _searched(*each))
+    work = replace(work, listed=frozenset(Path(os.path.realpath(each)) for each in set(listed)))
+    for mailbox in (top / name for _, name in found):
         steps = (step for step in (*reversed(mailbox.parents), mailbox) if top in step.parents)
         with suppress(OSError):
             gate = next((step for step in steps if step.lstat().st_uid or step.stat().st_uid), None)
@@ -146,6 +151,14 @@ def _run(tree: Tree, patterns: Iterable[str], work: _Pass) -> list[str]:
         said = read_as_owner(gate, partial(_as_owner, mailboxes, work))
         failures += map(os.fsdecode, filter(None, said))
     return failures
+
+
+def _searched(pattern: str, match: Path) -> Iterator[Path]:
+    """The directories that were listed to find `match`."""
+    parts = Path(pattern.lstrip("/")).parts
+    for depth, name in enumerate(match.parts):
+        if "**" in parts[: depth + 1] or parts[depth] != name:
+            yield Path(*match.parts[:depth])
 
 
 def _roots_own_way(gate: Path, top: Path) -> Iterator[Path]:

@@ -138,6 +138,12 @@ class TestAccess:
         init("--undo", "--yes")
         assert rights(root / "home") == before | {later: (0o100600, [])}
 
+    def test_the_daemon_can_list_what_a_glob_stands_for(self, root, init, message):
+        put(root, "etc/dovecot/dovecot.conf", "mail_location = maildir:/srv/vmail/%d/%n\n")
+        put(root, "srv/vmail/example.org/carol/cur/1", "Subject: hello\n", 500)
+        init("--yes")
+        assert can(daemon(root), "sh", "-c", f"cat {root}/srv/vmail/*/*/cur/1")
+
     def test_new_users_and_private_files_are_opened_by_the_timer(self, root, init, message):
         init("--yes")
         init("--renew-access")
