@@ -12,6 +12,7 @@ collect_ignore = ["hosts"]  # these boot guests: make test-hosts
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it
 os.environ["PATH"] += os.pathsep + "/usr/sbin"  # spamd
 os.environ["SPAMTUNE_CONFIG"] = os.devnull  # never this machine's own
 

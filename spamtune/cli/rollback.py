@@ -12,6 +12,11 @@ from spamtune.output import print_json, say, when
 if TYPE_CHECKING:
     from spamtune.config import Config
 
+_BAYES_STAYS = (
+    "Bayes keeps what it was taught. Under the earlier scores, it may count against kinds of good "
+    "mail that it was never shown."
+)
+
 
 @click.command("rollback")
 @_changes.yes_option
@@ -47,7 +52,8 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
             raise nothing
         earlier = _changes.summary(applied.before)
         if not yes and applied.action == "apply":
-            _changes.confirm(f"Go back to before {when(applied.time)} ({earlier})?")
+            caution = f"{_BAYES_STAYS} " if applied.teaches else ""
+            _changes.confirm(f"{caution}Go back to before {when(applied.time)} ({earlier})?")
         done = roll_back(config, applied, reload=not no_reload)
     if as_json:
         print_json(_changes.done_to_json(done) | {"undoes": applied.number})
@@ -59,4 +65,6 @@ def command(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None
         )
         return
     say(f"Undid change {applied.number}. {config.site_dir / applied.file} is back to {earlier}.")
+    if applied.teaches and yes:
+        say(_BAYES_STAYS)
     _changes.print_reload(done, no_reload)

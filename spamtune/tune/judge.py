@@ -179,7 +179,26 @@ class Option:
             checks.append(guards.live_traffic(self.traffic, labelled, site, tuning, parameters))
         if not task.lessons.any():
             checks.append(guards.worth_a_reload(labelled, site, tuning, parameters))
+        elif not self.only_teaches:
+            checks.append(self._safe_to_roll_back())
         return checks
+
+    def _safe_to_roll_back(self) -> Guard:
+        """Teaching outlasts the scores, so the live ones must bear it too."""
+        site, held_out = self.task.site, self.held_out
+        taught = [totals(each.later, site.stock_rules, site.live) for each in self.search.rounds]
+        today, then = (
+            held_out.margins("live"),
+            replace(held_out, live=np.concatenate(taught)).margins("live"),
+        )
+        old, new = (
+            guards.errors(held_out, m).cost(self.task.config.ham_cost) for m in (today, then)
+        )
+        detail = (
+            f"After a rollback, which does not unteach Bayes, the errors would cost {new:,g}, "
+            f"against {old:,g} today."
+        )
+        return Guard("safe to roll back", not self.is_better(then, today), detail)
 
     def _rows_against_live(self) -> Mask | None:
         """The held-out mail that is new to the live scores, in rounds that had more than they."""

@@ -74,3 +74,11 @@ def test_a_taught_bayes_may_condemn_unseen_mail_without_losing_it():
     )
     assert bold.teach and lost(later, bold, on) > 100
     assert careful.teach and careful.reason is None and lost(later, careful, on) == 0
+
+
+def test_bayes_is_left_untaught_where_a_rollback_would_leave_it_doing_harm():
+    backwards = replace(study.stock_rules().rules["BAYES_00"], scores=(0, 0, 4, 4))
+    on, matrices = with_and_without_bayes(backwards)
+    decision = propose(on, matrices, FAIR)
+    failed = [guard.name for guard in decision.trials[1].guards if not guard.passed]
+    assert (decision.reason, decision.teach, failed) == (None, {}, ["safe to roll back"])
