@@ -1,4 +1,8 @@
-"""The `eval:` functions of the stock plug-ins. Importing this package registers them all."""
+"""The `eval:` functions of the stock plug-ins. Importing this package registers them all.
+
+To add one, decorate it with `registry.eval_function`, and compare it with the real SpamAssassin by
+`assert_same_hits` in tests/support/differential.py.
+"""
 
 import pkgutil
 from importlib import import_module

@@ -1,4 +1,9 @@
-"""Rule out most patterns with Hyperscan, so that PCRE2 runs only the rest."""
+"""Rule out most patterns with Hyperscan, so that PCRE2 runs only the rest.
+
+Most patterns need one of a few strings (`literals`), and one pass over a text finds them all. The
+others get a looser pattern (`outline`), which runs once over the whole text. PCRE2 still decides
+every match.
+"""
 
 import hashlib
 from collections.abc import Container, Iterable, Mapping, Sequence
