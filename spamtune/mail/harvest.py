@@ -52,23 +52,25 @@ def chances(candidates: Sequence[Candidate], size: int) -> dict[Candidate, float
     if len(candidates) <= size:
         return dict.fromkeys(kinds, 1.0)
     found: dict[Candidate, float] = {}
-    left = float(size)
+    taken: dict[Label, float] = {}
     usual = Counter({kind: number for kind, number in kinds.items() if not kind.is_corrected})
     for label in Label:
         corrected = {k: n for k, n in kinds.items() if k.is_corrected and k.label is label}
         room = max(_SHARE_FOR_CORRECTIONS * size, (size - usual.total()) / len(Label))
         found |= _spread(corrected, room, {})
-        left -= min(room, sum(corrected.values()))
+        taken[label] = min(room, sum(corrected.values()))
+    left = size - sum(taken.values())
     sizes: Counter[tuple[str, Label]] = Counter()
     for kind, number in usual.items():
         sizes[kind.mailbox, kind.label] += number
     fewest = min(_FEWEST_OF_A_MAILBOX, _SHARE_FOR_SMALL_MAILBOXES * left / max(len(sizes), 1))
     floors = {kind: fewest / sizes[kind.mailbox, kind.label] for kind in usual}
-    by_label = ({k: n for k, n in usual.items() if k.label is label} for label in Label)
-    # The rarer label may have half, and the other has the rest.
-    for share, group in zip((0.5, 1), sorted(by_label, key=lambda g: sum(g.values())), strict=True):
-        found |= _spread(group, share * left, floors)
-        left -= min(share * left, sum(group.values()))
+    groups = {label: {k: n for k, n in usual.items() if k.label is label} for label in Label}
+    # Each label may have half of the sample, and takes what the other does not need.
+    for_ham = max(size / 2 - taken[Label.HAM], left - sum(groups[Label.SPAM].values()))
+    for_ham = min(for_ham, sum(groups[Label.HAM].values()))
+    found |= _spread(groups[Label.HAM], for_ham, floors)
+    found |= _spread(groups[Label.SPAM], left - for_ham, floors)
     return found
 
 

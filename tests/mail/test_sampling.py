@@ -23,6 +23,11 @@ def test_corrections_cannot_crowd_out_the_rest():
     assert (chance[NEW], chance[REPORTED]) == pytest.approx((0.12, 0.08), abs=0.001)
 
 
+def test_reports_of_spam_take_no_room_from_good_mail():
+    chance = chances([NEW] * 5000 + [SPAM] * 2000 + [REPORTED] * 400, 1000)
+    assert (chance[NEW], chance[SPAM], chance[REPORTED]) == pytest.approx((0.1, 0.05, 1), abs=0.001)
+
+
 def test_weights_give_back_the_number_of_messages():
     mail = [OLD] * 20_000 + [NEW] * 20_000
     chance = chances(mail, 8000)
