@@ -25,6 +25,7 @@ from pathlib import Path
 
 LABELS = ("ham", "spam")
 NEW_MESSAGES = 100
+MESSAGES_THAT_MAKE_FILTERS = 550
 ADDED_RULE = r"body BENCHMARK_ADDED /\bspecial\s+(?:offer|price)s?\b/i"
 NETWORK_PLUGIN = """package Lookup;
 use parent 'Mail::SpamAssassin::Plugin';
@@ -118,7 +119,7 @@ def copy_mail(corpus: Path, work: Path, every: int) -> list[Path]:
 def measure_site(name: str, corpus: Path, work: Path, every: int, reference_every: int) -> None:
     """SpamAssassin may scan only a part; its time past start-up is then scaled to the whole."""
     if not (work / "cold").exists():
-        copy_mail(corpus, work, every)
+        copy_mail(corpus, work, max(len([*corpus.glob("*/*")]) // MESSAGES_THAT_MAKE_FILTERS, 1))
         scan(work, "auto", "cold", [])
     copy_mail(corpus, work, sys.maxsize)
     scan(work, "native", "cold", [])  # caches this site's rules

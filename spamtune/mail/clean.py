@@ -8,6 +8,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
+from spamtune.engine.suffixes import registered_domain
 from spamtune.mail import parsing
 from spamtune.mail.parsing import (
     FIELD_START,
@@ -18,7 +19,6 @@ from spamtune.mail.parsing import (
     Unusable,
     field_pattern,
     parameter,
-    registered_domain,
     split_message,
     value,
     values,

@@ -15,6 +15,7 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 from zlib import crc32
 
+from spamtune.engine.suffixes import registered_domain
 from spamtune.model import MESSAGE_BYTES
 
 # --- What is left out, and why.
@@ -83,7 +84,6 @@ _PLAUSIBLE_YEARS = range(1980, 2100)
 _COLLECTOR = re.compile(rb"fetchmail|getmail|\bwith (?:POP3|IMAP)", re.IGNORECASE)
 _FROM_LINE_DATE = re.compile(rb"\w{3} +\d{1,2} +\d{1,2}:\d\d.*")
 _LOCAL_PART_AND_DOMAIN = re.compile(rb"(?<![\w.+=-])([\w.+=-]{1,64})@([\w.-]{1,255})")
-_SECOND_LEVELS = frozenset(b"ac co com edu go gob gov mil ne net or org".split())
 _FREEMAIL = frozenset(
     b"126 163 aol fastmail gmail gmx googlemail hotmail icloud live mac mail me msn naver outlook "
     b"proton protonmail qq t-online web yahoo yandex ymail zoho".split()
@@ -129,13 +129,6 @@ def sender(header: bytes) -> str:
 
 def addresses(field_value: bytes) -> list[bytes]:
     return [found[0].lower() for found in _LOCAL_PART_AND_DOMAIN.finditer(field_value)]
-
-
-def registered_domain(host: bytes) -> bytes:
-    """`example.org` or `example.co.uk`. A rule of thumb, good enough to group mail by."""
-    labels = host.lower().strip(b".").split(b".")
-    under_country = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _SECOND_LEVELS
-    return b".".join(labels[-3 if under_country else -2 :])
 
 
 # --- Just enough MIME to bound a message's structure and find its text and attachments.

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from spamtune.engine.suffixes import registered_domain
 from spamtune.mail import messages
 from spamtune.mail.clean import is_internal
-from spamtune.mail.parsing import field_pattern, registered_domain, value
+from spamtune.mail.parsing import field_pattern, value
 from spamtune.model import Basis, Label, Mail
 
 _HOPS_AND_VERDICTS = field_pattern(rb"Received|X-Spam(?:[-_]Flag|[-_]Status)?")

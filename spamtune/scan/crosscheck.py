@@ -29,9 +29,10 @@ def choose(job: Job, keys: Sequence[str], after_disagreement: bool) -> list[str]
 def disagreements(job: Job, ours: Mapping[str, object], theirs: Mapping[str, object]) -> set[str]:
     """The rules at fault on any message, without the metas that only follow them."""
     rules = job.rules.rules
-    # Their hits depend on what the process has scanned before; see `Scanner.begin_with`.
+    # On 4.0.1 their hits depend on what the process has scanned before; see `Scanner.begin_with`.
     templates = [name for name in job.names if uses_a_tag(rules[name])]
-    compared = job.names - job.rules.with_dependents(templates)
+    is_erratic = job.rules.version == FOLLOWED_VERSION
+    compared = job.names - job.rules.with_dependents(templates if is_erratic else [])
     at_fault: set[str] = set()
     for key, one in ours.items():
         if isinstance(one, Scanned) and isinstance(other := theirs[key], Scanned):

@@ -6,6 +6,7 @@ from ipaddress import IPv6Address
 
 from spamtune.engine.message.idn import to_ascii
 from spamtune.engine.settings import Settings
+from spamtune.engine.suffixes import Labels, registered_labels
 
 MAX_HOST_BYTES = 253
 
@@ -43,23 +44,15 @@ class Domains:
         _, dot, tld = host.rpartition(b".")
         return bool(dot) and tld in self.tlds and host.split() == [host]
 
-    def split(self, host: bytes) -> tuple[bytes, bytes]:
-        """The labels before the registered domain, and that domain."""
-        labels = [label for label in to_ascii(host).split(b".") if label]
-        suffix = self._suffix_length(labels)
-        return b".".join(labels[: -suffix - 1]), b".".join(labels[-suffix - 1 :])
-
-    def _suffix_length(self, labels: list[bytes]) -> int:
-        if len(labels) > 2 and labels[-1] == b"us":
-            if labels[-2] in _US_STATES:  # RFC 1480
-                is_local = labels[-4:-3] in ([b"ci"], [b"co"]) or labels[-4:-2] == [b"pvt", b"k12"]
-                return 4 if is_local else 3
-        elif b".".join(labels[-3:]) in self._third:
-            return 3
-        return 2 if b".".join(labels[-2:]) in self._second else 1
-
     def trim(self, host: bytes) -> bytes:
-        return self.split(host)[1]
+        """Its registered domain."""
+        return b".".join(registered_labels(to_ascii(host), self._is_public))
+
+    def _is_public(self, suffix: Labels) -> bool:
+        if len(suffix) > 2 and suffix[-1] == b"us":  # RFC 1480
+            is_local = suffix[0] in (b"ci", b"co") or suffix[:2] == [b"pvt", b"k12"]
+            return suffix[-2] in _US_STATES and (len(suffix) == 3 or is_local)
+        return b".".join(suffix) in {2: self._second, 3: self._third}.get(len(suffix), ())
 
     def of_uri(self, uri: bytes) -> tuple[bytes, bytes] | None:
         """The registered domain and the host, if the URI has a valid one."""

@@ -205,9 +205,11 @@ def test_languages_are_textcats(config, tmp_path):
         here = Config(site_dir=site_dir, state_dir=tmp_path, scan=Scan(rules_dir=rules_dir))
         resolved = site.resolve(here)
         assert not native.native_share(here, resolved).not_native
-        job = Job(here, resolved.rules, frozenset(["FOREIGN", "EIGHT"]), False, resolved)
+        job = Job(here, resolved.rules, frozenset(["FOREIGN", "EIGHT"]), True, resolved)
         results = dict(native.scan(job, [*letters], letters.get))
-        assert results == dict(reference.scan(job, [*letters], letters.get))
+        theirs = dict(reference.scan(job, [*letters], letters.get))
+        assert not crosscheck.disagreements(job, results, theirs)
+        assert not native.demoted(tmp_path, resolved)
     assert 0 < sum("FOREIGN" in one.hits for one in results.values()) < len(letters)
     settings, known = Settings.of(resolved.directives, resolved.plugins), 0
     for data, answer in zip(letters.values(), expected, strict=True):
