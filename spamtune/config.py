@@ -46,7 +46,7 @@ class Apply:
 
 @dataclass(frozen=True)
 class Bayes:
-    user: str | None = setting(None, "The account whose Bayes database production uses.")
+    user: str | None = setting(None, "The account whose Bayes database the scanner uses.")
     path: Path | None = setting(
         None,
         "Its `bayes_path`, where neither the site's files nor that account's home gives it, "
@@ -228,7 +228,7 @@ class Config:
     )
     scan: Scan = setting(Scan(), "How rules are run on labelled mail.")
     network: Network = setting(Network(), "Network rules in spamtune's own engine.")
-    bayes: Bayes = setting(Bayes(), "Production's Bayes database.")
+    bayes: Bayes = setting(Bayes(), "The scanner's Bayes database.")
     live: Live = setting(Live(), "Hits recorded at delivery.")
     daemon: Daemon = setting(Daemon(), "The service.")
     apply: Apply = setting(Apply(), "How scores go live.")

@@ -82,7 +82,7 @@ def search_unless_saved(task: Task) -> Fronts:
     path = task.config.state_dir / f"fronts-{score_set}{'-taught' * int(task.lessons.any())}.npz"
     saved = load_arrays(path)
     if saved and saved.get("digest") == digest:
-        log.info("Picking from the last search of score set %d.", score_set)
+        log.info("Reusing the last search of score set %d.", score_set)
         history = rounds(task)
         return Fronts(history, [_front(saved, number) for number in range(len(history))])
     searched = search(task)

@@ -266,13 +266,13 @@ def _measure(name: str, scored: Scoring, fitted: int | None, weights: Weights) -
 def _scanning_notes(name: str, parts: Sequence[HitMatrix], score_set: int) -> Iterator[str]:
     if len(parts) > 1:
         sizes = (f"{len(part):,} in score set {part.score_set}" for part in parts)
-        yield f"{name}: each message counts as its recipient's is scanned, {' and '.join(sizes)}."
+        yield f"{name}: measured as each recipient's mail is scanned: {' and '.join(sizes)}."
     elif parts[0].score_set != score_set:
         yield f"{name}: measured in score set {parts[0].score_set}; Bayes has learned too little."
     levels = {level for part in parts for level in part.thresholds[~np.isnan(part.thresholds)]}
     if levels:
         span = " to ".join(f"{level:g}" for level in sorted({min(levels), max(levels)}))
-        yield f"{name}: where the host or a recipient has a threshold ({span}), that one counts."
+        yield f"{name}: the host's and recipients' own thresholds ({span}) are used."
 
 
 def _fitted_note(name: str, fitted: int | None, messages: int) -> str:

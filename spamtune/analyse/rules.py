@@ -157,7 +157,7 @@ def _harm(
 
 def _redundancy(rule: RuleStats, shared: int, either: int, idle: list[str]) -> Iterator[Remark]:
     if rule.name in idle:
-        yield Remark("everything", "Hits nearly all mail, so it tells nothing apart.")
+        yield Remark("everything", "Hits nearly all mail, so it cannot tell spam from good mail.")
     elif shared >= max(_FEWEST_HITS, _SAME_MAIL * either):
         how = "the same" if shared == either else "nearly the same"
         yield Remark("duplicate", f"Hits {how} mail as {rule.overlaps}.")

@@ -97,13 +97,13 @@ def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
         say(f"Left as you set them after spamtune's block, or after an apply: {names}.")
     if exempting := plan.site.stock_rules.exempting:
         others = f" or {counted(len(exempting) - 1, 'other rule')} of yours" * (len(exempting) > 1)
-        say(f"Mail that hits {exempting[0]}{others} keeps its untuned verdict.")
+        say(f"Mail that hits {exempting[0]}{others} keeps the stock scores' verdict.")
     if plan.proposal.is_local_only:
         say(LOCAL_ONLY)
     if plan.proposal.teach:
         say(
             f"Bayes is first taught {counted(len(plan.proposal.teach), 'labelled message')}; "
-            "a rollback does not unlearn them."
+            "Bayes does not unlearn them after a rollback."
         )
 
 

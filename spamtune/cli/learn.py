@@ -28,7 +28,7 @@ def command(
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
 ) -> None:
-    """Teach production's Bayes database the labelled mail.
+    """Teach the scanner's Bayes database the labelled mail.
 
     It learns as the account in bayes.user, with other filters' markup taken out. Messages that
     it already knows are skipped, and relabelled ones are relearned. Of whole mailboxes it learns

@@ -49,7 +49,7 @@ def command(
     """Run the rules over labelled mail and write mass-check logs.
 
     Hits are cached, so only new mail and changed rules are run, and an interrupted scan carries
-    on where it stopped. It uses no network and leaves production's data alone. Without --ham and
+    on where it stopped. It uses no network and leaves SpamAssassin's data alone. Without --ham and
     --spam it scans the configured folders.
 
     \b

@@ -130,7 +130,7 @@ def _proposed(waiting: Waiting, figures: Figures | None) -> Iterator[str]:
     if waiting.rules:
         yield f"spamtune proposes scores for {counted(waiting.rules, 'rule')}."
     if lessons := waiting.messages_to_teach:
-        yield f"Applying the proposal teaches Bayes {counted(lessons, 'message')}, for good."
+        yield f"Applying it teaches Bayes {counted(lessons, 'message')}, which cannot be undone."
     yield (
         _gain(figures)
         if figures

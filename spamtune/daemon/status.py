@@ -144,7 +144,7 @@ def _what_next(daemon: DaemonState, running: bool) -> str:
         return "A retune is running."
     trouble = _sentence(daemon.activity) if daemon.survey_failure or daemon.retune_failure else ""
     if daemon.next_retune is None:
-        return trouble or "New mail or new rules will bring a retune."
+        return trouble or "The daemon will tune again when the mail or the rules change."
     return f"{trouble} The next retune is due at {when(daemon.next_retune)}.".lstrip()
 
 
@@ -183,11 +183,11 @@ def _gauges(status: Status, ham_cost: float) -> Iterator[tuple[str, str, Samples
     is_intact = status.trouble is None if status.applied else None
     yield "block_intact", "Whether their block is as written, and hides no later edit.", is_intact
     if status.messages:
-        yield "live_scans", "Scans held from the plug-in's logs.", scans.scans
+        yield "live_scans", "Scans stored from the plug-in's logs.", scans.scans
         yield "live_scans_matched", "Labelled messages whose scan was logged.", scans.matched
     yield "last_scan_timestamp_seconds", "When the latest of those scans was made.", scans.latest
     if agreement := status.agreement:
-        yield "checked_scans", "Recent scans held against the predictions.", agreement.scans
+        yield "checked_scans", "Recent scans compared with the predictions.", agreement.scans
         yield "agreeing_scans", "Those with the predicted total and threshold.", agreement.agreeing
     if shadow := status.shadow:
         yield "shadow_scans", "Live scans scored under the proposal.", shadow.scans

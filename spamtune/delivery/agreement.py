@@ -115,8 +115,8 @@ def _causes(production: Production, checked: Sequence[_Checked]) -> list[str]:
         suspects = _suspects(totals, [each.record for each in checked if each.same_total])
         mend = "see that every scanner reads those files and no others, and reload it"
         if totals[0].loaded is None:
-            mend = "run `spamtune init` for a plug-in that tells why"
-        what = f"gave other totals than {site_dir} does{suspects}; {mend}"
+            mend = "run `spamtune init` to upgrade the plug-in, which then records the cause"
+        what = f"gave other totals than the rules in {site_dir} give{suspects}; {mend}"
         causes.append((len(totals), what))
     of_all = f"of the last {counted(len(checked), 'scan')}"
     return [f"{count:,} {of_all} {what}." for count, what in sorted(causes, reverse=True)]
@@ -131,7 +131,7 @@ def _suspects(differing: Sequence[Record], agreeing: Sequence[Record]) -> str:
         if name not in cleared and _SCORED_RULE.fullmatch(name)
     )
     names = ", ".join(name for name, _ in counts.most_common(_RULES_NAMED))
-    return names and f", as where {names} hit"
+    return names and f", often when {names} hit"
 
 
 def _allowed_for(production: Production) -> Iterator[str]:

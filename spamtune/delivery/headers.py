@@ -147,7 +147,9 @@ def from_trusted_hosts(
         else:
             others.update(verdict.host for verdict in verdicts if verdict.host)
     if doubled and trusted:
-        notes.append(f"Ignored the verdict headers of {counted(doubled, 'message')}: doubled.")
+        notes.append(
+            f"Ignored the verdict headers of {counted(doubled, 'message')}: they appear twice."
+        )
     if others.total() > len(found):
         names = ", ".join(host for host, _ in others.most_common(_HOSTS_NAMED))
         notes.append(

@@ -222,6 +222,6 @@ def _doubt_from_options(
         if options.user == user and options.bayes_follows_recipient(is_sql=database.store == "sql"):
             return (
                 f"spamd chooses a database for each recipient, and no record shows a scan with "
-                f"{named}; run `spamtune init` for the plug-in, and let some mail pass"
+                f"{named}; run `spamtune init` to install the plug-in, and let some mail pass"
             )
     return None

@@ -102,7 +102,9 @@ def apply_plan(
         about_bayes = "; any mail that Bayes had learned by then stays learned"
         taught = teach.teach(config, partial(teach.still_labelled, wanted))
         about_bayes = (
-            f"; Bayes has learned {counted(taught, 'new message')}, for good" if taught else ""
+            f"; Bayes has learned {counted(taught, 'new message')}, which it keeps"
+            if taught
+            else ""
         )
 
     entry = Entry(
@@ -224,11 +226,11 @@ def _does_harm(config: Config, live: Entry) -> bool:
 
 def _reason_to_wait(config: Config, entries: Sequence[Entry], proposal: Proposal) -> str | None:
     if proposal.is_local_only:
-        return "The proposal is for local tests only, so it waits for you."
+        return "The proposal is for local tests only, so it is not applied automatically."
     undone = {entry.undoes for entry in entries}
     for entry in entries:
         if entry.number in undone and entry.after == proposal.tuning:
-            return f"These scores were rolled back (change {entry.number}); they wait for you."
+            return f"These scores were rolled back (change {entry.number}) and need a manual apply."
     if applied := history.find(entries, proposal):
         return f"The proposal was applied as change {applied.number}."
     latest = [entry.time for entry in entries[-1:]]

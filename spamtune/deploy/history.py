@@ -86,7 +86,7 @@ def block_trouble(config: Config, applied: Entry | None) -> str | None:
         written = block.parse(target.parts, path, applied.after.required_score)
     except SpamtuneError as error:
         is_private = isinstance(error.__cause__, PermissionError)  # which says nothing of the block
-        return None if is_private else f"The live scores are in doubt: {error}."
+        return None if is_private else f"Cannot check the live scores: {error}."
     if not target.parts.block:
         return (
             f"The scores of change {applied.number} are gone: {path} has lost spamtune's block. "

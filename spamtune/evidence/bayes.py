@@ -166,7 +166,7 @@ def site_database(production: Production, only: Sequence[BayesTokens] = ()) -> B
         raise NoBayesError(reason)
     if (backup := learning.read_backup(config, only)) is None:
         raise UnreadableBayesError(
-            "this account cannot read production's Bayes database; run `sudo spamtune doctor`"
+            "this account cannot read the scanner's Bayes database; run `sudo spamtune doctor`"
         )
     learned = {Label.HAM: backup.ham_messages, Label.SPAM: backup.spam_messages}
     is_on = all(count >= least_messages(stock_rules, label) for label, count in learned.items())
@@ -212,6 +212,6 @@ def _neither_read_nor_taught(config: Config) -> str:
             "teaching a database"
         )
     return (
-        "nothing says which Bayes database production uses; set bayes.user to the account that "
+        "cannot tell which Bayes database the scanner uses; set bayes.user to the account that "
         "scans mail"
     )

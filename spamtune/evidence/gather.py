@@ -156,7 +156,7 @@ def gather_mail(
         matrices = with_words(matrices, scan.hits.tokens)
 
     refusal = agreement.check(production).for_score_set(config.score_set).refusal
-    obstacles.append(refusal and f"production differs from what spamtune predicts. {refusal[:-1]}")
+    obstacles.append(refusal and f"real scans differ from spamtune's predictions. {refusal[:-1]}")
     by_key = {message.key: message for message in scan.mail}
     stock_rules = scan.site.stock_rules
     if production.overridden:
@@ -250,7 +250,7 @@ def _twins(
             raise NoProposalError(
                 f"score set {wanted} needs Bayes, but {error}; or use --score-set {plain_set}"
             ) from None
-        notes.append(f"Left the score sets with Bayes alone: {error}.")
+        notes.append(f"Did not tune the score sets that use Bayes: {error}.")
         # The plain set may be tuned alone only if mail is still scanned in it.
         is_in_use = plain_set in shares if shares else not isinstance(error, UnreadableBayesError)
         obstacle = f"score set {wanted} needs Bayes, but {error}"

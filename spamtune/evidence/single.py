@@ -116,7 +116,7 @@ class Single:
             except NoBayesError as error:
                 return Evidence(rows.matrix(plain_set), f"is left out: {error}")
             source = (
-                "once it has learned the labelled mail" if taught else "from production's database"
+                "once it has learned the labelled mail" if taught else "from the scanner's database"
             )
             source += ", leaving out this message"
         if probability is None:

@@ -46,7 +46,7 @@ def has_grown(file: BinaryIO, earlier_ending: str) -> bool:
 # --- Bring new messages from the folders into the store, reading only files that changed.
 
 _SECONDS_BETWEEN_COMMITS = 0.5  # bounds what a kill undoes
-FORGOTTEN = "erased by `spamtune forget`; `spamtune forget --undo` lets it back"
+FORGOTTEN = "erased by `spamtune forget`; `spamtune forget --undo` lets it be read again"
 
 
 @dataclass(slots=True)

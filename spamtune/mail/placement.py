@@ -15,11 +15,11 @@ from spamtune.model import Basis, Label
 # A mail program that filters marks all it sees; a person marks the odd mistake.
 _LATEST_MESSAGES, _SHARE_MARKED_BY_HAND, _FEWEST_MARKED_BY_A_FILTER = 200, 0.2, 5
 
-FRESH = "too fresh to have been seen"
+FRESH = "too new for the user to have seen"
 UNPROVEN = "flagged as spam but outside Junk, with no sign that a person rescued them"
-CONTRARY = "both in Junk and elsewhere, or marked against their folder"
+CONTRARY = "both in Junk and elsewhere, or with a junk mark that contradicts their folder"
 UNDELIVERED = "with no Received header or other sign of delivery"
-UNSURE = "in folders that may hold spam or may not"
+UNSURE = "in folders that could hold either spam or good mail"
 
 
 class Clock(NamedTuple):

@@ -135,7 +135,7 @@ def _others_unchanged(
     return Guard(
         name,
         False,
-        f"In the rescan, {counted(len(changed), 'rule')} hit otherwise than expected, such as "
+        f"In the rescan, {counted(len(changed), 'rule')} changed unexpectedly, such as "
         f"{min(changed)}; add the rules that it works with to `pinned` in the config.",
     )
 
@@ -281,7 +281,7 @@ def _reason(gathered: Evidence, trials: Sequence[Trial], saving: float) -> str |
     if saving < _LEAST_SAVING:
         return f"It would save less than {_LEAST_SAVING:.0%} of the scan time."
     scope = "local tests" if gathered.local_only else "spamtune's own scan"
-    return gathered.missing and f"It holds for {scope} only, but {gathered.missing}."
+    return gathered.missing and f"It was tested with {scope} only, but {gathered.missing}."
 
 
 def _too_old(matrix: HitMatrix) -> str | None:

@@ -139,7 +139,7 @@ def reloading(config: Config) -> Iterator[Finding]:
                 "See its log, or set apply.probe to where it listens.",
             )
         else:
-            yield Finding("ok", f"After an apply, the reload goes to {service.name}.")
+            yield Finding("ok", f"`spamtune apply` will reload {service.name}.")
     if not found:
         yield Finding(
             "note",
@@ -178,7 +178,7 @@ def bayes(config: Config) -> Iterator[Finding]:
     else:
         yield Finding(
             "note",
-            f"{holds}, and is silent below {least_ham} and {least_spam}.",
+            f"{holds}, and is not used until it has {least_ham} and {least_spam}.",
             "If you have trained it, bayes.user names the wrong account. "
             "Otherwise `spamtune learn` teaches it.",
         )
@@ -256,7 +256,7 @@ def folders(config: Config, existing: Mapping[str, list[str]]) -> Iterator[Findi
         yield Finding(
             "problem",
             f"The daemon's sandbox or a closed directory hides {some(hidden)} from {_account()}.",
-            "Run `spamtune init`, which opens both.",
+            "Run `spamtune init`, which gives the daemon access.",
         )
     if unreadable:
         yield Finding(
@@ -342,7 +342,7 @@ def _bayes_for_daemon(production: Production) -> Iterator[Finding]:
         if is_running(production.config.state_dir):  # and with it the unit that hands it a copy
             yield Finding(
                 "problem",
-                f"{_account()} cannot read the Bayes database, so it cannot foresee Bayes's hits.",
+                f"{_account()} cannot read the Bayes database, so it cannot predict Bayes's hits.",
                 "Run `spamtune init`, which installs spamtune-bayes.socket, and see "
                 "`journalctl -u 'spamtune-bayes@*'`.",
             )

@@ -35,7 +35,7 @@ _PREAMBLE = (
 )
 _ASSUMES_LEARNED = "# These scores assume that Bayes has learned the labelled mail."
 _NOTES = "# How things stood then, so that later edits and rule updates are noticed:"
-_EXEMPTION = "# Mail that hits a rule of yours worth required_score gets the untuned verdict."
+_EXEMPTION = "# Mail that hits a rule of yours worth required_score keeps its stock verdict."
 _EXEMPT = f"__{GENERATED_PREFIX}EXEMPT"
 UNDO_PREFIX = f"{GENERATED_PREFIX}UNDO_"
 _MOST_DECIMALS = 12

@@ -22,7 +22,7 @@ BACKUP_SOCKET = "/run/spamtune-bayes.socket"  # as in systemd/spamtune-bayes.soc
 
 _EMPTY = b"v\t3\tdb_version\nv\t0\tnum_spam\nv\t0\tnum_nonspam\n"
 _UNKNOWN = (
-    "cannot tell which Bayes database production uses, and root's own is seldom the one; "
+    "cannot tell which Bayes database the scanner uses, and root's own is seldom the one; "
     "set bayes.user in the config file to the account that scans mail"
 )
 _IN_HOME = re.compile(r"^(?:__userstate__|~/\.spamassassin)(?=/)")

@@ -306,4 +306,4 @@ def _notes(plan: Request, corpus: Corpus) -> Iterator[str]:
         yield "spambayes is a reimplementation of SpamBayes's method, not its own code."
     for name, margins in corpus.outside.items():
         if lacking := int(np.isnan(margins).sum()):
-            yield f"Nobody is judged on the {counted(lacking, 'message')} that {name} did not see."
+            yield f"The results omit the {counted(lacking, 'message')} that {name} did not see."

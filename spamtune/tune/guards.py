@@ -132,7 +132,7 @@ def beats_live(
     )
     name = "beats the live scores"
     if not rows.any():
-        return Guard(name, False, "The live scores are up to date: too little mail is new to them.")
+        return Guard(name, False, "The live scores are up to date: there is too little new mail.")
     which = "" if rows.all() else " new to the live scores"
     detail = (
         f"On {counted(int(rows.sum()), 'held-out message')}{which} the errors cost {new:,g}, "
@@ -163,7 +163,7 @@ def good_mail_kept(held_out: HeldOut, ham_cost: float, max_fp_rate: float | None
         return Guard("good mail kept", False, f"{detail}: more than max_fp_rate {max_fp_rate:g}.")
     rises = after.false_positives > before.false_positives
     if rises and after.cost(ham_cost) > before.cost(ham_cost):
-        return Guard("good mail kept", False, f"{detail}: more than the spam caught pays for.")
+        return Guard("good mail kept", False, f"{detail}: the extra spam caught is not worth that.")
     return Guard("good mail kept", True, f"{detail}.")
 
 
@@ -176,8 +176,8 @@ def unseen_mail_kept(
 
     harmed = [each for each in safeguards if is_harmed(each)]
     kinds = "; ".join(dict.fromkeys(each.description for each in harmed or safeguards))
-    outcome = "would be at more risk" if harmed else "is at no more risk"
-    detail = f"Good mail that the labels lack {outcome}: {kinds}."
+    outcome = "would be at more risk" if harmed else "are at no more risk"
+    detail = f"The kinds of good mail that are missing from your labelled mail {outcome}: {kinds}."
     return Guard("unseen good mail kept", not harmed, detail)
 
 

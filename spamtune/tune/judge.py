@@ -195,7 +195,7 @@ class Option:
             guards.errors(held_out, m).cost(self.task.config.ham_cost) for m in (today, then)
         )
         detail = (
-            f"After a rollback, which does not unteach Bayes, the errors would cost {new:,g}, "
+            f"After a rollback, with Bayes still taught, the errors would cost {new:,g}, "
             f"against {old:,g} today."
         )
         return Guard("safe to roll back", not self.is_better(then, today), detail)

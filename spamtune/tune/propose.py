@@ -265,7 +265,9 @@ class _Case:
     @property
     def _held_back(self) -> str:
         kinds = "; ".join(dict.fromkeys(gap.description for gap in self.gaps))
-        return f"The scores are held back for good mail that the labels lack: {kinds}."
+        return (
+            f"The scores are held back to protect good mail that your labelled mail lacks: {kinds}."
+        )
 
     def _advice(self, matrix: HitMatrix) -> Iterator[str]:
         if self.gaps:

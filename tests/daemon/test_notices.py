@@ -83,7 +83,7 @@ def test_a_waiting_proposal_is_news_once_until_the_admin_acts(config, running):
 def test_a_proposal_without_figures_is_news_too_and_teaching_is_named(config, running):
     save_proposal(config.state_dir, Proposal(TUNING, "rules", (), NOW, {"ab": Label.HAM}))
     (notice,) = news(config)
-    assert "scores for 1 rule." in notice and "teaches Bayes 1 message, for good" in notice
+    assert "scores for 1 rule." in notice and "teaches Bayes 1 message, which cannot" in notice
 
 
 def test_scores_that_the_site_does_not_use_are_no_news(config, running):

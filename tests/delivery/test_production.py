@@ -155,7 +155,7 @@ def test_a_scanner_that_was_not_reloaded_stops_proposals_until_it_is(site):
 @pytest.mark.parametrize(
     ("line", "cause", "mend"),
     [
-        ("score OFFER 3", "as where OFFER hit", {}),
+        ("score OFFER 3", "often when OFFER hit", {}),
         ("required_score 1", "flagged mail at 1, not at 5", {"host_threshold": 1}),
     ],
 )

@@ -75,7 +75,7 @@ def test_fresh_mail_waits_until_it_could_have_been_seen(site, box):
     file_in(box, "", 0, flags=None)
     intake = site.take_in()
     assert len(intake.mail) == 22
-    assert "Left out 3 messages: too fresh to have been seen." in intake.notes
+    assert "Left out 3 messages: too new for the user to have seen." in intake.notes
 
 
 def test_new_unread_mail_that_moves_to_junk_was_moved_by_a_program(site, box):

@@ -72,7 +72,7 @@ def test_short_circuited_totals_are_spamassassins(site, lines):
 
 
 @pytest.mark.parametrize("file", ["local.cf", "zz.cf"])
-def test_mail_that_hits_a_decisive_rule_keeps_its_untuned_verdict(site, file):
+def test_mail_that_hits_a_decisive_rule_keeps_its_stock_verdict(site, file):
     site.append(OWN)
     with (site.site / file).open("a") as own:
         own.write("score STOP 5\n")
@@ -80,7 +80,7 @@ def test_mail_that_hits_a_decisive_rule_keeps_its_untuned_verdict(site, file):
     assert "STOP" in site.run("apply", "--yes", status=1).stderr
     scores = {"EARLY": (0.1,) * 4, "LATE": (-3,) * 4, "PILLS": (3,) * 4, TALLY.name: (-2,) * 4}
     tuning = site.propose(scores, (TALLY,), required_score=6).tuning
-    assert "hits STOP keeps its untuned" in site.run("apply", "--yes", "--no-reload").stdout
+    assert "hits STOP keeps the stock" in site.run("apply", "--yes", "--no-reload").stdout
     rules = site.read()
     assert (rules.live, rules.live.exempt) == (tuning, ("STOP",))
     real, hits_it = np.array(real_totals(site)), COUNTS[:, 0] > 0

@@ -120,7 +120,7 @@ def test_files_that_the_daemon_may_not_read_are_not_taken_for_empty(site, monkey
     assert as_the_daemon(site, held) == (0, 0, 0)
     site.run("learn")
     messages, reason = as_the_daemon(site, refusal)
-    assert messages == 12 and "cannot read production's Bayes database" in reason
+    assert messages == 12 and "cannot read the scanner's Bayes database" in reason
 
     backup = subprocess.run(site.command("learn", "--backup"), capture_output=True).stdout
     replies = {backup: (6, 6, 12), backup[:-60]: None, backup[:-2] + b"x\n": None}
