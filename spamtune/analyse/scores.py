@@ -21,10 +21,12 @@ from spamtune.model import (
     SCORE_DECIMALS,
     Basis,
     Errors,
+    GeneratedRule,
     Inputs,
     Label,
     Proposal,
     SiteRules,
+    SubruleMeta,
     Tuning,
 )
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
@@ -159,7 +161,7 @@ class ScoreBook:
         file = (rule.scored_in or rule.defined_in) if rule else ""
         return RuleScores(
             name,
-            description=rule.description if rule else describe(self.generated[name]),
+            description=rule.description if rule else _about(self.generated[name]),
             stock=self._score(name),
             live=self._score(name, live),
             proposed=self._score(name, self._proposed) if self._proposed else None,
@@ -171,6 +173,13 @@ class ScoreBook:
             return tuning.scores[name][self._score_set]
         rule = self._site.stock_rules.rules.get(name)
         return rule.scores[self._score_set] if rule and not rule.is_subrule else None
+
+
+def _about(rule: GeneratedRule) -> str:
+    """Mail users get a vaguer description than the admin needs."""
+    if isinstance(rule, SubruleMeta):
+        return f"Gives points to the sub-rule {rule.terms[0]}"
+    return describe(rule)
 
 
 def hit_counts(matrix: HitMatrix, book: ScoreBook, names: Sequence[str]) -> csr_array:

@@ -174,16 +174,20 @@ class Findings:
         tuned, switches = self.proposal.score_sets, self._switches_bayes_on
         if switches and self.standing is not Standing.APPLIED:
             yield (
-                "Bayes has learned too little to be in use today. Teaching switches it on, which "
-                f"moves the site from {set_name(tuned[0] & ~BAYES_BIT)} to {set_name(tuned[0])}."
+                "Bayes has learned too little to be in use today, and teaching switches it on. So "
+                f"the test compares {set_name(tuned[0] & ~BAYES_BIT)} with {set_name(tuned[0])}."
             )
         tried = {trial.score_set for trial in self.outcome.trials}
         for score_set, how_much in self._sets_in_use().items():
-            if (score_set := score_set | BAYES_BIT * switches) not in tried:
-                yield (
-                    f"These figures are for {set_name(tuned[0])}, but {how_much} "
-                    f"{set_name(score_set)}. Its scores stay as they are."
-                )
+            if (score_set := score_set | BAYES_BIT * switches) in tried:
+                continue
+            there = "so expect none of this gain there"
+            if self.proposal.teach and score_set & BAYES_BIT:
+                there = "and what the taught Bayes does there was not tested"
+            yield (
+                f"These figures are for {set_name(tuned[0])}, but {how_much} "
+                f"{set_name(score_set)}. Its scores stay as they are, {there}."
+            )
         for trial in self.outcome.trials[1:]:
             name = set_name(trial.score_set)
             if failed := next((guard for guard in trial.guards if not guard.passed), None):

@@ -84,7 +84,7 @@ def show_explanation(explanation: "Explanation") -> None:
     say()
     print_figures("Total", [points(total.points) for total in totals.values()])
     print_figures("required_score", [points(total.required_score) for total in totals.values()])
-    print_figures("Verdict", ["spam" if total.is_spam else "ham" for total in totals.values()])
+    print_figures("Verdict", ["flagged" if t.is_spam else "delivered" for t in totals.values()])
     say()
     now, *later = dict.fromkeys(total.score_set for total in totals.values())
     afterwards = "".join(f", and set {number} under the proposal" for number in later)

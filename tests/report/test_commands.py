@@ -131,7 +131,7 @@ def tunable(tmp_path):
 
 def test_the_pages_commands_give_the_figures_beside_them(tunable, tmp_path):
     tunable.run("tune", *tunable.mail, "--score-set=0", "--seed=3", "--ham-cost=5")
-    page = html.unescape((tmp_path / "state/report.html").read_text())
+    page = html.unescape(re.sub("</?b>", "", (tmp_path / "state/report.html").read_text()))
     rows = re.findall(r"<code>spamtune (tune .*?)</code></th><td>(\d+)</td><td>(\d+)</td>", page)
     assert len({tuple(figures) for _, *figures in rows}) > 1
     for command, lost, missed in rows[::2]:
