@@ -86,7 +86,7 @@ def test_the_configured_folders_get_no_scores_that_the_site_does_not_use(site):
     site.append("dns_available yes\nuse_bayes 0\n")
     site.configure(folders={"ham": "ham", "spam": "spam"})
     result = site.run("tune", "--output", site.root / "scores.cf", status=3)
-    assert "Score set 0" in result.stdout and "beyond" in result.stdout
+    assert "score set 0" in result.stdout and "beyond" in result.stdout
     assert "spamtune init" in result.stderr
     assert load_proposal(site.state) is None
     assert not (site.root / "scores.cf").exists()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import compress
 
 from spamtune.analyse import scores
 from spamtune.delivery.production import uses_bayes
@@ -100,6 +101,20 @@ class Findings:
         """Tuned live scores have seen the held-out mail, so new ones are set against stock."""
         stock, live, _ = self._errors
         return self.held_out is not None and live != stock and not self.only_teaches
+
+    @property
+    def lists_the_test(self) -> bool:
+        """Whether `listed` is the test on held-out mail, and not the proposal's own doing."""
+        is_waiting = self.standing in (Standing.READY, Standing.STALE)
+        return bool(self.trial) and not (is_waiting and self.is_flattered)
+
+    @cached_property
+    def listed(self) -> HeldOut:
+        """Whose changed verdicts to show. Flattered live scores meet the proposal, which is too."""
+        if self.proposal and self.trial and not self.lists_the_test:
+            tuning, taught = self.proposal.tuning, self.proposal.teach
+            return scores.judged_by(self.evidence, tuning, taught, explained=True)
+        return self.judged
 
     @cached_property
     def standing(self) -> Standing:
@@ -221,22 +236,18 @@ class Findings:
         return sets
 
     def _doubts_about_figures(self) -> Iterator[str]:
-        judged, notes = self.judged, self.label_notes
-        is_new = judged.is_changed & (judged.margins("proposed") >= 0) & ~judged.is_spam
-        newly_lost = [key for key, lost in zip(judged.keys, is_new, strict=True) if lost]
-        if self.held_out and self.proposal and not self.is_flattered:
-            unsure = sum(key in notes for key in newly_lost)
-            if sure := len(newly_lost) - unsure:
-                yield (
-                    f"In the test, {counted(sure, 'good message')} that got through before would "
-                    "be lost."
-                )
-            if unsure:
-                yield (
-                    f"The test newly flagged {counted(unsure, 'message')} whose label nobody "
-                    "confirmed. The figures count such mail as good, but it may be spam that "
-                    "nobody reported."
-                )
+        listed, notes = self.listed, self.label_notes
+        is_new = listed.is_changed & (listed.margins("proposed") >= 0) & ~listed.is_spam
+        newly_lost = list(compress(listed.keys, is_new)) if self.proposal else []
+        where = "In the test" if self.lists_the_test else "Of the labelled mail"
+        unsure = sum(key in notes for key in newly_lost)
+        if sure := len(newly_lost) - unsure:
+            yield f"{where}, {counted(sure, 'good message')} that got through before would be lost."
+        if unsure:
+            yield (
+                f"{where}, {counted(unsure, 'message')} from inboxes would newly be flagged. "
+                "The figures count such mail as good, but it may be spam that nobody reported."
+            )
         if notes:
             yield (
                 f"The figures are estimates: {counted(len(notes), 'label')} only repeat the "
@@ -248,9 +259,8 @@ class Findings:
             against_live = [each.detail for each in checks if each.name == "beats the live scores"]
             yield " ".join(
                 [
-                    "The scores that were live at the test had been tuned before, probably on "
-                    "this very mail, which flatters them. So the figures start from the stock "
-                    "scores, and the gain over the live ones is smaller.",
+                    "This site's scores had been tuned before, probably on this very mail, which "
+                    "flatters them. So the new ones are compared with the stock scores.",
                     *against_live,
                 ]
             )

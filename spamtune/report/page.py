@@ -60,7 +60,6 @@ def make_report(
     rules = _without_site_text(site, rules) if redact else rules
     names = _names(findings)
     is_paired = answer.proposed is not None
-    changes, are_tested = _changes(findings, None if redact else headings)
     page = _render(
         answer=answer,
         **names,
@@ -84,8 +83,8 @@ def make_report(
         weekly=weeks and charts.weekly(latest_weeks, is_paired=is_paired),
         mailboxes=mailboxes[:MOST_MAILBOXES],
         other_mailboxes=scores.summed("Other mailboxes", mailboxes[MOST_MAILBOXES:]),
-        changes=changes,
-        changes_are_tested=are_tested,
+        changes=_changes(findings, None if redact else headings),
+        changes_are_tested=findings.lists_the_test,
         rules=rules,
         descriptions=scores.descriptions(rules),
         redact=redact,
@@ -118,22 +117,11 @@ def _marks(findings: Findings, names: dict[str, str]) -> list[tuple[str, str, Er
     return marks + [("choice", ", ".join(each), errors) for errors, each in costs.items()]
 
 
-def _changes(findings: Findings, headings: Headings | None) -> tuple[list[scores.Changes], bool]:
-    """The changed verdicts, and whether they are those of the test on held-out mail.
-
-    Tuned live scores have seen that mail, so they are set against the proposal, which has too.
-    """
-    held_out, proposal, evidence = findings.held_out, findings.proposal, findings.evidence
-    if not held_out:
-        return [], False
-    notes = findings.label_notes
-    if not (proposal and findings.trial):
-        return scores.changes(held_out, headings, notes), bool(findings.trial)
-    is_direct = findings.is_flattered and findings.standing is not Standing.APPLIED
-    final = scores.judged_by(evidence, proposal.tuning, proposal.teach, explained=is_direct)
-    if is_direct:
-        return scores.changes(final, headings, notes), False
-    return scores.changes(held_out, headings, notes, final), True
+def _changes(findings: Findings, headings: Headings | None) -> list[scores.Changes]:
+    proposal, final = findings.proposal, None
+    if proposal and findings.lists_the_test:
+        final = scores.judged_by(findings.evidence, proposal.tuning, proposal.teach)
+    return scores.changes(findings.listed, headings, findings.label_notes, final)
 
 
 def _tune_command(findings: Findings, redact: bool) -> str:
