@@ -19,13 +19,16 @@ from spamtune.evidence import score_sets
 from spamtune.mail.clean import without_markup
 from spamtune.mail.grouping import group
 from spamtune.mail.messages import verdict_headers
-from spamtune.model import BAYES_BIT, NETWORK_BIT, Label, RuleSet
+from spamtune.model import BAYES_BIT, NETWORK_BIT, Basis, Label, RuleSet
 from spamtune.scan.rescan import ScannedMail
 from spamtune.scoring.matrix import HitMatrix, Mask, Origin
 from spamtune.scoring.metas import Columns
 
 # SpamAssassin itself hides X-Spam-* from header rules, so a rescan gets those right.
 _HEADER_NAME = re.compile(r"\bX-(?!Spam-)[\w.-]*\w", re.IGNORECASE | re.ASCII)
+_MESSAGE_IN_FOLDER = re.compile(r"/(cur|new)/[^/]*$|;UIDVALIDITY=.*|\.\d+$")
+# The stock rules flag a tenth of even the hardest good mail, and most of a Junk folder.
+_JUNK_SHARE, _FEWEST_FLAGGED = 0.4, 3
 
 
 def _reading_removed_headers(stock_rules: RuleSet) -> dict[str, set[str]]:
@@ -37,6 +40,34 @@ def _reading_removed_headers(stock_rules: RuleSet) -> dict[str, set[str]]:
                 if without_markup(f"{name}: DIR:INB\n".encode())[1]:
                     found.setdefault(rule.name, set()).add(name.lower())
     return found
+
+
+def without_unnamed_junk(scan: ScannedMail, notes: list[str]) -> ScannedMail:
+    """Leave out the subfolders that only a rescan shows to be Junk: no name, mark or header did."""
+    rules, tops = scan.site.stock_rules, {message.mailbox for message in scan.mail}
+    in_folder: dict[str, list[int]] = {}
+    for row, message in enumerate(scan.mail):
+        if message.label is Label.HAM and message.flagged is None:
+            folder = _MESSAGE_IN_FOLDER.sub("", message.path)
+            above, _, name = folder.rpartition("/")
+            is_found = message.basis is Basis.PLACED or (name.startswith(".") and above in tops)
+            is_inbox = name.lower() == "inbox" or (message.basis and folder == message.mailbox)
+            if is_found and not is_inbox:
+                in_folder.setdefault(folder, []).append(row)
+    if not in_folder:
+        return scan
+    hits, _ = scan.hits.columns.settled()
+    scores = [0 if n.startswith("__") else rules.rules[n].scores[0] for n in hits.names]
+    flagged = hits.counts @ np.array(scores, float) >= rules.required_score
+    is_kept = np.ones(len(scan.mail), bool)
+    for folder, rows in in_folder.items():
+        if flagged[rows].sum() >= max(_FEWEST_FLAGGED, _JUNK_SHARE * len(rows)):
+            is_kept[rows] = False
+            notes.append(f"Left out {folder}: the stock rules call much of it spam.")
+    kept = np.flatnonzero(is_kept)
+    mail = [scan.mail[row] for row in kept]
+    rescan = replace(scan.hits, keys=[m.key for m in mail], columns=scan.hits.columns.take(kept))
+    return replace(scan, mail=mail, hits=rescan)
 
 
 class Rows:
