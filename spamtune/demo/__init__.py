@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from spamtune.config import Config
+from spamtune.config import Config, Folders
 from spamtune.evidence.gather import Evidence
-from spamtune.evidence.masscheck import ordinary_ham, read_logs
+from spamtune.evidence.masscheck import read_logs
 from spamtune.model import Rule, RuleSet, SiteRules
 from spamtune.retune import Retune, conclude
-from spamtune.tune.propose import Context, propose
+from spamtune.tune.propose import propose
 
 DATA = Path(__file__).parent
 CREDIT = "the SpamAssassin public corpus (2002), labelled by the Apache SpamAssassin project"
@@ -21,7 +21,5 @@ def run_demo(config: Config) -> Retune:
     stock_rules = RuleSet(rules, stock["required_score"], "demo", settings={"use_bayes": "0"})
     matrix, _ = read_logs([DATA / "ham.log.gz"], [DATA / "spam.log.gz"], stock_rules, 0)
     site, config = SiteRules.untuned(stock_rules), replace(config, pinned=tuple(stock["fixed"]))
-    context = Context(reference=ordinary_ham(stock_rules))
-    return conclude(
-        Evidence.of_matrix(site, matrix), config, propose(site, {0: matrix}, config, context)
-    )
+    config = replace(config, folders=Folders(fair_sample=True))  # no other mail is to come
+    return conclude(Evidence.of_matrix(site, matrix), config, propose(site, {0: matrix}, config))

@@ -23,7 +23,7 @@ from spamtune.evidence.bayes import (
     with_words,
 )
 from spamtune.evidence.masscheck import read_logs
-from spamtune.evidence.rows import Rows
+from spamtune.evidence.rows import Rows, without_unnamed_junk
 from spamtune.mail.intake import resolve_inputs, take_in
 from spamtune.mail.verdicts import without_unproven_rescues
 from spamtune.model import BAYES_BIT, NETWORK_BIT, Basis, Inputs, Mail, SiteRules
@@ -136,6 +136,7 @@ def gather_mail(
     mail = without_unproven_rescues(intake.mail, {k: v.flagged for k, v in verdicts.items()})
     scan = scan_mail(database, config, site, mail, tokens=needs_tokens)
     notes += _failure_notes(scan.failed)
+    scan = without_unnamed_junk(scan, notes)
 
     deliveries = _deliveries(database, config, scan, notes) if uses_network else {}
     local_only = _no_network_hits(config) if wanted & NETWORK_BIT and not deliveries else None
