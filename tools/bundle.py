@@ -41,6 +41,8 @@ IN_DEBIAN = {
     "watchdog": ("python3-watchdog", "2.2.1", "6.0.0"),
     "zstandard": ("python3-zstandard", "0.20.0", "0.23.0"),
 }
+_NOT_LIBRARIES = ("bin", "include", "lib", "lib64", "requirements", "share", "src", "setup.py")
+_NOT_LIBRARIES += ("CMakeLists.txt", "LICENSE", "Makefile", "README.md", "pyproject.toml")
 _EPOCHS = {"numpy": "1:"}
 
 
@@ -80,9 +82,21 @@ def _bundle(wanted: list[str], directory: Path, minor: int) -> dict[str, str]:
         wanted = [
             line for each in distributions(path=[str(target)]) for line in each.requires or ()
         ]
-    for unused in [*target.rglob("tests"), target / "bin"]:
-        shutil.rmtree(unused, ignore_errors=True)
+    _trim(target)
     return {name: dependency for name, dependency in from_debian.items() if name not in bundled}
+
+
+def _trim(target: Path) -> None:
+    """Of tests, scripts, and the build tree that pcre2's wheel holds. Licences stay."""
+    (about_pcre2,) = target.glob("pcre2-*.dist-info")
+    for licence in ("LICENCE.md", "deps/sljit/LICENSE"):
+        shutil.copy(target / "src/libpcre2" / licence, about_pcre2)
+    for name in _NOT_LIBRARIES:
+        subprocess.run(["rm", "-rf", target / name], check=True)
+    for tests in list(target.rglob("tests")):
+        shutil.rmtree(tests, ignore_errors=True)
+    for source in target.rglob("*.py"):
+        source.chmod(0o644)
 
 
 def _for_python(lines: list[str], minor: int) -> Iterator[tuple[str, Requirement]]:
