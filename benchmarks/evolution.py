@@ -22,7 +22,7 @@ from spamtune.config import Config
 from spamtune.evidence.masscheck import read_logs
 from spamtune.optimise.algorithms import ALGORITHMS
 from spamtune.optimise.evolution import Search
-from spamtune.optimise.space import build_problem
+from spamtune.optimise.problem import build_problem
 from spamtune.output import print_table
 from spamtune.siteconf.site import read_site
 from spamtune.study.contenders import PAPER_SCORE_LIMIT, within

@@ -27,8 +27,7 @@ from spamtune.report.answer import Findings
 from spamtune.report.page import make_report
 from spamtune.saved import load_held_out
 from spamtune.store.database import open_database
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import load_outcome
+from spamtune.store.results import load_outcome, load_proposal
 
 LABELS = ("ham", "spam")
 FLIPPED_SHARE = 0.01

@@ -21,10 +21,8 @@ from spamtune.evidence.masscheck import ordinary_ham
 from spamtune.model import BAYES_BIT, LOCAL_ONLY, Inputs, Outcome, Proposal, SiteRules, Tuning
 from spamtune.saved import save_held_out, search_unless_saved
 from spamtune.scoring.matrix import HeldOut, HitMatrix
-from spamtune.siteconf.carry import refreshed
-from spamtune.siteconf.site import read_site
-from spamtune.store.proposal import save_proposal
-from spamtune.store.results import fitted_to, record_fit, save_outcome
+from spamtune.siteconf.site import read_site, refreshed
+from spamtune.store.results import fitted_to, record_fit, save_outcome, save_proposal
 from spamtune.store.state import state_lock
 from spamtune.tune.propose import Context, Decision, SeenBy, check_algorithm, propose
 

@@ -10,7 +10,7 @@ from spamtune.files import locked
 from spamtune.model import Inputs
 from spamtune.scoring.totals import totals
 from spamtune.store.database import open_database
-from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_proposal
 from tests.support.differential import ask_in
 from tests.support.mail import message, prose, put
 from tests.support.small_site import small_site

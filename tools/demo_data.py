@@ -12,7 +12,7 @@ import numpy as np
 from spamtune.config import Config
 from spamtune.demo import DATA
 from spamtune.evidence.masscheck import read_logs, write_log
-from spamtune.optimise.space import unproven
+from spamtune.optimise.problem import unproven
 from spamtune.siteconf.policy import policy_reason
 from spamtune.siteconf.site import read_site
 from spamtune.tune.generated import usable_subrules

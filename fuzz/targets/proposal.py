@@ -6,7 +6,7 @@ import re
 
 from spamtune.model import BayesBand, SubruleMeta, Tuning
 from spamtune.store.codec import to_plain
-from spamtune.store.proposal import parse_proposal
+from spamtune.store.results import parse_proposal
 
 _GENERATED = (BayesBand(0.5, 0.6), SubruleMeta(("__B",)))
 _SCORES = dict.fromkeys(("A", *(rule.name for rule in _GENERATED)), (1.0, 0.0, -2.5, 0.001))

@@ -25,8 +25,7 @@ from spamtune.siteconf import block
 from spamtune.siteconf.site import LARGEST_FILE, changes_only, read_site, read_target, target_path
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.site import LintError, lint, wrongly_saved
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import count_fitted
+from spamtune.store.results import count_fitted, load_proposal
 
 # --- Words and figures that `compare` and `evaluate` share.
 

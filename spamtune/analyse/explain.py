@@ -17,7 +17,7 @@ from spamtune.saved import load_held_out
 from spamtune.scoring.matrix import HeldOut, Origin
 from spamtune.scoring.totals import HISTORY, points_by_rule, thresholds, totals
 from spamtune.siteconf.site import read_site
-from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_proposal
 
 _SOURCES = {
     Origin.PLUGIN: "the plug-in's record of the delivery",

@@ -25,7 +25,7 @@ from spamtune.scoring.bayes import bands as stock_bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import grouped_folds
 from spamtune.scoring.totals import column_scores, generated_hits, thresholds, totals
-from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_proposal
 from spamtune.tune.generated import finer_bands
 from spamtune.tune.parameters import DEFAULTS
 from spamtune.tune.propose import weighed

@@ -19,7 +19,7 @@ from spamtune.scoring.matrix import Floats, HitMatrix, Ints
 from spamtune.scoring.metrics import indiscriminate, interval
 from spamtune.scoring.totals import thresholds, totals
 from spamtune.siteconf.site import target_path
-from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_proposal
 
 # --- What each rule hits in the labelled mail, and what is amiss with it.
 

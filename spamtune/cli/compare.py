@@ -118,10 +118,9 @@ def command(
     from spamtune.output import print_json
     from spamtune.store.database import open_database
     from spamtune.study import require_extra
-    from spamtune.study.compare import compare
+    from spamtune.study.compare import compare, show_comparison
     from spamtune.study.contenders import CONTENDERS
     from spamtune.study.plan import Request
-    from spamtune.study.show import show_comparison
 
     config = overridden(config, score_set=score_set, ham_cost=ham_cost, seed=seed)
     outside = {path.stem: path for path in verdicts}

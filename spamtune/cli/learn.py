@@ -49,7 +49,7 @@ def command(
 
     import logging
 
-    from spamtune.deploy.teach import Labels, teach
+    from spamtune.deploy.apply import Labels, teach
     from spamtune.mail.intake import take_in
 
     def labelled(database: "Connection") -> Labels:

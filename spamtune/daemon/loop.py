@@ -1,26 +1,95 @@
-"""The daemon's main loop and its schedule."""
+"""The daemon's main loop, and what wakes it: its schedule and changes in directories.
+
+An event only hastens a survey, so losing one loses nothing.
+"""
 
 import logging
+import os
 import pickle
 import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from math import inf
 from queue import Empty, SimpleQueue
 
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
 from spamtune.config import Config, Daemon
 from spamtune.daemon import jobs
-from spamtune.daemon.jobs import Child, Findings
-from spamtune.daemon.watch import Watcher
+from spamtune.daemon.jobs import TREE, Child, Findings
 from spamtune.errors import NoProposalError, SpamtuneError
 from spamtune.model import DaemonState
 from spamtune.output import plain
 from spamtune.store.database import DATABASE_NAME
 from spamtune.store.results import load_daemon_state, save_daemon_state
 from spamtune.store.state import mark_state_saved
+
+# Each takes two threads and an inotify instance, of which a user has 128. The rest are polled.
+MOST_WATCHED = 48
+
+# Not the opening of a file, or a survey's own reading would call for the next survey.
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileClosedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+]
+
+
+class Watcher(events.FileSystemEventHandler):
+    def __init__(self, on_change: Callable[[str, str], None]) -> None:
+        """`on_change` gets a file's name and the kind of change, in another thread."""
+        self._on_change = on_change
+        self._directories: Mapping[str, Sequence[str]] = {}
+        self._watches: dict[tuple[str, bool, int], ObservedWatch] = {}
+        self._observer = Observer()
+        self._observer.start()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        for path in filter(None, map(os.fsdecode, (event.src_path, event.dest_path))):
+            directory, name = os.path.split(path)
+            globs = self._directories.get(directory, [TREE])
+            if path in self._directories or any(fnmatch(name, glob) for glob in globs):
+                self._on_change(name, event.event_type)
+
+    def follow(self, directories: Mapping[str, Sequence[str]]) -> bool:
+        """Watch these and no others, for names that match their globs. Says if any is new."""
+        self._directories = directories
+        wanted = []
+        for path, globs in directories.items():
+            with suppress(OSError):
+                wanted.append((path, TREE in globs, os.stat(path).st_ino))
+        del wanted[MOST_WATCHED:]
+        # A directory that was removed and made again may have its old inode, but not its watch.
+        alive = {
+            e.watch for e in self._observer.emitters if e.is_alive() and e.should_keep_running()
+        }
+        for key, watch in list(self._watches.items()):
+            if key not in wanted or watch not in alive:
+                self._observer.unschedule(self._watches.pop(key))
+        before = len(self._watches)
+        for key in wanted:
+            if key not in self._watches:
+                with suppress(OSError):  # gone again, or over the kernel's limits
+                    self._watches[key] = self._observer.schedule(
+                        self, key[0], recursive=key[1], event_filter=_CHANGES
+                    )
+        return len(self._watches) > before
+
+    def close(self) -> None:
+        self._observer.stop()
+        self._observer.join()
+
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,7 @@ from spamtune.model import Agreement, DaemonState, Drift, Label, Outcome, Propos
 from spamtune.output import when
 from spamtune.store import results
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.proposal import PROPOSAL_NAME, load_proposal
-from spamtune.store.results import load_outcome
+from spamtune.store.results import PROPOSAL_NAME, load_outcome, load_proposal
 from spamtune.store.state import is_running, is_state_saved
 
 log = logging.getLogger(__name__)

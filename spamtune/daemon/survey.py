@@ -31,8 +31,7 @@ from spamtune.mail.intake import take_in
 from spamtune.model import Inputs, Label, Shadow, SiteRules
 from spamtune.siteconf.site import read_site
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import load_shadow, save_agreement, save_shadow
+from spamtune.store.results import load_proposal, load_shadow, save_agreement, save_shadow
 
 _MOST_MAILBOXES_WATCHED = 10
 _MUCH_TRAFFIC = 2000

@@ -17,7 +17,7 @@ from spamtune.model import Proposal, Tuning
 from spamtune.siteconf import block
 from spamtune.siteconf.site import overridden_edits, read_target
 from spamtune.store.codec import decode, encode, to_plain
-from spamtune.store.proposal import require_well_formed
+from spamtune.store.results import require_well_formed
 
 DIRECTORY_NAME = "spamtune-history"
 _NAMES_SHOWN = 5

@@ -28,7 +28,7 @@ from spamtune.siteconf.site import (
     set_later,
     target_path,
 )
-from spamtune.store.proposal import load_proposal
+from spamtune.store.results import load_proposal
 
 # --- Hold a proposal to the policy. Whoever wrote it, what passes is bounded scores and our rules.
 

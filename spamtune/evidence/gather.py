@@ -11,8 +11,7 @@ import numpy as np
 from spamtune.config import Config
 from spamtune.delivery import agreement, lookups
 from spamtune.delivery.production import Production, observe, uses_bayes
-from spamtune.delivery.recorded import Delivery, recorded_hits
-from spamtune.delivery.verdicts import Verdict, given_verdicts
+from spamtune.delivery.recorded import Delivery, Verdict, given_verdicts, recorded_hits
 from spamtune.errors import NoProposalError
 from spamtune.evidence import score_sets
 from spamtune.evidence.bayes import (

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from spamtune.delivery.production import Production
-from spamtune.delivery.recorded import Delivery
+from spamtune.delivery.recorded import Delivery, Verdict
 from spamtune.delivery.records import Record
 from spamtune.delivery.traffic import rules_in_force
-from spamtune.delivery.verdicts import Verdict
 from spamtune.evidence import score_sets
 from spamtune.mail.clean import without_markup
 from spamtune.mail.grouping import group

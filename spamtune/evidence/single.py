@@ -10,8 +10,7 @@ import numpy as np
 
 from spamtune.config import Config
 from spamtune.delivery.production import observe, uses_bayes
-from spamtune.delivery.recorded import Delivery, recorded_hits
-from spamtune.delivery.verdicts import given_verdicts
+from spamtune.delivery.recorded import Delivery, given_verdicts, recorded_hits
 from spamtune.errors import SpamtuneError
 from spamtune.evidence.bayes import NoBayesError, bayes_counts, site_database
 from spamtune.evidence.rows import Rows

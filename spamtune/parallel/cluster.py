@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker, Security, WorkerPlugin, ge
 
 from spamtune.config import Cluster
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.parallel.local import Start, Worker, WorkerDiedError
+from spamtune.parallel import Start, Worker, WorkerDiedError
 
 SECONDS_TO_CONNECT = 10
 SECONDS_WITHOUT_WORKERS = 60

@@ -25,8 +25,7 @@ from spamtune.retune import Retune
 from spamtune.saved import load_held_out
 from spamtune.scoring.metrics import interval
 from spamtune.store.codec import to_plain
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import count_fitted, load_outcome
+from spamtune.store.results import count_fitted, load_outcome, load_proposal
 
 # --- A retune's result: for the terminal, as JSON and as a page.
 

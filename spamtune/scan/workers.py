@@ -1,4 +1,4 @@
-"""Run the native engine in worker processes."""
+"""Run the native engine in worker processes, which ask SpamAssassin for what it cannot tell."""
 
 import gc
 import logging
@@ -7,16 +7,26 @@ import os
 import resource
 import signal
 import threading
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from spamtune.engine.cache import filters_for
 from spamtune.engine.doubts import doubts
+from spamtune.engine.headers import is_pseudo
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.scanner import Scanner
@@ -25,12 +35,86 @@ from spamtune.engine.steps import Findings
 from spamtune.model import Failed, Scanned
 from spamtune.output import plain
 from spamtune.parallel import core_count, map_with_workers
-from spamtune.scan import crosscheck, reference
-from spamtune.scan.crosscheck import TrackRecord
-from spamtune.scan.handover import FailedError, Handover, Reply
-from spamtune.scan.native import TOKENS, demote, demoted
-from spamtune.scan.plan import Job, Read, Results
+from spamtune.scan import native, reference
+from spamtune.scan.native import TOKENS, TrackRecord, demote, demoted
+from spamtune.scan.plan import Job, Read, Results, ScanPlan
+from spamtune.scan.reference import work_for
 from spamtune.spamassassin.helper import is_installed
+from spamtune.spamassassin.scanner import PerlScanner
+
+Hits = dict[str, tuple[int, float]]  # how often each rule hit, and its value for metas
+
+
+class Reply(NamedTuple):
+    reading: list[bytes]  # SpamAssassin's own, of a message
+    names: Set[str]  # the rules that it ran meanwhile
+    hits: Hits
+
+
+class FailedError(Exception):
+    """SpamAssassin gave up on the message. The text is the reason."""
+
+
+class Handover:
+    """One helper, which starts when first needed and runs only the rules that it is asked for."""
+
+    def __init__(self, job: Job, program: Program, first_messages: tuple[bytes, ...]) -> None:
+        work = work_for(job, first_messages)
+        if not program.reads_mail:
+            fields = ((spec.partition(":")[0], spec) for spec in sorted(program.header_specs))
+            watched = (("" if is_pseudo(name) else name, spec) for name, spec in fields)
+            work = replace(work, watched=tuple(watched))
+        self.perl = PerlScanner(job.config, work)
+        self._job = job
+        self._metas = {name for name in job.names if job.rules.rules[name].kind == "meta"}
+        # The engine prepares the texts of a foreign pattern, so those wait for `settle`.
+        self._for_reading = frozenset(
+            {*program.delegated, *program.not_native} - self._metas - program.foreign.keys()
+        )
+        plan = ScanPlan(job.rules)
+        self._with_needs = lru_cache(1024)(lambda names: " ".join(sorted(plan.with_needs(names))))
+
+    def read(self, message: bytes) -> Reply:
+        hits, reading = self._examine(message, self._for_reading, "reading")
+        return Reply(reading, self._for_reading, hits)
+
+    def settle(self, message: bytes, findings: Findings) -> Findings:
+        """Leave nothing unknown but metas."""
+        for rule, texts in findings.texts.items():
+            count = int(self._ask("count", rule.name, str(rule.limit or 0), *texts)[0])
+            count = int(not count) if rule.is_negated else count
+            findings.settle([rule.name], {rule.name: (count, count)} if count else {})
+        if names := frozenset(findings.unknown - self._metas):
+            manner = "fields" if names <= findings.only_fields else ""
+            findings.settle(names, self._examine(message, names, manner)[0])
+        if self._job.tokens and findings.tokens is None:
+            if isinstance(tokens := self.perl.tokens(message), Failed):
+                raise FailedError(tokens.reason)
+            findings.tokens = tokens
+        return findings
+
+    def with_metas(self, message: bytes, result: Scanned) -> Scanned:
+        """Add the metas that the engine cannot evaluate, or is not trusted with."""
+        if not result.unknown:
+            return result
+        hits, _ = self._examine(message, result.unknown)
+        counts = {name: count for name, (count, _) in hits.items() if name in result.unknown}
+        return Scanned({**result.hits, **counts}, result.tokens)
+
+    def _examine(
+        self, message: bytes, names: frozenset[str], manner: str = ""
+    ) -> tuple[Hits, list[bytes]]:
+        listed, values, *reading = self._ask("examine", message, self._with_needs(names), manner)
+        hits: Hits = {}
+        for name, value in zip(listed.decode().split(), values.split(), strict=True):
+            hits[name] = hits.get(name, (0,))[0] + 1, float(value)
+        return hits, reading
+
+    def _ask(self, request: str, *fields: str | bytes) -> list[bytes]:
+        if isinstance(reply := self.perl.ask(request, *fields), Failed):
+            raise FailedError(reply.reason)
+        return reply
+
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -218,7 +302,7 @@ def _checked_scan(
     setup = _setup(job, keys, read, has_spamassassin)
     record = TrackRecord(job)
     is_checked = has_spamassassin and not record.excuses(len(keys))
-    sampled = crosscheck.choose(job, keys, after_disagreement) if is_checked else []
+    sampled = native.choose(job, keys, after_disagreement) if is_checked else []
     batches = chain(
         _batches(sampled, read, for_spamassassin=True),
         _batches(dict.fromkeys([*sampled, *keys]), read),
@@ -227,7 +311,7 @@ def _checked_scan(
     workers = math.ceil(math.sqrt(len(keys) / _MESSAGES_IN_A_BATCH)) + bool(sampled)
     with closing(_answers(setup, batches, workers)) as answers:
         theirs, ours = (dict(islice(answers, len(sampled))) for _ in range(2))
-        at_fault = crosscheck.disagreements(job, ours, theirs) - setup.distrusted
+        at_fault = native.disagreements(job, ours, theirs) - setup.distrusted
         if not at_fault:
             if sampled:
                 record.note_agreement(len(sampled))

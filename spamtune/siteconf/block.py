@@ -21,7 +21,7 @@ from spamtune.model import (
     generated_name,
 )
 from spamtune.siteconf.policy import THRESHOLD
-from spamtune.store.proposal import RULE_NAME
+from spamtune.store.results import RULE_NAME
 
 # --- Write a Tuning as SpamAssassin configuration. The text is built from names and numbers alone.
 

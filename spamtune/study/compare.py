@@ -1,4 +1,4 @@
-"""Run a comparison from start to end."""
+"""Run a comparison from start to end, and show it on the terminal."""
 
 import hashlib
 import json
@@ -26,8 +26,8 @@ from spamtune.evidence.gather import Evidence, gather
 from spamtune.files import code_digest, scratch_directory, write_atomically
 from spamtune.mail.messages import read_bytes
 from spamtune.model import BAYES_BIT, Inputs
-from spamtune.optimise.satrain import tokens_for
-from spamtune.output import counted, hidden, track
+from spamtune.optimise.linear import tokens_for
+from spamtune.output import counted, figure, hidden, print_table, say, track
 from spamtune.parallel import map_with_workers
 from spamtune.scoring.bayes import learned_messages, least_messages
 from spamtune.scoring.matrix import HitMatrix
@@ -36,8 +36,8 @@ from spamtune.store import results as saved
 from spamtune.study import rivals
 from spamtune.study.contenders import Arena, contender
 from spamtune.study.outside import read_verdicts
-from spamtune.study.plan import Corpus, Performance, Request, Split, splits_by_run
-from spamtune.study.standings import Standing, Tables, as_csv, combine, tabulate
+from spamtune.study.plan import TRAINING_SHARE, Corpus, Performance, Request, Split, splits_by_run
+from spamtune.study.standings import Row, Standing, Tables, as_csv, combine, tabulate
 
 log = logging.getLogger(__name__)
 
@@ -307,3 +307,65 @@ def _notes(plan: Request, corpus: Corpus) -> Iterator[str]:
     for name, margins in corpus.outside.items():
         if lacking := int(np.isnan(margins).sum()):
             yield f"The results omit the {counted(lacking, 'message')} that {name} did not see."
+
+
+_TITLES = {
+    "whole": "Judged on the very mail that they learned from, so these figures flatter them",
+    "folds": "Judged on held-out mail, by {folds} folds",
+    "time": f"Fitted to the oldest {TRAINING_SHARE:.0%} of each class and judged on the rest",
+    "pooled": "Fitted to a balanced sample from each mailbox and judged on the rest",
+}
+_HEADINGS = ("", "Runs", "FP", "FN", "Cost", "SD", "Errors", "p", "HV", "HV p")
+_SMALLEST_P = 0.001
+
+
+def show_comparison(comparison: Comparison, plan: Request) -> None:
+    corpus = comparison.corpus
+    for scheme in plan.schemes:
+        rows, tests = (
+            [row for row in comparison.tables[table] if row["scheme"] == scheme]
+            for table in ("summary", "tests")
+        )
+        ham, spam = round(rows[0]["ham"]), round(rows[0]["spam"])
+        title = _TITLES[scheme].format(folds=plan.folds)
+        say(f"{title} ({counted(ham, 'good message')}, {counted(spam, 'spam')}):")
+        say()
+        print_table(_HEADINGS, _lines(rows, tests), "w" + "r" * (len(_HEADINGS) - 1))
+        say()
+    say(
+        f"Means over the runs, in score set {corpus.matrix.score_set}. FP is good mail lost, FN is "
+        f"spam missed, and the cost is {corpus.config.ham_cost:g} x FP + FN. HV is the hypervolume "
+        "of the trade-off front, 1 at best. A p under 0.05 means that the gap to the lowest cost, "
+        "or to the highest HV, is more than luck."
+    )
+    for note in comparison.notes:
+        say()
+        say(note)
+
+
+def _lines(rows: Sequence[Row], tests: Sequence[Row]) -> list[tuple[object, ...]]:
+    rows = sorted(rows, key=lambda row: row["cost"])
+    widest = max(rows, key=lambda row: row["hypervolume"])
+    by_pair = {frozenset((test["first"], test["second"])): test for test in tests}
+
+    def p_value(row: Row, best: Row, column: str) -> str:
+        if row is best:
+            return "best"
+        value = by_pair[frozenset((row["name"], best["name"]))][column]
+        return (
+            f"<{_SMALLEST_P}" if value is not None and value < _SMALLEST_P else figure(value, ".3f")
+        )
+
+    return [
+        (
+            row["name"],
+            row["runs"],
+            *(figure(row[name], ".1f") for name in ("false_positives", "false_negatives", "cost")),
+            figure(row["cost_deviation"], ".1f"),
+            figure(row["error"], ".2%"),
+            p_value(row, rows[0], "cost_p"),
+            figure(row["hypervolume"], ".4f"),
+            p_value(row, widest, "hypervolume_p"),
+        )
+        for row in rows
+    ]

@@ -8,10 +8,9 @@ import numpy as np
 
 from spamtune.evidence.masscheck import ordinary_ham
 from spamtune.model import SCORE_DECIMALS, SiteRules, Tuning
-from spamtune.optimise import satrain
+from spamtune.optimise import linear
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
-from spamtune.optimise.problem import Problem
-from spamtune.optimise.space import Space, build_problem, build_space, pose
+from spamtune.optimise.problem import Problem, Space, build_problem, build_space, pose
 from spamtune.scoring.bayes import after_learning
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import count_errors
@@ -141,7 +140,7 @@ def _satrain(round: Arena, rng: np.random.Generator) -> Performance:
         equal_costs = replace(corpus.config, ham_cost=1)
         return within(build_problem(matrix, corpus.stock_rules, equal_costs), _NO_LIMIT)
 
-    cycle = satrain.last_cycle(round.train, corpus.stock_rules, problem_of, rng, as_published=True)
+    cycle = linear.last_cycle(round.train, corpus.stock_rules, problem_of, rng, as_published=True)
     test = round.test_after_teaching(cycle.taught)
     return round.result_of_tuning(cycle.tuning, test)
 

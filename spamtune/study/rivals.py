@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from spamtune.errors import SpamtuneError
 from spamtune.mail.parsing import without_markup
-from spamtune.optimise.satrain import is_finished
+from spamtune.optimise.linear import is_finished
 from spamtune.scoring.bayes import BayesMethod, probabilities
 from spamtune.scoring.matrix import BayesCounts, Floats, Ints, Mask
 

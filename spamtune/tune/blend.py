@@ -13,8 +13,7 @@ from scipy.special import expit
 from spamtune.optimise.algorithms import NSGA2
 from spamtune.optimise.convex import USUAL_THRESHOLD, slope
 from spamtune.optimise.evolution import Search, evolve
-from spamtune.optimise.problem import Front, Problem
-from spamtune.optimise.space import Space, pose
+from spamtune.optimise.problem import Front, Problem, Space, pose
 from spamtune.scoring.matrix import Floats
 from spamtune.tune.fit import Training, fit_recipe, training
 from spamtune.tune.generated import choose_rules

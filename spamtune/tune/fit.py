@@ -8,8 +8,7 @@ from scipy.sparse import diags_array, vstack
 
 from spamtune.model import GeneratedRule
 from spamtune.optimise import convex
-from spamtune.optimise.problem import Problem
-from spamtune.optimise.space import Space, build_space, pose
+from spamtune.optimise.problem import Problem, Space, build_space, pose
 from spamtune.scoring.matrix import Floats, HitMatrix, Mask, joined
 from spamtune.scoring.metrics import time_blocks
 from spamtune.tune.labels import message_weights

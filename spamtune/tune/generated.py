@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from spamtune.model import BayesBand, GeneratedRule, RuleSet, SubruleMeta, Tally
 from spamtune.optimise.convex import slope
-from spamtune.optimise.space import Space, unproven
+from spamtune.optimise.problem import Space, unproven
 from spamtune.scoring.bayes import bands
 from spamtune.scoring.matrix import Floats, HitMatrix, Origin
 from spamtune.scoring.metrics import indiscriminate

@@ -11,8 +11,8 @@ from spamtune.model import Guard, OperatingPoint, Trial, Tuning
 from spamtune.scoring.matrix import Floats, HeldOut, HitMatrix, Ints, Mask
 from spamtune.scoring.metrics import area_under_curve
 from spamtune.scoring.totals import auto_learns, points_by_rule, totals
-from spamtune.siteconf.carry import tuned_sets
 from spamtune.siteconf.policy import threshold_range
+from spamtune.siteconf.site import tuned_sets
 from spamtune.tune import guards
 from spamtune.tune.labels import has_only_corrections, misfiling_discount
 from spamtune.tune.replay import Task

@@ -10,11 +10,11 @@ from spamtune.config import Config
 from spamtune.errors import UsageError
 from spamtune.model import BAYES_BIT, Basis, Label, SiteRules, Trial, Tuning
 from spamtune.optimise.algorithms import NAMES
-from spamtune.optimise.satrain import tokens_for
+from spamtune.optimise.linear import tokens_for
 from spamtune.scoring.bayes import is_on
 from spamtune.scoring.matrix import HeldOut, HitMatrix, Mask
 from spamtune.scoring.totals import margins
-from spamtune.siteconf.carry import tuned_sets
+from spamtune.siteconf.site import tuned_sets
 from spamtune.tune import guards, labels, unseen
 from spamtune.tune.judge import Option, better_threshold
 from spamtune.tune.parameters import DEFAULTS, Parameters

@@ -16,15 +16,13 @@ from spamtune.model import (
     SiteRules,
     Tuning,
 )
-from spamtune.optimise import convex, satrain
+from spamtune.optimise import convex, linear
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS
-from spamtune.optimise.problem import Front
-from spamtune.optimise.space import Space, build_problem
+from spamtune.optimise.problem import Front, Space, build_problem
 from spamtune.output import track
 from spamtune.scoring.matrix import Floats, HitMatrix
 from spamtune.scoring.totals import auto_learns, column_scores, counts_towards_learning, ham_below
-from spamtune.siteconf.carry import carried_forward
-from spamtune.siteconf.site import changes_only
+from spamtune.siteconf.site import carried_forward, changes_only
 from spamtune.tune import blend
 from spamtune.tune.fit import training
 from spamtune.tune.replay import Round, Task, rounds
@@ -116,7 +114,7 @@ def _trained_on_errors(each: Round, rng: np.random.Generator) -> Round:
     task, stock_rules = each.task, each.task.site.stock_rules
     problem_of = partial(build_problem, stock_rules=stock_rules, config=task.config)
     train = task.matrix.take(each.train_rows)
-    return each.teaching(satrain.mail_to_teach(train, stock_rules, problem_of, rng))
+    return each.teaching(linear.mail_to_teach(train, stock_rules, problem_of, rng))
 
 
 def _finished(space: Space, front: Front, each: Round) -> Front:

@@ -5,8 +5,7 @@ import pytest
 from spamtune.model import Proposal, SubruleMeta, Tuning
 from spamtune.siteconf.block import render
 from spamtune.store.database import open_database
-from spamtune.store.proposal import save_proposal
-from spamtune.store.results import record_fit
+from spamtune.store.results import record_fit, save_proposal
 from tests.support import study
 from tests.support.differential import ask_in
 

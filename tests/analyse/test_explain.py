@@ -7,7 +7,7 @@ from spamtune.model import Label, Proposal, SubruleMeta, Tally, Tuning
 from spamtune.siteconf.block import render
 from spamtune.siteconf.site import read_site
 from spamtune.store.database import open_database
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 from tests.support import service
 from tests.support.logged import log_scan
 from tests.support.mail import key, mbox, message, put

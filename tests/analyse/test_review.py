@@ -7,7 +7,7 @@ import pytest
 from spamtune.analyse.review import chance_wrong, doubt, held_out_totals
 from spamtune.model import Proposal, Tuning
 from spamtune.siteconf.site import read_site
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 from tests.support import service, study
 from tests.support.logged import log_scan
 from tests.support.mail import key, message, put

@@ -13,8 +13,7 @@ import pytest
 
 import spamtune
 from spamtune.daemon.status import read_status
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import load_daemon_state, load_outcome
+from spamtune.store.results import load_daemon_state, load_outcome, load_proposal
 from tests.support.service import HOST, message, running_daemon
 from tests.support.spamd import running_spamd
 

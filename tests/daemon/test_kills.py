@@ -11,8 +11,7 @@ from spamtune.daemon.status import prometheus_text, read_status
 from spamtune.mail import messages
 from spamtune.mail.clean import clean
 from spamtune.store.database import damaged_copies, open_database
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import load_outcome
+from spamtune.store.results import load_outcome, load_proposal
 from tests.support.service import message, running_daemon
 
 KILLS = 50

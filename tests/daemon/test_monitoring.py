@@ -11,8 +11,8 @@ import pytest
 
 from spamtune.daemon.status import read_status
 from spamtune.delivery.production import observe
+from spamtune.delivery.recorded import Verdict
 from spamtune.delivery.traffic import recent_traffic, shadow
-from spamtune.delivery.verdicts import Verdict
 from spamtune.deploy import drift, history
 from spamtune.evidence.gather import Evidence
 from spamtune.model import (
@@ -33,8 +33,7 @@ from spamtune.scoring.totals import totals
 from spamtune.siteconf.block import render
 from spamtune.store import results
 from spamtune.store.database import open_database
-from spamtune.store.proposal import save_proposal
-from spamtune.store.results import save_outcome
+from spamtune.store.results import save_outcome, save_proposal
 from spamtune.store.state import daemon_lock
 from tests.support.logged import STOCK_RULES, evidence, log_scan, rule, rule_set
 from tests.support.service import message

@@ -13,7 +13,7 @@ from spamtune.errors import SpamtuneError
 from spamtune.model import DaemonState, Drift, Errors, Label, Outcome, Proposal, Trial, Tuning
 from spamtune.store import results
 from spamtune.store.codec import encode
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 from spamtune.store.state import daemon_lock
 
 NOW = 1_800_000_000

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from spamtune.daemon.loop import MOST_WATCHED, Watcher
 from spamtune.daemon.survey import survey
-from spamtune.daemon.watch import MOST_WATCHED, Watcher
 from spamtune.files import TEMPORARY_SUFFIX
 from tests.support.service import message, wait_for
 

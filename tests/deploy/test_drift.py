@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from spamtune.config import Config
+from spamtune.delivery.recorded import Verdict
 from spamtune.delivery.records import parse_record
 from spamtune.delivery.traffic import as_matrix
-from spamtune.delivery.verdicts import Verdict
 from spamtune.deploy import history
 from spamtune.deploy.drift import update_drift
 from spamtune.evidence.gather import Evidence

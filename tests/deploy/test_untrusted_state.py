@@ -16,7 +16,7 @@ from spamtune.model import BayesBand, Label, Proposal, SubruleMeta, Tally, Tunin
 from spamtune.siteconf.block import BEGIN
 from spamtune.spamassassin.learning import read_backup
 from spamtune.store.database import DATABASE_NAME, open_database
-from spamtune.store.proposal import PROPOSAL_NAME, load_proposal, save_proposal
+from spamtune.store.results import PROPOSAL_NAME, load_proposal, save_proposal
 from tests.support.small_site import NOBODY, TUNED, mail, small_site
 
 pytestmark = pytest.mark.needs("spamassassin")

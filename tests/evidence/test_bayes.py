@@ -17,7 +17,7 @@ from spamtune.scoring.metrics import Weights
 from spamtune.scoring.totals import totals
 from spamtune.spamassassin import learning
 from spamtune.store.database import open_database
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 from tests.support.mail import message, prose
 from tests.support.scanning import ScanSite, hits_of
 from tests.support.small_site import NOBODY, small_site

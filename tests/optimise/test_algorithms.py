@@ -9,9 +9,9 @@ from sklearn.svm import LinearSVC
 
 from spamtune.config import Config
 from spamtune.errors import UsageError
-from spamtune.optimise import satrain
+from spamtune.optimise import linear
 from spamtune.optimise.algorithms import ALGORITHMS, EVALUATIONS, points_astray
-from spamtune.optimise.space import build_problem
+from spamtune.optimise.problem import build_problem
 from spamtune.scoring.bayes import probabilities, with_bayes
 from spamtune.scoring.totals import totals
 from spamtune.study.contenders import within
@@ -91,7 +91,7 @@ def test_the_svm_is_liblinears_where_no_bound_holds_it():
     [([], False), ([0], True), ([5, 6, 7], False), ([5, 6, 7, 6], False), ([9, 8, 7, 7], True)],
 )
 def test_sa_train_stops_at_no_errors_or_no_progress_after_three_cycles(errors, is_finished):
-    assert satrain.is_finished(errors) == is_finished
+    assert linear.is_finished(errors) == is_finished
 
 
 def cycle_of(matrix, *, as_published):
@@ -100,7 +100,7 @@ def cycle_of(matrix, *, as_published):
     def free(seen):
         return within(replace(problem_of(seen), ham_cost=1), 100)
 
-    return satrain.last_cycle(matrix, study.stock_rules(), free, rng, as_published=as_published)
+    return linear.last_cycle(matrix, study.stock_rules(), free, rng, as_published=as_published)
 
 
 def test_only_the_published_sa_train_lets_bayes_give_labels_away():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamtune.model import BayesBand, SubruleMeta, Tally
-from spamtune.optimise.space import build_space
+from spamtune.optimise.problem import build_space
 from spamtune.tune.generated import usable_subrules
 from tests.support.evidence import mail, rule, site, with_recorded_bayes
 

@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from spamtune.model import Proposal
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 from tests.support.mail import message, put
 from tests.support.report import HOSTILE, META, SHOWN, TUNING
 from tests.support.study import study_site

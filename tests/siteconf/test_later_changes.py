@@ -4,8 +4,8 @@ import pytest
 
 from spamtune.model import Tally, Tuning
 from spamtune.siteconf.block import BEGIN, END
-from spamtune.siteconf.carry import refreshed, tuned_sets
 from spamtune.siteconf.policy import allowed_range, threshold_range
+from spamtune.siteconf.site import refreshed, tuned_sets
 
 pytestmark = pytest.mark.needs("spamassassin")
 SCORES = {"PILLS": (4.0, 2.0, 2.0, 2.0), "OFFER": (1.5, 0.6, 0.7, 0.8)}

@@ -18,10 +18,9 @@ from spamtune.delivery.scans import summary
 from spamtune.deploy import history
 from spamtune.mail import messages
 from spamtune.model import Label
-from spamtune.siteconf.carry import refreshed, tuned_sets
+from spamtune.siteconf.site import refreshed, tuned_sets
 from spamtune.store.database import DATABASE_NAME, FORMAT_VERSION, open_database
-from spamtune.store.proposal import load_proposal
-from spamtune.store.results import count_fitted, load_outcome
+from spamtune.store.results import count_fitted, load_outcome, load_proposal
 from tests.support.small_site import small_site
 
 # The others are caches, which a migration may empty.

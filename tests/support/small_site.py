@@ -13,7 +13,7 @@ from pathlib import Path
 from spamtune.config_file import load_config
 from spamtune.model import Proposal, Tuning
 from spamtune.siteconf.site import read_site
-from spamtune.store.proposal import save_proposal
+from spamtune.store.results import save_proposal
 
 NOBODY = 65534
 PLUGINS = ("Check", "Bayes", "AutoLearnThreshold", "DNSEval")

@@ -15,9 +15,8 @@ from spamtune.engine.program import Program
 from spamtune.engine.release import FOLLOWED_VERSION
 from spamtune.engine.settings import Settings
 from spamtune.model import Failed, Rule, RuleSet
-from spamtune.scan import crosscheck, native
-from spamtune.scan.crosscheck import TrackRecord
-from spamtune.scan.native import FILE_NAME, TOKENS, demote, demoted
+from spamtune.scan import native
+from spamtune.scan.native import FILE_NAME, TOKENS, TrackRecord, demote, demoted
 from spamtune.scan.plan import Job
 from spamtune.spamassassin import site
 from tests.support.differential import configured
@@ -145,7 +144,7 @@ def test_only_the_messages_with_an_unknown_are_handed_over(here):
     hits = here.scan("auto")
     assert [number for number in hits if "SLOW" in hits[number]] == [40]
     scanned = set(re.findall(r"letter (\d+)", (here.root / "scans").read_text()))
-    assert "40" in scanned and len(scanned - {"40"}) <= crosscheck.SMALLEST_SAMPLE
+    assert "40" in scanned and len(scanned - {"40"}) <= native.SMALLEST_SAMPLE
 
 
 @needs_spamassassin

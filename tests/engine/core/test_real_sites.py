@@ -14,7 +14,7 @@ from spamtune.engine.languages import language_metadata
 from spamtune.engine.message import Message
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
-from spamtune.scan import crosscheck, native, reference
+from spamtune.scan import native, reference
 from spamtune.scan.plan import Job, ScanPlan
 from spamtune.spamassassin import site
 from spamtune.spamassassin.scanner import PerlScanner
@@ -111,7 +111,7 @@ def here(tmp_path, monkeypatch):
 def test_spamassassin_runs_only_the_rules_that_a_message_left_unknown(here):
     here.prepare()
     assert here.scan() >= {"YAHOO", "HOTMAIL", "RELAYED", "BOTH", "QUOTES", "GREETS"}
-    assert here.times_asked("scan") == crosscheck.SMALLEST_SAMPLE
+    assert here.times_asked("scan") == native.SMALLEST_SAMPLE
     assert here.times_asked("YAHOO") == sum(b"yahoo" in one for one in LETTERS.values())
     assert here.times_asked("BOTH") == here.times_asked("BOLD") == 0
 
@@ -208,7 +208,7 @@ def test_languages_are_textcats(config, tmp_path):
         job = Job(here, resolved.rules, frozenset(["FOREIGN", "EIGHT"]), True, resolved)
         results = dict(native.scan(job, [*letters], letters.get))
         theirs = dict(reference.scan(job, [*letters], letters.get))
-        assert not crosscheck.disagreements(job, results, theirs)
+        assert not native.disagreements(job, results, theirs)
         assert not native.demoted(tmp_path, resolved)
     assert 0 < sum("FOREIGN" in one.hits for one in results.values()) < len(letters)
     settings, known = Settings.of(resolved.directives, resolved.plugins), 0
