@@ -4,7 +4,6 @@ import fcntl
 import glob
 import hashlib
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -33,7 +32,7 @@ def replacing(
     if path.exists() and not path.is_file():
         raise SpamtuneError(f"cannot write {path}: it is not a plain file; name one")
     remove_leftovers(path.parent, path.name)
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}{TEMPORARY_SUFFIX}")
     try:
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         with open(descriptor, "wb") as file:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spamtune.errors import SpamtuneError
-from spamtune.model import LOCAL_ONLY
 from spamtune.output import counted, print_table, say, when
 
 if TYPE_CHECKING:
@@ -72,6 +71,8 @@ def plan_to_json(plan: "ApplyPlan") -> dict[str, Any]:
 
 
 def print_plan(plan: "ApplyPlan", most: int | None = None) -> None:
+    from spamtune.model import LOCAL_ONLY
+
     if plan.only_teaches:
         say(
             f"The proposal of {when(plan.proposal.created)} changes no score. It teaches Bayes "

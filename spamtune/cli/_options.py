@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import click
 
-from spamtune.model import Inputs
-
 Command = Callable[..., None]
 Settings = TypeVar("Settings")
 
@@ -118,6 +116,8 @@ def input_options(function: Command) -> Command:
 
     @functools.wraps(function)
     def with_inputs(config: Any, fair_sample: bool, **rest: Any) -> None:
+        from spamtune.model import Inputs
+
         inputs = Inputs(*map(rest.pop, ("ham", "spam", "ham_log", "spam_log", "mailboxes")))
         if inputs != Inputs():
             inputs = replace(inputs, fair_sample=fair_sample)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from spamtune.errors import UsageError
-from spamtune.files import remove_leftovers
 
 if TYPE_CHECKING:
     from spamtune.config import Config
@@ -193,6 +192,8 @@ def outputs_naming_mail(state_dir: Path) -> list[Path]:
 
 
 def remove_outputs(state_dir: Path, paths: list[Path], everything: bool) -> None:
+    from spamtune.files import remove_leftovers
+
     for path in paths:
         _remove(path)
     for path in remembered_outputs(state_dir):

@@ -20,10 +20,10 @@ from spamtune.cli._options import (
 )
 from spamtune.cli._outputs import RESULTS_NAME, check_study_directory, force_option, remember_output
 from spamtune.errors import UsageError
-from spamtune.model import Inputs
 
 if TYPE_CHECKING:
     from spamtune.config import Config
+    from spamtune.model import Inputs
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ _SCHEMES = ("whole", "folds", "time", "pooled")
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     score_set: int | None,
     algorithms: str,
     rivals: str,

@@ -1,13 +1,16 @@
 """`spamtune demo`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from spamtune.cli._options import PATH, common_options, ham_cost_option, overridden, seed_option
 from spamtune.cli._outputs import check_output, force_option, is_report
-from spamtune.config import Config
 from spamtune.errors import NoProposalError
+
+if TYPE_CHECKING:
+    from spamtune.config import Config
 from spamtune.output import print_json, say
 
 
@@ -18,7 +21,7 @@ from spamtune.output import print_json, say
 @click.option("--output", type=PATH, help="Where to write the report (default: a temporary file).")
 @force_option
 def command(
-    config: Config, as_json: bool, output: Path | None, force: bool, **settings: object
+    config: "Config", as_json: bool, output: Path | None, force: bool, **settings: object
 ) -> None:
     """Tune on bundled hit logs of real mail, and show the result.
 
@@ -31,6 +34,7 @@ def command(
     """
     import tempfile
 
+    from spamtune.config import Config
     from spamtune.demo import CREDIT, run_demo
     from spamtune.files import write_atomically
     from spamtune.report.outcome import outcome_to_json, print_outcome, report_of

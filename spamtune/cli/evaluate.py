@@ -14,10 +14,10 @@ from spamtune.cli._options import (
     scan_options,
     score_set_option,
 )
-from spamtune.model import Inputs
 
 if TYPE_CHECKING:
     from spamtune.config import Config
+    from spamtune.model import Inputs
 
 
 @click.command("evaluate")
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     scores: tuple[str, ...],
     score_set: int | None,
     ham_cost: float | None,

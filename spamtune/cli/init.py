@@ -11,10 +11,10 @@ import click
 from spamtune.cli._changes import confirm, yes_option
 from spamtune.cli._options import PATH, mail_options
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.model import Location, is_address
 from spamtune.output import counted, plain, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from spamtune.model import Location
     from spamtune.setup.detect import Tree
     from spamtune.setup.init import Action, Setup, Wishes
 
@@ -45,7 +45,7 @@ def command(
     renew_access: bool,
     no_start: bool,
     root: Path,
-    mailboxes: tuple[Location, ...],
+    mailboxes: "tuple[Location, ...]",
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
     config_file: Path | None,
@@ -65,6 +65,7 @@ def command(
       spamtune init --root /mnt/image --yes
       sudo spamtune init --undo
     """
+    from spamtune.model import Location, is_address
     from spamtune.setup import init
     from spamtune.setup.detect import Tree
 

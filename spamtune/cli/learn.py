@@ -7,13 +7,13 @@ import click
 
 from spamtune.cli._options import common_options, mail_options
 from spamtune.errors import SpamtuneError
-from spamtune.model import Basis, Inputs, Label, Location
 from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
     from spamtune.config import Config
+    from spamtune.model import Location
 
 
 @click.command("learn")
@@ -24,7 +24,7 @@ def command(
     config: "Config",
     as_json: bool,
     backup: bool,
-    mailboxes: tuple[Location, ...],
+    mailboxes: "tuple[Location, ...]",
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
 ) -> None:
@@ -39,6 +39,8 @@ def command(
       sudo spamtune learn
       spamtune learn --ham ~/Maildir --spam ~/Maildir/.Junk
     """
+    from spamtune.model import Basis, Inputs, Label
+
     if backup:
         from spamtune.spamassassin.learning import backup_text
 

@@ -21,13 +21,13 @@ from spamtune.cli._options import (
 )
 from spamtune.cli._outputs import check_output, force_option, is_block
 from spamtune.errors import NoProposalError, UsageError
-from spamtune.model import Inputs
 from spamtune.output import print_json, say
 from spamtune.study import require_extra
 
 if TYPE_CHECKING:
     from spamtune.config import Config
     from spamtune.evidence.gather import Evidence
+    from spamtune.model import Inputs
     from spamtune.prune.classifiers import Selection
     from spamtune.prune.pruning import Aim, Pruning
 
@@ -80,7 +80,7 @@ MOST_FOLDS = 20
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     table: Path | None,
     score_set: int | None,
     save: float,
@@ -106,6 +106,7 @@ def command(
       spamtune prune --ham ham/ --spam spam/ --save 25 --tolerance 2
       spamtune prune features.arff --label class
     """
+    from spamtune.model import Inputs
     from spamtune.prune.pruning import Aim
 
     config = overridden(config, score_set=score_set, ham_cost=ham_cost, seed=seed)
@@ -166,7 +167,7 @@ def _study_rules(gathered: "Evidence", folds: int, seed: int) -> "Selection":
 
 
 def _prune(
-    config: "Config", inputs: Inputs, aim: "Aim", folds: int, output: Path | None, as_json: bool
+    config: "Config", inputs: "Inputs", aim: "Aim", folds: int, output: Path | None, as_json: bool
 ) -> None:
     from spamtune.evidence.gather import gather
     from spamtune.files import write_atomically

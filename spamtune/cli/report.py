@@ -16,11 +16,11 @@ from spamtune.cli._options import (
 )
 from spamtune.cli._outputs import check_output, force_option, is_report, remember_output
 from spamtune.errors import UsageError
-from spamtune.model import Inputs
 from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
     from spamtune.config import Config
+    from spamtune.model import Inputs
 
 
 @click.command("report")
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     output: Path | None,
     force: bool,
     redact: bool,

@@ -14,13 +14,13 @@ from spamtune.cli._options import (
     score_set_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model import Inputs, Label
 from spamtune.output import print_json, say
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
     from spamtune.config import Config
+    from spamtune.model import Inputs, Label
 
 
 @click.command("review")
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     interactive: bool,
     limit: int,
     mark_ham: tuple[str, ...],
@@ -65,6 +65,7 @@ def command(
       spamtune review --interactive
       spamtune review --mark-ham 72dd41f99fef --mark-spam 2554cd62843e
     """
+    from spamtune.model import Label
     from spamtune.store.database import open_database
 
     marks = {Label.HAM: mark_ham, Label.SPAM: mark_spam, None: undo}
@@ -89,10 +90,11 @@ def command(
 
 
 def _mark(
-    database: "Connection", marks: dict[Label | None, tuple[str, ...]]
-) -> dict[str, Label | None]:
+    database: "Connection", marks: "dict[Label | None, tuple[str, ...]]"
+) -> "dict[str, Label | None]":
     from spamtune.analyse.messages import labelled_key
     from spamtune.mail import messages
+    from spamtune.model import Label
 
     decided: dict[str, Label | None] = {}
     for label, names in marks.items():
@@ -108,7 +110,7 @@ def _mark(
     return decided
 
 
-def _print_decisions(decided: dict[str, Label | None], as_json: bool) -> None:
+def _print_decisions(decided: "dict[str, Label | None]", as_json: bool) -> None:
     if as_json:
         print_json({"decided": decided})
     elif decided:

@@ -16,13 +16,13 @@ from spamtune.cli._options import (
     score_set_option,
 )
 from spamtune.errors import UsageError
-from spamtune.model import Inputs
 from spamtune.output import print_json
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
     from spamtune.config import Config
+    from spamtune.model import Inputs
 
 _ORDERS = ("hits", "ham", "spam", "share", "score", "change", "name")
 
@@ -50,7 +50,7 @@ _ORDERS = ("hits", "ham", "spam", "share", "score", "change", "name")
 def command(
     config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     patterns: tuple[str, ...],
     draft: Path | None,
     remarks: bool,
@@ -101,7 +101,7 @@ def command(
 
 
 def _try(
-    database: "Connection", config: "Config", inputs: Inputs, path: Path, as_json: bool
+    database: "Connection", config: "Config", inputs: "Inputs", path: Path, as_json: bool
 ) -> None:
     from spamtune.analyse.drafts import try_draft
     from spamtune.analyse.evaluate import read_score_file, under_file

@@ -9,13 +9,13 @@ import click
 
 from spamtune.cli import _outputs
 from spamtune.cli._options import PATH, cluster_options, common_options, mail_options, scan_options
-from spamtune.config import Config
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.model import Inputs, Label, Location
 from spamtune.output import counted, print_json, say
 
 if TYPE_CHECKING:
+    from spamtune.config import Config
     from spamtune.evidence.gather import Evidence
+    from spamtune.model import Label, Location
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ log = logging.getLogger(__name__)
 @scan_options
 @cluster_options
 def command(
-    config: Config,
+    config: "Config",
     as_json: bool,
-    mailboxes: tuple[Location, ...],
+    mailboxes: "tuple[Location, ...]",
     ham: tuple[Path, ...],
     spam: tuple[Path, ...],
     ham_log: Path | None,
@@ -59,6 +59,7 @@ def command(
       spamtune scan --engine spamassassin --jobs 8
     """
     from spamtune.evidence.gather import gather_mail
+    from spamtune.model import Inputs, Label
     from spamtune.store.database import open_database
 
     logs = {label: path for label, path in zip(Label, (ham_log, spam_log), strict=True) if path}
@@ -83,7 +84,7 @@ def command(
     _report(gathered, logs, as_json)
 
 
-def _check_logs(config: Config, files: list[Path], force: bool) -> None:
+def _check_logs(config: "Config", files: list[Path], force: bool) -> None:
     if len({path.resolve() for path in files}) < len(files):
         raise UsageError("--ham-log and --spam-log must be different files")
     written = _outputs.remembered_outputs(config.state_dir)
@@ -96,7 +97,7 @@ def _is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 
-def _write_logs(gathered: "Evidence", score_set: int, logs: dict[Label, Path]) -> None:
+def _write_logs(gathered: "Evidence", score_set: int, logs: "dict[Label, Path]") -> None:
     from spamtune.evidence.masscheck import write_log
 
     for label, path in logs.items():
@@ -105,7 +106,9 @@ def _write_logs(gathered: "Evidence", score_set: int, logs: dict[Label, Path]) -
         write_log(path, gathered.matrices[score_set].take(rows), gathered.site.stock_rules, paths)
 
 
-def _report(gathered: "Evidence", logs: dict[Label, Path], as_json: bool) -> None:
+def _report(gathered: "Evidence", logs: "dict[Label, Path]", as_json: bool) -> None:
+    from spamtune.model import Label
+
     counts = {label: sum(message.label is label for message in gathered.mail) for label in Label}
     scanned = gathered.scanned - len(gathered.failed)
     cached = len(gathered.mail) - scanned

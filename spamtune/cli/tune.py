@@ -21,14 +21,14 @@ from spamtune.cli._options import (
     seed_option,
 )
 from spamtune.cli._outputs import check_output, force_option, is_block
-from spamtune.config import Config
 from spamtune.errors import NoProposalError
-from spamtune.model import Inputs
 from spamtune.output import plain, print_json, say
 
 if TYPE_CHECKING:
     import sqlite3
 
+    from spamtune.config import Config
+    from spamtune.model import Inputs
     from spamtune.retune import Retune
 
 # Options that pick from a search, or that have no bearing on it.
@@ -54,9 +54,9 @@ _MAIL = {"mailboxes", "ham", "spam", "ham_log", "spam_log"}
 @scan_options
 @cluster_options
 def command(
-    config: Config,
+    config: "Config",
     as_json: bool,
-    inputs: Inputs,
+    inputs: "Inputs",
     output: Path | None,
     force: bool,
     **settings: object,
@@ -101,7 +101,7 @@ def command(
         raise NoProposalError(f"no proposal. {retuned.outcome.reason}")
 
 
-def _search_options(config: Config) -> Iterator[str]:
+def _search_options(config: "Config") -> Iterator[str]:
     """What to type for the same search. Where no folders are configured, the mail is remembered."""
     context = click.get_current_context()
     needless = _NOT_OF_THE_SEARCH | (set() if config.folders.names_mail else _MAIL)
@@ -123,7 +123,9 @@ def _write_scores(path: Path, retuned: "Retune") -> None:
     write_atomically(path.resolve(), text.encode(), mode=0o644)
 
 
-def _write_report(database: "sqlite3.Connection", config: Config, retuned: "Retune") -> Path | None:
+def _write_report(
+    database: "sqlite3.Connection", config: "Config", retuned: "Retune"
+) -> Path | None:
     from spamtune.analyse.messages import stored_headings
     from spamtune.report.outcome import report_of
     from spamtune.report.page import REPORT_NAME

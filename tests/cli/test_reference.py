@@ -41,6 +41,7 @@ def test_help_imports_nothing_heavy():
     line = [sys.executable, "-X", "importtime", "-m", "spamtune", "--help"]
     imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert not HEAVY & set(re.findall(r"\| +(\w+)", imports))
+    assert "spamtune.model" not in imports  # its many dataclasses take a sixth of the time
 
 
 @pytest.mark.needs("bash")
