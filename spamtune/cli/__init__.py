@@ -3,6 +3,8 @@
 `--help` loads them all, so each puts off its slow imports until it runs.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -53,6 +55,7 @@ def spamtune() -> None:
 def main() -> None:
     # The arrays are small and the parallel work is in processes; BLAS threads only get in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # a last search for garbage takes a tenth of a short command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     handler = logging.StreamHandler()
