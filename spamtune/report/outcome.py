@@ -55,7 +55,7 @@ def _print_trial(retuned: Retune, command: str) -> None:
     if changes := _biggest_changes(retuned):
         say()
         say("Biggest changes, and how many messages each rule hits:")
-        _print_changes(changes, "Proposed" if retuned.proposal else "Best try")
+        _print_changes(changes, "New" if retuned.proposal else "Best try")
     say()
     say("Checks:")
     for guard in trial.guards:
@@ -72,7 +72,7 @@ def _print_trial(retuned: Retune, command: str) -> None:
         "out, and judged with only what older mail had taught."
     )
     say()
-    _print_errors(trial, outcome.ham_cost, "Proposed" if retuned.proposal else "Best try")
+    _print_errors(trial, outcome.ham_cost, "New" if retuned.proposal else "Best try")
     say()
 
 
@@ -96,9 +96,9 @@ _ERROR_HEADINGS = ("Good mail lost", "(95% range)", "Spam missed", "(95% range)"
 
 
 def _print_errors(trial: Trial, ham_cost: float, new_name: str) -> None:
-    named = [("Live", trial.live), (new_name, trial.proposed)]
-    if trial.stock != trial.live:
-        named.insert(0, ("Stock", trial.stock))
+    named = [("Stock", trial.stock), (new_name, trial.proposed)]
+    if trial.live != trial.stock:
+        named.insert(1, ("Live", trial.live))
     rows = [(name, *_errors(errors), f"{errors.cost(ham_cost):,g}") for name, errors in named]
     print_table(["Scores", *_ERROR_HEADINGS, "Cost"], rows, "lrlrlr")
     say()
