@@ -48,8 +48,9 @@ def check(data: bytes) -> None:
         program = Program(resolved.rules, settings, resolved.rules.rules)
         patterns = [test.rule.pattern for test in program.patterns.values()]
         literals = find_literals(patterns)
-        outlines = compile_outlines(one for one in patterns if pattern_key(one) in literals)
+        filtered = (one for one in patterns if pattern_key(one) in literals)
+        outlines = compile_outlines(filtered, for_plain_text=False)
         choices = Filters(), Filters(literals), Filters(literals, outlines)
         scanners = [Scanner(program, filters) for filters in choices]
-        plain, *filtered = (one.conclude([one.examine(_MESSAGE)])[0] for one in scanners)
-        assert filtered == [plain, plain] or plain.unknown
+        plain, *others = (one.conclude([one.examine(_MESSAGE)])[0] for one in scanners)
+        assert others == [plain, plain] or plain.unknown

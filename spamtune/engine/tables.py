@@ -12,7 +12,7 @@ from spamtune.errors import Unknown
 
 DIRECTIVE = "spamtune_table"
 
-_WORD_LIST = re.compile(rb"(?<=\(\?:)(?:[-a-z\d]{2,}+\|){100,}+[-a-z\d]{2,}+(?=\))")
+_WORD_LIST = re.compile(rb"(?<=\(\?:)(?>(?:[-a-z\d]{2,}+\|){100,})[-a-z\d]{2,}+(?=\))")
 
 
 class MissingTable(Unknown):

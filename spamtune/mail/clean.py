@@ -49,7 +49,8 @@ _COMMON_TAGS = re.compile(
 )
 _PLAIN_TAG = re.compile(rb"(?:%b: ?)+" % _SPAM_WORD, re.IGNORECASE)
 _ENCODED_WORD = re.compile(
-    rb"(?:\n?[ \t])*+(?P<start>=\?[\w*.:-]{1,60}\?(?:(?P<base64>[Bb])|[Qq])\?)(?P<text>[^?\n]*+)\?="
+    rb"(?>(?:\n?[ \t])*)"
+    rb"(?P<start>=\?[\w*.:-]{1,60}\?(?:(?P<base64>[Bb])|[Qq])\?)(?P<text>[^?\n]*+)\?="
 )
 _QUOTED_BYTE = re.compile(rb"=[0-9A-Fa-f]{2}|.")
 _MOST_TAG_WORDS = 4

@@ -164,8 +164,8 @@ def test_the_log_stays_within_its_size_and_keeps_the_newest(site):
     messages = [message(number) for number in range(120)]
     scan(site, *messages)
     kept = [record["content"] for record in site.records()]
-    assert sum(log.stat().st_size for log in site.log.glob("hits-*")) <= 0.01 * 2**20
-    assert 25 < len(kept) < 120
+    assert 0.005 < sum(log.stat().st_size for log in site.log.glob("hits-*")) / 2**20 <= 0.01
+    assert len(kept) < 120
     assert kept[-1] in clues_in(messages[-1]).contents
 
 

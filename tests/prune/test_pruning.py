@@ -30,6 +30,7 @@ score  PINNED    0.01
 body   STOPS     /\bextra\b/
 score  STOPS     0.01
 shortcircuit STOPS on
+priority STOPS 900
 body   TAGS      /(?<WORD>extra)/
 score  TAGS      0.01
 body   __TERM    /\bextra\b/
@@ -93,7 +94,7 @@ def test_a_pruning_from_proposal_to_undoing(site):
         "PINNED": "policy",
         "MINUTES": "speaks for good mail",
         "__POLITE": "speaks for good mail",
-        "STOPS": "does more than score",
+        "STOPS": "policy",
         "TAGS": "does more than score",
         "__TERM": "term of a generated rule",
         "UNSEEN": "too little mail to judge",

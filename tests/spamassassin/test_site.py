@@ -143,10 +143,13 @@ def test_lint_names_the_line_and_is_asked_again_after_a_failure(site):
             lint(site.config)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_lint_names_a_byte_order_mark(site, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("utf-8-sig", "starts with a byte-order mark"), ("utf-16", "is saved as UTF-16")],
+)
+def test_lint_names_a_byte_order_mark(site, encoding, cause):
     site.local_cf.write_text("# mine\nscore PILLS 3\n", encoding)
-    with pytest.raises(LintError, match=r"local\.cf starts with a byte-order mark"):
+    with pytest.raises(LintError, match=rf"local\.cf {cause}"):
         lint(site.config)
 
 

@@ -125,7 +125,7 @@ def test_a_cluster_gives_the_same_results(site):
 @pytest.mark.parametrize(
     ("option", "complaint"),
     [
-        ("--algorithms=nsga3", "unknown algorithm or rival 'nsga3'"),
+        ("--algorithms=nsga4", "unknown algorithm or rival 'nsga4'"),
         ("--algorithms=satrain", "needs the mail itself"),
         ("--rivals=spambayes", "reads the mail itself"),
         ("--rivals=bayes", "no Bayes probabilities"),
