@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
@@ -69,12 +70,16 @@ def start_bayes(site):
         subprocess.run(line, check=True, capture_output=True, env=env)
 
 
-def deliver(site, spamd, numbers, strip):
+def deliver(site, spamd, numbers, strip, when=None):
+    """Returns how many spams were missed."""
+    missed = 0
     for number in numbers:
         for label in ("ham", "spam"):
-            mail = message(number, spam=label == "spam")
+            mail = message(number, spam=label == "spam", delivered=when)
             delivered = spamd.deliver(mail)
             site.file(label, number, mail if strip else delivered)
+            missed += label == "spam" and b"X-Spam-Status: No" in delivered
+    return missed
 
 
 def wait_for_retune(site, daemon, messages):
@@ -128,11 +133,12 @@ def test_a_blocklist_hit_at_delivery_becomes_a_changed_verdict(networked, source
         assert not spamd.check(NEW_HAM).is_spam
         assert "was applied" in site.status()["reason"]
 
-        deliver(site, spamd, range(MESSAGES, MESSAGES + 10), strip=has_plugin)
+        later = range(MESSAGES, MESSAGES + 10)
+        missed = deliver(site, spamd, later, strip=has_plugin, when=time.time() + 1)
         wait_for_retune(site, daemon, 2 * MESSAGES + 20)
         drift = site.status()["drift"]
         assert drift["previous"]["false_negatives"] == 10
-        assert drift["live"]["false_negatives"] < 3
+        assert drift["live"]["false_negatives"] == missed <= 3
 
         (site.rules / "update.cf").write_text("body PLEA /special offer/\nscore PLEA -2\n")
         assert "PLEA" in next_proposal(site, daemon, unlike=proposal.fingerprint).tuning.scores
