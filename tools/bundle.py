@@ -95,7 +95,7 @@ def _trim(target: Path) -> None:
         subprocess.run(["rm", "-rf", target / name], check=True)
     for tests in list(target.rglob("tests")):
         shutil.rmtree(tests, ignore_errors=True)
-    for source in target.rglob("*.py"):
+    for source in (*target.rglob("*.py"), *target.rglob("*.pxd")):
         source.chmod(0o644)
 
 
