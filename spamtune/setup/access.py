@@ -10,12 +10,14 @@ import os
 import pwd
 import stat
 import struct
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from spamtune.output import counted
 from spamtune.privileges import read_as_owner
 from spamtune.setup.detect import Tree
 
@@ -84,6 +86,8 @@ def _revoke(path: str, uid: int) -> None:
 
 # --- Whole mailboxes, and the way to them.
 
+_LAST_RENEWAL = Path("/run/spamtune-access")  # its time; after a boot, all mail is looked at
+
 
 @dataclass(frozen=True)
 class _Pass:
@@ -112,14 +116,33 @@ class _Pass:
 
 
 def grant(tree: Tree, account: str, patterns: Iterable[str], since: float = 0) -> list[str]:
-    """Returns what could not be opened, and why."""
+    """Returns a note for the admin if some mail could not be opened."""
     uid = _uid(tree, account)
-    return [] if uid is None else _run(tree, patterns, _Pass(uid, True, since))
+    failures = [] if uid is None else _run(tree, patterns, _Pass(uid, True, since))
+    return [
+        f"Could not let the daemon into {counted(len(failures), 'mailbox', 'mailboxes')}, such as "
+        f"{first}. The manual's page on Dovecot has other ways."
+        for first in failures[:1]
+    ]
+
+
+def renew(tree: Tree, account: str, patterns: Iterable[str]) -> list[str]:
+    """Grant what has come since the last time that all went well."""
+    stamp, started = tree.locate(_LAST_RENEWAL), time.time() - 1
+    since = stamp.stat().st_mtime if stamp.exists() else 0
+    notes = grant(tree, account, patterns, since if since <= started else 0)
+    if not notes:
+        tree.write(_LAST_RENEWAL, b"")
+        os.utime(stamp, (started, started))
+    return notes
 
 
 def revoke(tree: Tree, account: str, patterns: Iterable[str]) -> list[str]:
+    """Returns a note for the admin on each mailbox that stays open."""
     uid = _uid(tree, account)
-    return [] if uid is None else _run(tree, patterns, _Pass(uid, False))
+    failures = [] if uid is None else _run(tree, patterns, _Pass(uid, False))
+    mend = f"Run `setfacl -R -x u:{account}` on it."
+    return [f"Could not take back the daemon's access to {each}. {mend}" for each in failures]
 
 
 def _uid(tree: Tree, account: str) -> int | None:

@@ -1,17 +1,19 @@
-"""The host that is being set up, and how it runs SpamAssassin."""
+"""The host that is being set up: its files, its scanner, its mail, and the config that fits."""
 
 import glob
+import json
 import os
 import re
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from spamtune.errors import SpamtuneError
+from spamtune.files import write_atomically
 from spamtune.spamassassin import hosts
 
 # --- The file system that is being set up: this machine's, or another's under a directory.
@@ -42,6 +44,23 @@ class Tree:
         if not located.parent.resolve().is_relative_to(self.root.resolve()):
             raise SpamtuneError(f"{located} leads out of {self.root} through a link; mend the link")
         return located
+
+    def write(self, path: Path, data: bytes) -> None:
+        self.make_directory(path.parent)
+        write_atomically(self.locate_for_writing(path), data, mode=0o644)
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.locate_for_writing(path).unlink(missing_ok=True)
+
+    def make_directory(self, path: Path, mode: int = 0o755) -> None:
+        """Whatever the umask, since other accounts must get through."""
+        if not self.locate(path).is_dir():
+            if path != path.parent:
+                self.make_directory(path.parent)
+                self.locate_for_writing(path)
+            self.locate(path).mkdir()
+            self.locate(path).chmod(mode)
 
     def own_name(self, given: Path) -> Path:
         """The tree's name for a path that was given with or without the root in front."""
@@ -239,7 +258,7 @@ def _owner_of_bayes_files(tree: Tree, site: str) -> str | None:
         uid = tree.locate(f"{prefix}_toks").stat().st_uid if prefix else 0
     except OSError:
         return None
-    return _last(rf"^([^:\n]+):[^:\n]*:{uid}:", tree.settings("/etc/passwd")) if uid else None
+    return next((each.name for each in tree.accounts() if uid and each.uid == uid), None)
 
 
 def _names(tree: Tree, scanner: HostProgram | None) -> tuple[str, ...]:
@@ -365,3 +384,51 @@ def _quarantine(tree: Tree, amavis: HostProgram) -> list[str]:
     home = _last(r"^\s*\$MYHOME\s*=\s*['\"]([^'\"]+)", text) or "/var/lib/amavis"
     folder = folder.replace("$MYHOME", home)
     return [glob.escape(folder)] if amavis.reject_levels and folder.startswith("/") else []
+
+
+# --- The config that fits what was found.
+
+
+def config_text(
+    host: Host,
+    state_dir: Path,
+    ham: Sequence[Path] = (),
+    spam: Sequence[Path] = (),
+    mailboxes: Sequence[str] = (),
+) -> str:
+    lines = [
+        "# spamtune's settings. After a change: systemctl reload spamtune",
+        "folders:  # directories, Maildirs or mailboxes; globs too",
+        f"  ham: {_yaml(ham or [state_dir / 'ham'])}",
+        f"  spam: {_yaml(spam or [state_dir / 'spam'])}",
+        f"  mailboxes: {_yaml(mailboxes)}  # users' whole mailboxes, unsorted",
+        f"site_dir: {_yaml(host.site_dir)}",
+        f"state_dir: {_yaml(state_dir)}",
+        "ham_cost: 9  # losing a good message is nine times worse than missing a spam",
+    ]
+    if host.scanner and host.scanner.is_local:
+        score_set = 2 if host.uses_bayes else 0
+        lines.append(f"score_set: {score_set}  # {host.scanner.name} runs no network tests")
+    if host.scanner and host.scanner.name in ("MailScanner", "MIMEDefang"):
+        # The plug-in reads amavis's level from amavis itself.
+        for level in host.scanner.thresholds[:1]:
+            lines.append(f"host_threshold: {level}  # {host.scanner.name} flags mail at this")
+    if host.thresholds:
+        lines.append(f"outside_thresholds: {_yaml(host.thresholds)}  # mail is flagged at these")
+    if host.reject_levels:
+        lines.append(f"reject_levels: {_yaml(host.reject_levels)}  # and refused at these")
+    if host.bayes_user or not host.has_one_bayes_database:
+        lines.append("bayes:")
+    if host.bayes_user:
+        lines.append(f"  user: {_yaml(host.bayes_user)}")
+    if host.bayes_path:
+        lines.append(f"  path: {_yaml(host.bayes_path)}")
+    if not host.has_one_bayes_database:
+        lines.append("  teach: false  # found no single Bayes database for all recipients")
+    lines += ["live:  # verdict headers are believed only from these hosts"]
+    lines += [f"  trusted_hosts: {_yaml(host.names)}"]
+    return "\n".join([*lines, ""])
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)

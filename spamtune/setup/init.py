@@ -8,7 +8,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,11 +18,10 @@ from spamtune.config import LOG_DIRECTORY, Config
 from spamtune.config_file import DEFAULT_PATH, load_config, parse_config
 from spamtune.deploy import apply, services
 from spamtune.errors import SpamtuneError, UsageError
-from spamtune.files import shipped_directory, write_atomically
+from spamtune.files import shipped_directory
 from spamtune.model import Location, is_address
-from spamtune.output import counted
 from spamtune.setup import access
-from spamtune.setup.detect import Host, MailStore, Tree, detect, find_mail
+from spamtune.setup.detect import Host, MailStore, Tree, config_text, detect, find_mail
 from spamtune.store.codec import decode
 from spamtune.store.state import handed_over
 
@@ -44,41 +42,6 @@ _HOMES = ("/home", "/root", "/run/user")
 _NETWORK_LIMITS = re.compile(
     r"^# These three.*\nPrivateNetwork=.*\nIPAddressDeny=.*\n(RestrictAddressFamilies=.*)", re.M
 )
-
-
-def config_text(host: Host, state_dir: Path, wishes: "Wishes") -> str:
-    lines = [
-        "# spamtune's settings. After a change: systemctl reload spamtune",
-        "folders:  # directories, Maildirs or mailboxes; globs too",
-        f"  ham: {_yaml(wishes.ham or [state_dir / 'ham'])}",
-        f"  spam: {_yaml(wishes.spam or [state_dir / 'spam'])}",
-        f"  mailboxes: {_yaml(wishes.mailboxes)}  # users' whole mailboxes, unsorted",
-        f"site_dir: {_yaml(host.site_dir)}",
-        f"state_dir: {_yaml(state_dir)}",
-        "ham_cost: 9  # losing a good message is nine times worse than missing a spam",
-    ]
-    if host.scanner and host.scanner.is_local:
-        score_set = 2 if host.uses_bayes else 0
-        lines.append(f"score_set: {score_set}  # {host.scanner.name} runs no network tests")
-    if host.scanner and host.scanner.name in ("MailScanner", "MIMEDefang"):
-        # The plug-in reads amavis's level from amavis itself.
-        for level in host.scanner.thresholds[:1]:
-            lines.append(f"host_threshold: {level}  # {host.scanner.name} flags mail at this")
-    if host.thresholds:
-        lines.append(f"outside_thresholds: {_yaml(host.thresholds)}  # mail is flagged at these")
-    if host.reject_levels:
-        lines.append(f"reject_levels: {_yaml(host.reject_levels)}  # and refused at these")
-    if host.bayes_user or not host.has_one_bayes_database:
-        lines.append("bayes:")
-    if host.bayes_user:
-        lines.append(f"  user: {_yaml(host.bayes_user)}")
-    if host.bayes_path:
-        lines.append(f"  path: {_yaml(host.bayes_path)}")
-    if not host.has_one_bayes_database:
-        lines.append("  teach: false  # found no single Bayes database for all recipients")
-    lines += ["live:  # verdict headers are believed only from these hosts"]
-    lines += [f"  trusted_hosts: {_yaml(host.names)}"]
-    return "\n".join([*lines, ""])
 
 
 def installed_files(host: Host, config: Config, config_path: Path) -> dict[Path, bytes]:
@@ -146,10 +109,6 @@ def _word(value: str | Path) -> str:
     if not text.isprintable() or re.search(r"""[$%"'\\]""", text):
         raise UsageError(f"systemd would misread {text!r}; use a path without $ % \\ or quotes")
     return f'"{text}"' if " " in text else text
-
-
-def _yaml(value: object) -> str:
-    return json.dumps(value, default=str, ensure_ascii=False)
 
 
 # --- Write `init`'s files and take them away again. A file that the admin has edited is left alone.
@@ -235,41 +194,21 @@ def install(tree: Tree, files: Mapping[Path, bytes], folders: Iterable[Path]) ->
     if record != read_record(tree):
         _save_record(tree, record)
     for path, data in files.items():
-        _write(tree, path, data)
+        tree.write(path, data)
 
 
 def _save_record(tree: Tree, record: Record) -> None:
-    _write(tree, RECORD, json.dumps(vars(record), indent=1).encode())
-
-
-def _write(tree: Tree, path: Path, data: bytes) -> None:
-    make_directory(tree, path.parent)
-    write_atomically(tree.locate_for_writing(path), data, mode=0o644)
-
-
-def remove(tree: Tree, paths: Iterable[Path]) -> None:
-    for path in paths:
-        tree.locate_for_writing(path).unlink(missing_ok=True)
+    tree.write(RECORD, json.dumps(vars(record), indent=1).encode())
 
 
 def forget(tree: Tree) -> list[Path]:
     """Remove the record and the empty directories. Returns those that still hold something."""
     directories = [Path(name) for name in read_record(tree).directories]
-    remove(tree, [RECORD])
+    tree.remove([RECORD])
     for directory in sorted(directories, reverse=True):
         with suppress(OSError):
             tree.locate_for_writing(directory).rmdir()
     return [directory for directory in directories if tree.locate(directory).exists()]
-
-
-def make_directory(tree: Tree, path: Path, mode: int = 0o755) -> None:
-    """Whatever the umask, since other accounts must get through."""
-    if not tree.locate(path).is_dir():
-        if path != path.parent:
-            make_directory(tree, path.parent)
-            tree.locate_for_writing(path)
-        tree.locate(path).mkdir()
-        tree.locate(path).chmod(mode)
 
 
 def _digest_of(tree: Tree, path: Path) -> str | None:
@@ -286,7 +225,6 @@ def _digest(data: bytes) -> str:
 # --- Set a host up, or undo that: decide first, so that the admin can look, and then act.
 
 _RUNNING_SYSTEMD = Path("/run/systemd/system")
-_LAST_RENEWAL = Path("/run/spamtune-access")  # its time; after a boot, all mail is looked at
 
 
 @dataclass(frozen=True)
@@ -341,8 +279,8 @@ def prepare(tree: Tree, wishes: Wishes) -> Setup:
         state_dir = wishes.state_dir or Config().state_dir
         is_looking = wishes.opens_mail and not (wishes.ham or wishes.spam or wishes.mailboxes)
         found = find_mail(tree, host) if is_looking else MailStore()
-        mailboxes = wishes.mailboxes or tuple(map(Location, found.patterns))
-        text = config_text(host, state_dir, replace(wishes, mailboxes=mailboxes))
+        mailboxes = wishes.mailboxes or found.patterns
+        text = config_text(host, state_dir, wishes.ham, wishes.spam, mailboxes)
         files = {path: os.fsencode(text)}
         config = parse_config(files[path], path)
     files |= installed_files(host, config, path)
@@ -373,7 +311,7 @@ def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[st
     tree, files = setup.tree, setup.to_write
     superseded = [path for path, action in setup.actions.items() if action is Action.REMOVE]
     is_opening = bool(setup.new_access)
-    remove(tree, superseded)
+    tree.remove(superseded)
     plugin = {p: data for p, data in files.items() if p.name in PLUGIN_FILES}
     install(tree, {p: data for p, data in files.items() if p not in plugin}, setup.folders)
     notes = _make_account_and_folders(setup) + _open_mail(setup) + _stale_units(setup)
@@ -381,7 +319,7 @@ def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[st
     if not tree.is_live:
         return [*notes, "On that system, start the daemon: systemctl enable --now spamtune"]
     if plugin and (failure := apply.lint_failure(setup.config, {})):
-        remove(tree, reversed(plugin))
+        tree.remove(reversed(plugin))
         raise SpamtuneError(f"the plug-in is not installed, as {failure}; then run init again")
     if not start:
         return [*notes, "Reload the scanner, then: systemctl enable --now spamtune"]
@@ -404,16 +342,9 @@ def carry_out(setup: Setup, *, start: bool, is_upgrade: bool = False) -> list[st
 
 
 def renew_access(tree: Tree) -> list[str]:
-    """Open what has come since the last time, under the paths that the admin agreed to."""
-    if not (patterns := read_record(tree).access):
-        return []
-    stamp, started = tree.locate(_LAST_RENEWAL), time.time() - 1
-    since = stamp.stat().st_mtime if stamp.exists() else 0
-    failures = access.grant(tree, ACCOUNT, patterns, since if since <= started else 0)
-    if not failures:
-        _write(tree, _LAST_RENEWAL, b"")
-        os.utime(stamp, (started, started))
-    return _unopened(failures)
+    """Only under the paths that the admin agreed to."""
+    patterns = read_record(tree).access
+    return access.renew(tree, ACCOUNT, patterns) if patterns else []
 
 
 def _open_mail(setup: Setup) -> list[str]:
@@ -421,23 +352,10 @@ def _open_mail(setup: Setup) -> list[str]:
     if os.geteuid() != 0:
         return []
     dropped = [pattern for pattern in record.access if pattern not in setup.access]
-    notes = _unclosed(access.revoke(tree, ACCOUNT, dropped))
+    notes = access.revoke(tree, ACCOUNT, dropped)
     if record.access != setup.access:
         _save_record(tree, replace(record, access=setup.access))
-    return notes + _unopened(access.grant(tree, ACCOUNT, setup.access))
-
-
-def _unopened(failures: Sequence[str]) -> list[str]:
-    return [
-        f"Could not let the daemon into {counted(len(failures), 'mailbox', 'mailboxes')}, such as "
-        f"{first}. The manual's page on Dovecot has other ways."
-        for first in failures[:1]
-    ]
-
-
-def _unclosed(failures: Sequence[str]) -> list[str]:
-    mend = f"Run `setfacl -R -x u:{ACCOUNT}` on it."
-    return [f"Could not take back the daemon's access to {each}. {mend}" for each in failures]
+    return notes + access.grant(tree, ACCOUNT, setup.access)
 
 
 def _stale_units(setup: Setup) -> list[str]:
@@ -455,11 +373,11 @@ def undo(tree: Tree, actions: dict[Path, Action], config: Config, *, reload: boo
     units = [u for u in _ENABLED_UNITS if UNIT_DIRECTORY / u in actions or _packaged(tree, u)]
     if has_systemd and units:
         _run("systemctl", "disable", "--now", *units)
-    notes = _unclosed(access.revoke(tree, ACCOUNT, read_record(tree).access))
+    notes = access.revoke(tree, ACCOUNT, read_record(tree).access)
     # An edited 10_spamtune.cf stays, and so must the code that it loads.
     is_loaded = any(p.suffix == ".cf" and action is Action.KEEP for p, action in actions.items())
     going = [p for p, action in actions.items() if action is Action.REMOVE]
-    remove(tree, [p for p in going if not (is_loaded and p.suffix == ".pm")])
+    tree.remove([p for p in going if not (is_loaded and p.suffix == ".pm")])
     kept = forget(tree)
     if has_systemd:
         _run("systemctl", "daemon-reload")
@@ -494,7 +412,7 @@ def _make_account_and_folders(setup: Setup) -> list[str]:
             _run(tools[1], *root, "--create", TMPFILES.name)
         return []
     for folder in setup.folders:
-        make_directory(tree, folder, 0o750)
+        tree.make_directory(folder, 0o750)
     return [
         f"The account {ACCOUNT} and the folders' owners are still to be set up: run "
         f"systemd-sysusers and systemd-tmpfiles --create, or follow {TMPFILES} by hand."

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from spamtune.config_file import parse_config
-from spamtune.setup.detect import Tree, detect
-from spamtune.setup.init import Wishes, config_text
+from spamtune.setup.detect import Tree, config_text, detect
 
 SPAMD = {"etc/default/spamd": 'OPTIONS="--create-prefs --max-children 5 --helper-home-dir"\n'}
 AMAVIS = """
@@ -30,7 +29,7 @@ def configured(tmp_path, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     host = detect(Tree(tmp_path))
-    text = config_text(host, Path("/var/lib/spamtune"), Wishes(Path("spamtune.yaml")))
+    text = config_text(host, Path("/var/lib/spamtune"))
     return host, parse_config(text.encode(), Path("/etc/spamtune/spamtune.yaml"))
 
 
