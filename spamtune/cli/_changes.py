@@ -1,6 +1,7 @@
 """What `diff`, `apply`, `rollback` and `history` share."""
 
 import logging
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ def for_this_site(config: "Config") -> "Config":
 
 
 def confirm(question: str) -> None:
+    sys.stdout.flush()  # in a pipe, the question would overtake what it is about
     try:
         is_agreed = click.confirm(question, err=True)
     except click.Abort:

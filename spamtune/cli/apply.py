@@ -67,6 +67,7 @@ def _apply(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
         if not (as_json and yes):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 _changes.print_plan(plan, _CHANGES_SHOWN)
+                _print_gain(config, plan.proposal.created)
         if plan.does_something:
             if not yes:
                 write = f"Write these scores to {plan.target.path}?"
@@ -83,6 +84,14 @@ def _apply(config: "Config", as_json: bool, yes: bool, no_reload: bool) -> None:
         say(f"Applied to {plan.target.path} as change {done.entry.number}.")
         _changes.print_reload(done, no_reload)
         say("To undo it: spamtune rollback")
+
+
+def _print_gain(config: "Config", proposal_created: int) -> None:
+    from spamtune.daemon.notices import gain, read_facts
+
+    facts = read_facts(config)
+    if facts.waiting and facts.figures and facts.figures.proposal_created == proposal_created:
+        say(f"{gain(facts.figures)} `spamtune report` shows the risks.")
 
 
 def _rehearse(config: "Config", as_json: bool, no_reload: bool) -> None:

@@ -37,6 +37,7 @@ _SECONDS_FOR_SENDMAIL = 120
 class Figures:
     """On mail that the fit never saw."""
 
+    stock: Errors
     live: Errors
     proposed: Errors
     proposal_created: int
@@ -66,7 +67,8 @@ def read_facts(config: Config) -> Facts:
         if proposal and not proposal.is_local_only:
             waiting = Waiting(len(proposal.tuning.scores), len(proposal.teach))
         if outcome and outcome.trials:
-            figures = Figures(outcome.trials[0].live, outcome.trials[0].proposed, outcome.created)
+            trial = outcome.trials[0]
+            figures = Figures(trial.stock, trial.live, trial.proposed, outcome.created)
         yield encode(Facts(status.is_running, is_failing, waiting, figures, status.drift))
 
     try:
@@ -132,9 +134,7 @@ def _proposed(waiting: Waiting, figures: Figures | None) -> Iterator[str]:
     if lessons := waiting.messages_to_teach:
         yield f"Applying it teaches Bayes {counted(lessons, 'message')}, which cannot be undone."
     yield (
-        _gain(figures)
-        if figures
-        else "It only adapts the live scores to changed rules or settings."
+        gain(figures) if figures else "It only adapts the live scores to changed rules or settings."
     )
     yield "`spamtune diff` shows every change."
 
@@ -154,14 +154,20 @@ def _changed(entry: history.Entry, facts: Facts) -> Notice:
     if entry.action == "teach":
         said = [f"On {when(entry.time)} spamtune taught Bayes your sorted mail, as {key}."]
     if figures and figures.proposal_created == entry.proposal_created:
-        said.append(_gain(figures))
+        said.append(gain(figures))
     if entry.action == "apply":
         said.append("`spamtune rollback` brings the old scores back.")
     return Notice(key, "a proposal was applied", said, "spamtune history")
 
 
-def _gain(figures: Figures) -> str:
-    return _compared("On mail that they were not fitted to", figures.live, figures.proposed)
+def gain(figures: Figures) -> str:
+    said = _compared("On mail that they were not fitted to", figures.live, figures.proposed)
+    if (stock := figures.stock) == figures.live:
+        return said
+    return (
+        f"{said} Those may have been fitted to this very mail, which flatters them. The stock "
+        f"scores lose {stock.false_positives:,} and miss {stock.false_negatives:,}."
+    )
 
 
 def _compared(where: str, old: Errors, new: Errors) -> str:

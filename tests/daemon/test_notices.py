@@ -53,8 +53,8 @@ def news(config, now=NOW):
     return lines
 
 
-def propose(config, created=NOW, **traits):
-    trial = Trial(1, stock=BAD, live=BAD, proposed=GOOD, front=(), guards=())
+def propose(config, created=NOW, live=BAD, **traits):
+    trial = Trial(1, stock=BAD, live=live, proposed=GOOD, front=(), guards=())
     outcome = Outcome(created, "auto", 9, 200, 100, (trial,), None, ("From: a stranger",))
     results.save_outcome(config.state_dir, outcome)
     save_proposal(config.state_dir, Proposal(TUNING, "rules", (1,), created, **traits))
@@ -78,6 +78,12 @@ def test_a_waiting_proposal_is_news_once_until_the_admin_acts(config, running):
     assert news(config) == []
     propose(config, NOW + 2)
     assert len(news(config)) == 1
+
+
+def test_tuned_live_scores_are_not_the_only_yardstick(config, running):
+    propose(config, live=Errors(200, 100, 0, 2))
+    (notice,) = news(config)
+    assert "flatters them. The stock scores lose 9 and miss 41." in notice
 
 
 def test_a_proposal_without_figures_is_news_too_and_teaching_is_named(config, running):
