@@ -30,6 +30,7 @@ _AMAVIS_TESTS = re.compile(
 _TAG_LEVEL = re.compile(rf"\b(?:tagged_above|tag)=({_NUMBER})", re.ASCII)
 _REQUIRED = re.compile(rf"\b(?:required|tag2)=({_NUMBER})", re.ASCII)
 _NOT_SCANNED = re.compile(r"\b(?:score|hits)=x\b|\bshortcircuit=(?:ham|spam|default)\b")
+_REPORT_TOTAL = re.compile(rf"\(({_NUMBER}) points, ({_NUMBER}) required\)\s*$", re.ASCII)
 _TABLE_HEADING = re.compile(r"pts rule name +description")
 _TABLE_ROW = re.compile(
     r"^[ \t]{0,8}(?:\*[ \t]+)?(-?\d\.\d|-?\d\d\.0|-?\d{2,6}) (\w{1,128})(?= |\r|$)", re.ASCII | re.M
@@ -91,11 +92,15 @@ def _from_status(status: str, values: Mapping[str, list[str]]) -> VerdictHeader 
 
 def _from_report(report: str) -> VerdictHeader | None:
     # The report quotes the start of the message, where a sender can draw a table of their own.
-    _, *tables = _TABLE_HEADING.split(report)
-    if len(report) > LONGEST_HEADER or not tables:
+    *above, table = _TABLE_HEADING.split(report)
+    if len(report) > LONGEST_HEADER or not above:
         return None
-    rows = [(name, points) for points, name in _TABLE_ROW.findall(tables[-1])]
-    return _verdict(_host(_EXIM_HOST, [report]), rows)
+    rows = [(name, points) for points, name in _TABLE_ROW.findall(table)]
+    verdict = _verdict(_host(_EXIM_HOST, [report]), rows)
+    if not (total := _REPORT_TOTAL.search(above[-1])):
+        return verdict
+    score, required = map(float, total.groups())
+    return replace(verdict, flagged=score >= required, required=required)
 
 
 def _is_within(host: str, domain: str) -> bool:

@@ -96,8 +96,10 @@ def weighed(
     """The matrices with their likeliest labels, as the one with the most mail shows them."""
     widest = max(matrices.values(), key=lambda m: (len(m), not m.score_set & BAYES_BIT))
     if (widest.bases == Basis.PLACED).any():
+        # Mail with no recorded verdict came before the plug-in, so the stock scores judged it.
+        judged = labels.with_verdicts(widest, margins(widest, site.stock_rules) >= 0)
         live = margins(widest, site.stock_rules, site.live)
-        widest = labels.weigh_weak_labels(labels.with_verdicts(widest, live >= 0), live, parameters)
+        widest = labels.weigh_weak_labels(judged, live, parameters)
         matrices = {each: labelled_as(widest, matrix) for each, matrix in matrices.items()}
     return {each: labels.with_volumes(matrix, parameters) for each, matrix in matrices.items()}
 

@@ -78,6 +78,13 @@ def test_each_form_is_read(headers, hits, offset):
     assert (verdict.host, verdict.hits, verdict.offset) == (HOST, hits, offset)
 
 
+@pytest.mark.parametrize(("points", "flagged"), [("5.0", True), ("4.9", False)])
+def test_exims_report_gives_the_verdict_whatever_it_quotes(points, flagged):
+    quoted = "(0.0 points, 9.0 required)\n pts rule name description\n (9.9 points, 1.0 required)"
+    (verdict,) = verdicts(exim(quoted).replace(b"14.0", points.encode()))
+    assert (verdict.flagged, verdict.required) == (flagged, 5)
+
+
 @pytest.mark.parametrize(
     "headers",
     [

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from spamtune.config import Config
-from spamtune.model import Basis, Label, SiteRules
+from spamtune.model import Basis, Label, SiteRules, Tuning
 from spamtune.scoring.totals import margins
 from spamtune.tune.guards import costs
-from spamtune.tune.labels import with_verdicts
+from spamtune.tune.labels import is_weak, with_verdicts
 from spamtune.tune.propose import Context, propose, weighed
 from tests.support import study
 from tests.support.evidence import from_columns, mail, site
@@ -49,6 +49,16 @@ def test_a_persons_label_is_never_overruled(wordy):
     is_sure = (left.bases == Basis.CONFIRMED) | (left.is_spam != left.flagged)
     found = weighed(WORDY, {2: left})[2]
     assert (found.is_spam == left.is_spam)[is_sure].all() and (found.beliefs[is_sure] == 1).all()
+
+
+def test_reported_spam_stays_sure_once_the_live_scores_catch_it(wordy):
+    left = as_left(wordy, WORDY, 0.7, 0.3)
+    unrecorded = replace(left, flagged=np.full(len(left), np.nan))
+    is_reported = left.is_spam & (left.flagged == 0)
+    stricter = replace(WORDY, live=Tuning(required_score=1))
+    assert (margins(left, WORDY.stock_rules, stricter.live)[is_reported] >= 0).any()
+    found = weighed(stricter, {2: unrecorded})[2]
+    assert found.is_spam[is_reported].all() and not is_weak(found)[is_reported].any()
 
 
 def test_unreported_spam_is_neither_lost_good_mail_nor_taught_as_good(wordy):
