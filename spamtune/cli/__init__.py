@@ -48,7 +48,7 @@ def spamtune() -> None:
     Examples:
       spamtune demo
       spamtune tune --ham ~/Maildir --spam ~/Maildir/.Junk
-      spamtune diff && spamtune apply
+      sudo spamtune init && sudo spamtune apply
     """
 
 
