@@ -100,7 +100,8 @@ class TemplateRules(Step):
 
     def run(self, message: Message, findings: Findings) -> None:
         texts = self._texts(message)
-        rules = {*self._negated, *(r for text in texts for r, _ in self._patterns.candidates(text))}
+        candidates = (rule for some, _ in self._patterns.candidates(texts) for rule, _ in some)
+        rules = {*self._negated, *candidates}
         # Without the tag a rule is not run, so that even `!~` misses.
         values = self._tag.values(message) if rules else []
         if not values and self._tag.is_needed:

@@ -1,6 +1,6 @@
 """Rules that call an `eval:` function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from spamtune.engine.evals._common import never  # the package registers the functions
 from spamtune.engine.message import Message
@@ -50,13 +50,26 @@ def _first_lines(message: Message) -> list[bytes]:
 
 
 class BodyEdit(Step):
-    """An eval function's change to the lines that later rules see."""
+    """An eval function's change to the lines that later rules see.
 
-    def __init__(self, edit: Edit, affected: list[str]) -> None:
+    It is rare, so `patterns` run every body rule beforehand, and again only after a change.
+    """
+
+    def __init__(self, edit: Edit, affected: list[str], patterns: Sequence[Step]) -> None:
         self.names = affected
         self._edit = edit
+        self._patterns = patterns
+        self._redone = {name for step in patterns for name in step.names}.intersection(affected)
 
     def run(self, message: Message, findings: Findings) -> None:
-        if (lines := self._edit(message)) is not None:
-            unedited_lines(message)
-            message.body_lines = lines
+        if (lines := self._edit(message)) is None or lines == message.body_lines:
+            return
+        unedited_lines(message)
+        message.body_lines = lines
+        again = Findings()
+        for step in self._patterns:
+            step.run_all([(message, again)])
+        for name in self._redone:
+            findings.values.pop(name, None)
+        findings.values.update(item for item in again.values.items() if item[0] in self._redone)
+        findings.unknown |= again.unknown & self._redone

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 from spamtune.engine.headers import Headers, is_pseudo
-from spamtune.engine.matching import Memory, PatternRule, PatternSet
+from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.steps import Cases, Findings, Step
@@ -65,30 +66,33 @@ class _Header:
         self._without_a_match = dict.fromkeys(
             [*existence, *(r.name for r in rules if r.is_negated)], 1
         )
-        self.outcomes = Memory(self._examine)
+        self._outcomes = Memory(lambda values: map(self._outcome, self._patterns.matches(values)))
+        unset = self._outcomes.results(rule.if_unset for rule in rules)
         self.when_unset = {
-            rule.name: count
-            for rule in rules
-            if (count := self.outcomes[rule.if_unset][0].get(rule.name))
+            rule.name: count for rule in rules if (count := unset[rule.if_unset][0].get(rule.name))
         }
 
     def run(self, cases: Sequence[tuple[Headers, Findings]]) -> None:
+        present = []
         for headers, findings in cases:
             try:
                 if (value := headers.get(self.spec)) is not None:
-                    for name in self.when_unset:
-                        del findings.values[name]
-                    hits, unknown = self.outcomes[value]
-                    if hits:
-                        findings.values.update(hits)
-                    if unknown:
-                        findings.unknown.update(unknown)
+                    present.append((value, findings))
             except Exception as error:
                 findings.give_up(self.names, error)
+        outcomes = self._outcomes.results(map(itemgetter(0), present))
+        for value, findings in present:
+            for name in self.when_unset:
+                del findings.values[name]
+            hits, unknown = outcomes[value]
+            if hits:
+                findings.values.update(hits)
+            if unknown:
+                findings.unknown.update(unknown)
 
-    def _examine(self, value: bytes | str) -> tuple[dict[str, int], tuple[str, ...]]:
+    def _outcome(self, matches: Matches) -> tuple[dict[str, int], tuple[str, ...]]:
         """The hits, and the rules that are unknown."""
-        if not (matches := self._patterns.matches(value)):
+        if not matches:
             return self._without_a_match, ()
         hits = self._without_a_match.copy()
         for rule, count in matches.items():

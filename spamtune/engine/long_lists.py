@@ -1,5 +1,6 @@
 """A list of alternatives that is longer than PCRE2 can compile, run piece by piece."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from spamtune.engine.patterns import Pattern
@@ -35,6 +36,9 @@ class _LongList(Pattern):
         if not self._pieces:
             return super().matches(text)
         return any(piece.matches(text) for piece in self._pieces)
+
+    def among(self, texts: Sequence[bytes | str]) -> list[bytes | str]:
+        return [*filter(self.matches, texts)] if self._pieces else super().among(texts)
 
     def count(self, text: bytes | str, limit: int | None = None) -> int:
         if not self._pieces:

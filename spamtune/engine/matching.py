@@ -1,19 +1,21 @@
-"""Run many patterns over one text."""
+"""Run many patterns over many texts, a pattern at a time, while its code is in the cache."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from spamtune.engine.message.characters import Text
 from spamtune.engine.patterns import Pattern
-from spamtune.engine.prefilter import Filters, compile_literals, pattern_key, reported
+from spamtune.engine.prefilter import Filters, compile_literals, pattern_key, texts_reported
 from spamtune.errors import Unknown
 
 Result = TypeVar("Result")
 
+
 _FEWEST_WORTH_FILTERING = 4
-_MOST_REMEMBERED = 4096
-_LONGEST_REMEMBERED = 512
+_MOST_BYTES_REMEMBERED = 2 << 20
+_BYTES_OF_AN_ENTRY = 200
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,29 +29,33 @@ class PatternRule:
 
 # How often each rule matched, if at all; None if its pattern ran away.
 Matches = dict[PatternRule, int | None]
-Candidate = tuple[PatternRule, Pattern]  # with its pattern, or the branch of it that may match
+Branch = tuple[PatternRule, Pattern]  # with its pattern, or one of the alternatives in it
 
 
-class Memory(dict[bytes | str, Result], Generic[Result]):
-    """`memory[text]` is `work_out(text)`. Footers, links and most header values keep recurring."""
+class Memory(Generic[Result]):
+    """Works out each text's result once. Footers, links and most header values keep recurring."""
 
-    def __init__(self, work_out: Callable[[bytes | str], Result]) -> None:
+    def __init__(self, work_out: Callable[[Sequence[Text]], Iterable[Result]]) -> None:
         self._work_out = work_out
+        self._known: dict[Text, Result] = {}
+        self._size = 0
 
-    def __missing__(self, text: bytes | str) -> Result:
-        result = self._work_out(text)
-        if len(text) <= _LONGEST_REMEMBERED:
-            if len(self) >= _MOST_REMEMBERED:
-                self.clear()
-            self[text] = result
-        return result
+    def results(self, texts: Iterable[Text]) -> Mapping[Text, Result]:
+        """Those of `texts`, among others."""
+        known = self._known
+        if new := [*set(texts).difference(known)]:
+            known.update(zip(new, [*self._work_out(new)], strict=True))
+            self._size += sum(map(len, new)) + _BYTES_OF_AN_ENTRY * len(new)
+            if self._size > _MOST_BYTES_REMEMBERED:
+                self._known, self._size = {}, 0
+        return known
 
 
 class PatternSet:
     def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
         self._all = [(rule, rule.pattern) for rule in rules]
-        self._always: list[Candidate] = []
-        groups: dict[tuple[int, tuple[str, ...]], list[Candidate]] = defaultdict(list)
+        self._always: list[Branch] = []
+        groups: dict[tuple[int, tuple[str, ...]], list[Branch]] = defaultdict(list)
         for rule, whole in self._all:
             if not (branches := filters.literals.get(pattern_key(whole), ())):
                 self._always.append((rule, whole))
@@ -62,26 +68,43 @@ class PatternSet:
         literals = [spellings for _, spellings in groups]
         self._database = compile_literals(literals, self._times) if is_worthwhile else None
 
-    def candidates(self, text: bytes | str) -> Sequence[Candidate]:
-        if self._database is None or isinstance(text, str):
-            return self._all
-        if not (numbers := reported(self._database, text)):
-            return self._always
-        found, lacking = self._always.copy(), self._times.copy()
-        for number in numbers:
-            if number in lacking:
-                lacking[number] -= 1
-                if lacking[number]:
-                    continue
-            found += self._filtered[number]
-        return found
+    def candidates(self, texts: Sequence[Text]) -> Iterator[tuple[list[Branch], Sequence[Text]]]:
+        """Patterns, with the texts that they may match."""
+        octets = [text for text in texts if isinstance(text, bytes)]
+        if len(octets) < len(texts):
+            yield self._all, [text for text in texts if isinstance(text, str)]
+        if not octets:
+            return
+        if self._database is None:
+            yield self._all, octets
+            return
+        yield self._always, octets
+        for number, some in texts_reported(self._database, octets).items():
+            if least := self._times.get(number):
+                some = [text for text, times in Counter(some).items() if times >= least]
+            if some:
+                yield self._filtered[number], some
 
-    def matches(self, text: bytes | str) -> Matches:
-        found: Matches = {}
-        for rule, pattern in self.candidates(text):
-            try:
-                if pattern.matches(text) and not found.get(rule):
-                    found[rule] = 1 if rule.limit == 1 else rule.pattern.count(text, rule.limit)
-            except Unknown:
-                found.setdefault(rule, None)
-        return found
+    def matches(self, texts: Sequence[Text]) -> list[Matches]:
+        found: dict[Text, Matches] = {text: {} for text in texts}
+        for branches, some in self.candidates(texts):
+            for rule, pattern in branches:
+                _match(rule, pattern, some, found)
+        return [found[text] for text in texts]
+
+
+def _match(
+    rule: PatternRule, pattern: Pattern, texts: Sequence[Text], found: dict[Text, Matches]
+) -> None:
+    try:
+        for text in pattern.among(texts):
+            if rule.limit == 1:
+                found[text][rule] = 1
+            elif not found[text].get(rule):
+                found[text][rule] = rule.pattern.count(text, rule.limit)
+    except Unknown:
+        for text in texts:
+            if len(texts) == 1:
+                found[text].setdefault(rule, None)
+            else:
+                _match(rule, pattern, [text], found)

@@ -9,7 +9,7 @@ from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message, Part
 from spamtune.engine.prefilter import Filters
 from spamtune.engine.rules import HeaderTest
-from spamtune.engine.steps import Findings, Step
+from spamtune.engine.steps import Cases, Step
 from spamtune.model import Rule, tflag_value
 
 MOST_PARTS = MOST_HITS = 1000  # SpamAssassin's own limits
@@ -66,14 +66,17 @@ class MimeRules(Step):
         others = [rule for rule in rules if not rule.is_negated]
         self._matches = Memory(PatternSet(others, filters).matches)
 
-    def run(self, message: Message, findings: Findings) -> None:
-        values = findings.values
-        values.update(self._always)
-        for text in self._selection.texts(message):
-            for rule, count in self._matches[text].items():
-                if rule.name in values:
-                    continue
-                if count is None:
-                    findings.unknown.add(rule.name)
-                else:
-                    values[rule.name] = count
+    def run_all(self, cases: Cases) -> None:
+        read = self.read(self._selection.texts, cases)
+        known = self._matches.results(text for texts, _ in read for text in texts)
+        for texts, findings in read:
+            values = findings.values
+            values.update(self._always)
+            for text in texts:
+                for rule, count in known[text].items():
+                    if rule.name in values:
+                        continue
+                    if count is None:
+                        findings.unknown.add(rule.name)
+                    else:
+                        values[rule.name] = count

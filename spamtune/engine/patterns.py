@@ -6,7 +6,7 @@ A few texts from HTML are characters instead; those that go beyond Latin-1 come 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -23,6 +23,8 @@ MATCH_LIMIT = 2_000_000
 LATIN_1 = b"(*UCP)(?ar)"
 
 _CONTEXT = _cy.create_match_context()
+_EVERY_MATCH = int(_cy.SubstituteOption.GLOBAL)
+_BYTES_FOR_EACH_HIT = 16  # in a longer text, it pays to stop at the limit
 _LIMITS = b"(*LIMIT_MATCH=%d)(*LIMIT_HEAP=65536)" % MATCH_LIMIT
 _CLOSERS = {b"{": b"}", b"(": b")", b"<": b">", b"[": b"]"}
 _OPENER = re.compile(rb"/|(?:m|qr)\W")
@@ -54,8 +56,19 @@ class Pattern:
         except (pcre2.LibraryError, TypeError):
             return self.search(text) is not None
 
+    def among(self, texts: Sequence[bytes | str]) -> list[bytes | str]:
+        """Those that it matches."""
+        match, code = _cy.match, self._code
+        try:
+            return [text for text in texts if match(code, text, len(text), 0, _CONTEXT)[0]]
+        except (pcre2.LibraryError, TypeError):
+            return [text for text in texts if self.search(text) is not None]
+
     def count(self, text: bytes | str, limit: int | None = None) -> int:
         try:
+            if len(text) < _BYTES_FOR_EACH_HIT * (limit or len(text)):  # one call finds them all
+                found: int = _cy.substitute(self._code, b"", text, 0, _EVERY_MATCH)[1]
+                return min(found, limit or found)
             matches = _cy.match_generator(self._code, text, len(text), 0, _CONTEXT)
             return len([*islice(matches, limit)])
         except (pcre2.LibraryError, TypeError):

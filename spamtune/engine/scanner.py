@@ -14,7 +14,7 @@ from spamtune.engine.prefilter import Filters
 from spamtune.engine.program import Program
 from spamtune.engine.reading import Reading
 from spamtune.engine.schedule import schedule
-from spamtune.engine.steps import Findings, Step
+from spamtune.engine.steps import Cases, Findings, Step
 from spamtune.errors import Unknown
 from spamtune.model import Scanned
 from spamtune.scoring.matrix import Floats
@@ -74,8 +74,7 @@ class Scanner:
                 cases.append((message, findings))
             except Exception as error:
                 findings.give_up(self._names, error)
-        for step in [_TOKENS, *self._steps] if with_tokens else self._steps:
-            step.run_all(cases)
+        _run([_TOKENS, *self._steps] if with_tokens else self._steps, cases)
         return found
 
     def examine_readings(self, readings: Sequence[Sequence[bytes]]) -> list[Findings]:
@@ -84,8 +83,7 @@ class Scanner:
         found = [Findings(unknown=unknown.union(() if one else self._names)) for one in readings]
         pairs = zip(readings, found, strict=True)
         cases = [(Reading(one, self._program.settings), findings) for one, findings in pairs if one]
-        for step in self._steps:
-            step.run_all(cases)
+        _run(self._steps, cases)
         return found
 
     def conclude(self, batch: Sequence[Findings]) -> list[Scanned]:
@@ -107,6 +105,17 @@ class Scanner:
         for name in findings.unknown:
             counts.pop(name, None)
         return counts | {name: count for name, (count, _) in findings.answers.items()}
+
+
+def _run(steps: Sequence[Step], cases: Cases) -> None:
+    for step in steps:
+        try:
+            step.run_all(cases)
+        except Exception as error:  # in work that the messages share
+            for _, findings in cases:
+                findings.give_up(step.names, error)
+    for message, _ in cases:
+        message.release()
 
 
 def _as_columns(batch: Sequence[Findings]) -> dict[str, Floats]:

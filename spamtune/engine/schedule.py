@@ -58,13 +58,15 @@ def schedule(program: Program, filters: Filters) -> list[Step]:
         reads_body = rules[name].kind == "body" or name in program.checks
         phases[bisect_left(positions, position(rules[name])) if reads_body else 0].add(name)
 
-    steps = [*_header_steps(program, filters), *_other_steps(program, phases[0], filters)]
+    tests = program.patterns.items()
+    plain = {name for name, test in tests if rules[name].kind == "body" and not test.tag}
+    body = [*_other_steps(program, plain, filters)]
+    steps = [*_header_steps(program, filters), *body]
+    steps += _other_steps(program, phases[0] - plain, filters)
     for number, editor in enumerate(editors, 1):
         if later := sorted(name for phase in phases[number:] for name in phase):
-            steps += [
-                BodyEdit(edits[editor], later),
-                *_other_steps(program, phases[number], filters),
-            ]
+            steps.append(BodyEdit(edits[editor], later, body))
+            steps += _other_steps(program, phases[number] - plain, filters)
     return steps
 
 

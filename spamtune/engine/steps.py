@@ -1,13 +1,16 @@
 """What the parts of a scan have in common."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.message import Message
 from spamtune.errors import Unknown
 from spamtune.model import BayesTokens
+
+Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -72,3 +75,13 @@ class Step:
                 self.run(message, findings)
             except Exception as error:
                 findings.give_up(self.names, error)
+
+    def read(self, get: Callable[[Message], Item], cases: Cases) -> list[tuple[Item, Findings]]:
+        """What `get` gives for each message that it can read."""
+        items = []
+        for message, findings in cases:
+            try:
+                items.append((get(message), findings))
+            except Exception as error:
+                findings.give_up(self.names, error)
+        return items

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from spamtune.engine.matching import Matches, Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message
 from spamtune.engine.prefilter import Filters, pattern_key, reported
 from spamtune.engine.prefilter.outline import is_plain, load_outline
-from spamtune.engine.steps import Findings, Step
+from spamtune.engine.steps import Cases, Findings, Step
 from spamtune.errors import Unknown
 
 Texts = Callable[[Message], Sequence[bytes | str]]
@@ -24,40 +25,40 @@ LONG_TEXTS = TEXTS.keys() - {"uri"}  # worth an outline, and always bytes
 
 
 def text_steps(kind: str, rules: Sequence[PatternRule], filters: Filters) -> Iterator[Step]:
-    outlines = _Outlines(rules, filters if kind in LONG_TEXTS else Filters())
-    others = [rule for rule in rules if rule not in outlines.rules]
-    matches = Memory(PatternSet(others, filters).matches).__getitem__
-    yield TextRules(kind, others, lambda texts: map(matches, texts))
-    if outlines.rules:
-        yield TextRules(kind, outlines.rules, lambda texts: [outlines.matches(texts)])
+    outlined = _OutlinedRules(kind, rules, filters if kind in LONG_TEXTS else Filters())
+    yield _TextRules(kind, [rule for rule in rules if rule not in outlined.rules], filters)
+    if outlined.rules:
+        yield outlined
 
 
-class TextRules(Step):
-    def __init__(
-        self,
-        kind: str,
-        rules: Iterable[PatternRule],
-        find: Callable[[Sequence[bytes | str]], Iterable[Matches]],
-    ) -> None:
+class _TextRules(Step):
+    def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
         self.names = [rule.name for rule in rules]
         self._texts = TEXTS[kind]
-        self._find = find
+        self._matches = Memory(PatternSet(rules, filters).matches)
 
-    def run(self, message: Message, findings: Findings) -> None:
-        values, ran_away = findings.values, []
-        for matches in filter(None, self._find(self._texts(message))):
-            for rule, count in matches.items():
-                if count is None:
-                    ran_away.append(rule)
-                elif rule.limit == 1:
-                    values[rule.name] = 1
-                else:
-                    total = values.get(rule.name, 0) + count
-                    values[rule.name] = min(total, rule.limit or total)
-        # A rule that reached its limit on other texts is settled.
-        for rule in ran_away:
-            if values.get(rule.name, 0) != rule.limit:
-                findings.unknown.add(rule.name)
+    def run_all(self, cases: Cases) -> None:
+        read = self.read(self._texts, cases)
+        known = self._matches.results(chain.from_iterable(texts for texts, _ in read))
+        for texts, findings in read:
+            _add_up(filter(None, map(known.__getitem__, texts)), findings)
+
+
+def _add_up(each_text: Iterable[Matches], findings: Findings) -> None:
+    values, ran_away = findings.values, []
+    for matches in each_text:
+        for rule, count in matches.items():
+            if count is None:
+                ran_away.append(rule)
+            elif rule.limit == 1:
+                values[rule.name] = 1
+            else:
+                total = values.get(rule.name, 0) + count
+                values[rule.name] = min(total, rule.limit or total)
+    # A rule that reached its limit on other texts is settled.
+    for rule in ran_away:
+        if values.get(rule.name, 0) != rule.limit:
+            findings.unknown.add(rule.name)
 
 
 class _Databases:
@@ -81,36 +82,53 @@ class _Databases:
         ]
 
 
-class _Outlines:
-    def __init__(self, rules: Sequence[PatternRule], filters: Filters) -> None:
+class _OutlinedRules(Step):
+    """Those of `rules` that have outlines."""
+
+    def __init__(self, kind: str, rules: Sequence[PatternRule], filters: Filters) -> None:
+        self._texts: Callable[[Message], Sequence[Any]] = TEXTS[kind]
         self._plain = _Databases(rules, filters.plain_outlines)
         self.rules = self._plain.rules
+        self.names = [rule.name for rule in self.rules]
         self._full = _Databases(self.rules, filters.outlines)
         self._only_plain = [*self.rules - self._full.rules]
 
-    def matches(self, texts: Sequence[Any]) -> Matches:
+    def run_all(self, cases: Cases) -> None:
+        work = defaultdict(list)
+        for texts, findings in self.read(self._texts, cases):
+            for rule, some in self._candidates(texts).items():
+                work[rule].append((some, findings))
+        for rule, places in work.items():
+            for some, findings in places:
+                if (count := _count(rule, some)) is None:
+                    findings.unknown.add(rule.name)
+                elif count:
+                    findings.values[rule.name] = count
+
+    def _candidates(self, texts: Sequence[bytes]) -> dict[PatternRule, Sequence[bytes]]:
         whole = b"".join(texts)
         where: dict[PatternRule, Sequence[bytes]] = {}
         if not is_plain(whole):
             others = [text for text in texts if not is_plain(text)]
             candidates = self._full.candidates(b"".join(others)) + self._only_plain
             where = dict.fromkeys(candidates, others)
-        where |= dict.fromkeys(self._plain.candidates(whole), texts)
-        return {rule: count for rule, some in where.items() if (count := _count(rule, some)) != 0}
+        return where | dict.fromkeys(self._plain.candidates(whole), texts)
 
 
 def _count(rule: PatternRule, texts: Sequence[bytes]) -> int | None:
+    """None if the pattern ran away before it reached its limit."""
+    pattern, limit = rule.pattern, rule.limit
     total, ran_away = 0, False
+    if limit == 1:
+        try:
+            return 1 if pattern.among(texts) else 0
+        except Unknown:
+            pass
     for text in texts:
         try:
-            if rule.pattern.matches(text):
-                total += (
-                    1
-                    if rule.limit == 1
-                    else rule.pattern.count(text, rule.limit and rule.limit - total)
-                )
+            total += pattern.count(text, limit and limit - total)
         except Unknown:
             ran_away = True
-        if rule.limit and total >= rule.limit:
+        if total == limit:
             return total
     return None if ran_away else total

@@ -38,6 +38,10 @@ class Message(Envelope, Fields):
         result: Derived = self._derived[build]
         return result
 
+    def release(self) -> None:
+        """Facts refer back to the message. Without this it would wait for the garbage collector."""
+        self._derived.clear()
+
     @lazy
     def tree(self) -> Tree:
         return Tree(self)

@@ -6,6 +6,7 @@ every match.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -98,6 +99,18 @@ def compile_literals(literals: Sequence[Sequence[str]], counted: Container[int])
 def reported(database: Any, text: bytes) -> list[int]:
     found: list[int] = []
     database.scan(text, _note, context=found)
+    return found
+
+
+def texts_reported(database: Any, texts: Iterable[bytes]) -> dict[int, list[bytes]]:
+    """For each number, a text for every time that it is reported."""
+    found: dict[int, list[bytes]] = defaultdict(list)
+
+    def note(number: int, start: int, end: int, flags: int, text: bytes) -> None:
+        found[number].append(text)
+
+    for text in texts:
+        database.scan(text, note, 0, text)
     return found
 
 

@@ -141,9 +141,10 @@ def test_the_prefilter_loses_no_match(sources, flags, data):
     outlines = {rule: load_outline(compile_outline([rule.pattern])) for rule in rules}
     short = {r: load_outline(compile_outline([r.pattern], for_plain_text=True)) for r in rules}
     for pieces in data.draw(st.lists(TEXTS, min_size=10, max_size=10)):
-        for text in (b"".join(pieces), b"qz%sqz" % b"".join(pieces)):
-            assert filtered.matches(text) == plain.matches(text)
-            for rule in plain.matches(text):
+        texts = [b"".join(pieces), b"qz%sqz" % b"".join(pieces)]
+        assert filtered.matches(texts) == plain.matches(texts)
+        for text, matches in zip(texts, plain.matches(texts), strict=True):
+            for rule in matches:
                 assert not outlines[rule] or reported(outlines[rule], b"a%sb" % text)
                 assert not (short[rule] and text.isascii()) or reported(short[rule], b"a%sb" % text)
 
@@ -179,8 +180,9 @@ def test_a_repeated_group_is_run_once_its_literals_have_turned_up_often_enough(t
     rules = [PatternRule(str(n), pattern) for n, pattern in enumerate(patterns, 1)]
     filtered = PatternSet(rules, Filters(find_literals(patterns)))
     text = b": ".join([b"fax", b"phone", b"phone", b"fax"][:times])
-    assert Counter(rule for rule, _ in filtered.candidates(text)) == Counter(rules[:times])
-    assert filtered.matches(text).keys() == set(rules[:times])
+    candidates = (rule for some, _ in filtered.candidates([text]) for rule, _ in some)
+    assert Counter(candidates) == Counter(rules[:times])
+    assert filtered.matches([text])[0].keys() == set(rules[:times])
 
 
 def test_a_literal_that_spans_the_repeats_is_needed_once():
