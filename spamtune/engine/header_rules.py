@@ -48,7 +48,7 @@ class HeaderRules(Step):
         for message, findings in cases:
             findings.values.update(self._when_unset)
             case = message.derived(Headers), findings
-            fields = {_ALWAYS, *[name.strip().lower() for name, _ in message.fields]}
+            fields = {_ALWAYS, *[name.lower() for name, _ in message.fields]}
             for field in self._by_field.keys() & fields:
                 having[field].append(case)
         for field, some in having.items():

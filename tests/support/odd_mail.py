@@ -87,6 +87,11 @@ TOKENS = """\
 word|Word|Word |WORD|the|it's|a|B|12|extraordinarily| | | |\n|\n\n|.|. |...|.......|-|--|,|'|"|*|!\
 |$|_|@|:|/|(|é|É|à|€|日本|😀|\xa0|\udce9|&eacute;|&#150;|example.com|1.0|192.0.2.1|<a1@b.example>\
 |id 0123456789|with|text|boundary="a1-b"|3 Feb 2025 10:00:00 +0000"""
+HEADER_SECTION = """\
+\nSubject|\nSubject: a|\nFrom|\nFrom: A <a@example.com>|\nTo: b@example.org|\nX-Spam-Flag|\nCc\
+|\nReceived: from a (a [192.0.2.1]) by b with SMTP|\nMessage-ID: <1@a>\
+|\nReturn-Path: <c@example.net>|Subject|X-Spam-Flag|From\
+|:|:|: | : | |\t|\n |\n\t|\r|\f|\0|word|é|<d@example.com>|=?utf-8?q?a=0Ab?="""
 SAMPLES = {
     "Grüße, € 5 \u2013 “so”": "utf-8 cp1252 iso-8859-15 utf-16 utf-16-le utf-16-be utf-7 mac-roman",
     "Привет, мир": "koi8-r cp1251 iso-8859-5 cp866 utf-16-le utf-8",
@@ -123,6 +128,11 @@ def mime_mail(random, most=16):
     start = random.choice([b"", b"\n", b"\n--b\n", b"\n--b\n"])
     kind = random.choice([b"", *[b"Content-Type: multipart/mixed; boundary=b\n"] * 3])
     mail = kind + start + _string(random, MIME, most)
+    return mail.replace(b"\n", b"\r\n") if random.random() < 0.1 else mail
+
+
+def header_mail(random, most=10):
+    mail = _string(random, HEADER_SECTION, most).removeprefix(b"\n") + b"\n\ntext\n"
     return mail.replace(b"\n", b"\r\n") if random.random() < 0.1 else mail
 
 

@@ -1,7 +1,6 @@
 """What a header rule is matched against: fields, pseudo-headers and their modifiers."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, cached_property
 
@@ -136,15 +135,8 @@ class Headers:
 
     @cached_property
     def _decoded_lines(self) -> list[bytes]:
-        remaining: dict[bytes, list[bytes]] = defaultdict(list)
-        lines = []
-        for name, _ in self._message.fields:
-            key = name.strip().lower()
-            if not key.startswith(_HIDDEN):
-                if not remaining[key]:
-                    remaining[key] = self._message.header(key)[::-1]
-                lines.append(name + b": " + remaining[key].pop())
-        return lines
+        fields = self._message.decoded_fields()
+        return [b"%s: %s" % field for field in fields if not field[0].lower().startswith(_HIDDEN)]
 
     def _section(self, name: str, raw: bool) -> list[bytes]:
         if not raw and self.is_oversized:

@@ -5,6 +5,7 @@ import re
 from spamtune.engine.message.fields import Field
 from spamtune.engine.message.lazy import lazy
 from spamtune.engine.message.limits import MAX_HEADER_BYTES, repair, require
+from spamtune.errors import Unknown
 
 MAX_NAME_BYTES = 256
 MAX_VALUE_BYTES = 8192
@@ -71,6 +72,8 @@ def _read_fields(text: bytes, separators: tuple[bytes, ...]) -> tuple[list[Field
         line = _FOLDED_LINE.match(text, at)
         assert line
         name, colon, value = line[0].partition(b":")
+        if colon and b"\n" in name:
+            raise Unknown("the name of a header field runs over several lines")
         if colon:
             fields.append((name.rstrip(b" \t"), value))
         at = line.end()

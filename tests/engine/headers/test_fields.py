@@ -10,6 +10,7 @@ from spamtune.engine.headers.addresses import mailboxes
 from spamtune.engine.message import Message
 from spamtune.engine.settings import Settings
 from spamtune.errors import Unknown
+from tests.support import odd_mail
 from tests.support.differential import ask, assert_same_hits, native_hits
 from tests.support.eval_cases import mail, relay
 
@@ -24,10 +25,10 @@ def compare(specs, messages, config=()):
     answers = ask(lines, messages, f"[map [$status->get($_)], qw({' '.join(specs)})]")
     settings, unknown = Settings([*TLDS, *config]), 0
     for message, answer in zip(messages, answers, strict=True):
-        headers = Headers(Message(message, settings))
         for spec, expected in zip(specs, answer, strict=True):
             try:
-                found = [value.decode("latin-1") for value in headers.values(spec)]
+                values = Headers(Message(message, settings)).values(spec)
+                found = [value.decode("latin-1") for value in values]
             except Unknown:
                 unknown += 1
             else:
@@ -40,6 +41,15 @@ def assert_known_and_same(specs, messages, config=()):
     assert unknown == 0
     for spec, column in zip(specs, zip(*answers, strict=True), strict=True):
         assert any(column), f"{spec} never has a value"
+
+
+def test_generated_header_sections():
+    specs = """ALL ALL:raw ALL-EXTERNAL Subject Subject:raw From From:addr From:name ToCc
+        MESSAGEID EnvelopeFrom"""
+    seeded = random.Random(1)
+    messages = [odd_mail.header_mail(seeded) for _ in range(500)]
+    _, unknown = compare(specs.split(), messages)
+    assert unknown < 0.1 * len(messages) * len(specs.split())
 
 
 ADDRESS_FIELDS = [

@@ -42,6 +42,7 @@ def nested(depth, inner="Content-Type: text/plain\n\ncore\n"):
 @pytest.mark.parametrize(
     ("generate", "most_unknown"),
     [
+        (odd_mail.header_mail, 0.1),
         (odd_mail.mime_mail, 0.01),
         (odd_mail.encoded_word_mail, 0.05),
         (odd_mail.charset_mail, 0.08),
