@@ -8,13 +8,21 @@ from typing import Self
 from spamtune.engine.matching import Memory, PatternRule, PatternSet
 from spamtune.engine.message import Message, Part
 from spamtune.engine.prefilter import Filters
-from spamtune.engine.rules import HeaderTest
+from spamtune.engine.reading import Reading
+from spamtune.engine.rules import HeaderTest, header_test
 from spamtune.engine.steps import Cases, Step
 from spamtune.model import Rule, tflag_value
 
 MOST_PARTS = MOST_HITS = 1000  # SpamAssassin's own limits
 
 _RANGE = re.compile(r"(\d*)(-?)(\d*)", re.ASCII)
+
+
+def is_ordinary(rule: Rule) -> bool:
+    """It hits once if any part's header matches. Versions differ on the other kinds."""
+    test = header_test(rule)
+    has_options = any(flag.startswith(("multiple", "range", "concat")) for flag in rule.tflags)
+    return not (has_options or test.is_negated or test.header.startswith("ALL"))
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,9 @@ class Selection:
         return cls(test.header, test.if_unset, int(first or 1), int(last or MOST_PARTS), is_joined)
 
     def texts(self, message: Message) -> list[bytes]:
+        if isinstance(message, Reading):
+            values = message.in_parts[self.header][: self.last]
+            return [self.if_unset if value is None else value for value in values]
         parts = message.parts[max(self.first - 1, 0) : self.last]
         texts = [self._value(part, part is message.parts[0]) for part in parts]
         if self.is_joined:

@@ -14,7 +14,7 @@ from spamtune.engine.headers import is_pseudo
 from spamtune.engine.long_lists import pattern_of_any_length
 from spamtune.engine.matching import PatternRule
 from spamtune.engine.message import Message
-from spamtune.engine.mime_rules import MOST_HITS, Selection
+from spamtune.engine.mime_rules import MOST_HITS, Selection, is_ordinary
 from spamtune.engine.patterns import Pattern, split_delimited
 from spamtune.engine.prefilter import Filters, pattern_key
 from spamtune.engine.registry import Check
@@ -105,8 +105,14 @@ class Program:
             *self.existence.values(),
         }
 
+    @property
+    def mime_specs(self) -> list[str]:
+        """The same for the headers of MIME parts, in the order that a `Reading` has them."""
+        targets = (test.target for test in self.patterns.values())
+        return sorted({target.header for target in targets if isinstance(target, Selection)})
+
     def _add(self, rule: Rule) -> None:
-        if rule.kind == "mimeheader" and not self.reads_mail:
+        if rule.kind == "mimeheader" and not self.reads_mail and not is_ordinary(rule):
             self.delegated.add(rule.name)
         elif is_pattern(rule):
             self.patterns[rule.name] = self._with_tag(self._pattern_test(rule))

@@ -11,10 +11,14 @@ from spamtune.spamassassin.helper import unpack
 class Reading(Message):
     """Has only the texts that patterns are matched against: the reply of helper.pl's `reading`."""
 
-    def __init__(self, reply: Sequence[bytes], settings: Settings) -> None:
+    def __init__(
+        self, reply: Sequence[bytes], settings: Settings, mime_specs: Sequence[str]
+    ) -> None:
         self.full, *lists = reply
-        headers, lines, chunks, uris, wide_uris = map(unpack, lists)
+        headers, in_parts, lines, chunks, uris, wide_uris = map(unpack, lists)
         values = dict(zip(map(bytes.decode, headers[::2]), headers[1::2], strict=True))
+        given = [value[1:] if value else None for value in in_parts]
+        self.in_parts = {spec: given[at :: len(mime_specs)] for at, spec in enumerate(mime_specs)}
         self.settings = settings
         self.fields = [(spec.partition(b":")[0], b"") for spec in headers[::2]]
         self._derived = {Headers: _GivenHeaders(values)}

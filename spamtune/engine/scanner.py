@@ -82,7 +82,8 @@ class Scanner:
         unknown = {*self._program.not_native, *self._program.delegated}
         found = [Findings(unknown=unknown.union(() if one else self._names)) for one in readings]
         pairs = zip(readings, found, strict=True)
-        cases = [(Reading(one, self._program.settings), findings) for one, findings in pairs if one]
+        settings, specs = self._program.settings, self._program.mime_specs
+        cases = [(Reading(one, settings, specs), findings) for one, findings in pairs if one]
         _run(self._steps, cases)
         return found
 

@@ -17,8 +17,12 @@ log = logging.getLogger(__name__)
 _reported: set[str] = set()
 
 
-class NeedsFields(Unknown):
-    """SpamAssassin can answer from the header's fields alone, which costs it far less."""
+class NeedsHeader(Unknown):
+    """SpamAssassin can answer from the header and its relays, which costs it far less."""
+
+
+class NeedsFields(NeedsHeader):
+    """It need not even read the relays."""
 
 
 @dataclass(slots=True)
@@ -28,6 +32,7 @@ class Findings:
     values: dict[str, int] = field(default_factory=dict)  # of those that hit, as metas see them
     unknown: set[str] = field(default_factory=set)
     tokens: BayesTokens | None = None
+    only_header: set[str] = field(default_factory=set)  # those unknown by `NeedsHeader`
     only_fields: set[str] = field(default_factory=set)  # those unknown by `NeedsFields`
     reason: str = ""  # for the first unknown
     texts: dict[PatternRule, list[bytes]] = field(default_factory=dict)  # for Perl to match
@@ -44,6 +49,8 @@ class Findings:
     def give_up(self, names: Iterable[str], error: Exception) -> None:
         """Mail is hostile, so even a bug in the engine costs only these answers."""
         self.unknown.update(names := [*names])
+        if isinstance(error, NeedsHeader):
+            self.only_header.update(names)
         if isinstance(error, NeedsFields):
             self.only_fields.update(names)
         if isinstance(error, MemoryError):

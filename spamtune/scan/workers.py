@@ -59,11 +59,12 @@ class Handover:
     """One helper, which starts when first needed and runs only the rules that it is asked for."""
 
     def __init__(self, job: Job, program: Program, first_messages: tuple[bytes, ...]) -> None:
-        work = work_for(job, first_messages)
+        work = work_for(job, first_messages if program.has_old_tags else ())
         if not program.reads_mail:
             fields = ((spec.partition(":")[0], spec) for spec in sorted(program.header_specs))
             watched = (("" if is_pseudo(name) else name, spec) for name, spec in fields)
-            work = replace(work, watched=tuple(watched))
+            in_parts = ((":", spec) for spec in program.mime_specs)
+            work = replace(work, watched=(*watched, *in_parts))
         self.perl = PerlScanner(job.config, work)
         self._job = job
         self._metas = {name for name in job.names if job.rules.rules[name].kind == "meta"}
@@ -85,7 +86,8 @@ class Handover:
             count = int(not count) if rule.is_negated else count
             findings.settle([rule.name], {rule.name: (count, count)} if count else {})
         if names := frozenset(findings.unknown - self._metas):
-            manner = "fields" if names <= findings.only_fields else ""
+            manner = "relays" if names <= findings.only_header else ""
+            manner = "fields" if names <= findings.only_fields else manner
             findings.settle(names, self._examine(message, names, manner)[0])
         if self._job.tokens and findings.tokens is None:
             if isinstance(tokens := self.perl.tokens(message), Failed):

@@ -28,6 +28,7 @@ my %spent;        # CPU seconds by rule
 my %harmless;     # plug-ins' hooks that were seen to change no rule
 my %places;       # each rule's kind, priority and test
 my %watched;      # what header rules ask for, by the name of the field
+my @in_parts;     # what mimeheader rules ask for
 our $selection;   # the rules that `examine` is running
 
 my %requests = (
@@ -433,7 +434,7 @@ sub scan {
 
 # Runs only the named rules, at little more than their own cost. Replies with the names that hit,
 # once for each hit, and with each one's value for metas. The manner 'reading' adds the reply of
-# `reading`, and 'fields' says that the rules look at header fields alone, and at no relay.
+# `reading`. 'fields' and 'relays' say that the rules look at nothing more than that.
 sub examine {
   my ($text, $names, $manner) = @_;
   my $conf = $main->{conf};
@@ -443,15 +444,24 @@ sub examine {
   local @$conf{ keys %{ $selection->{conf} } } = values %{ $selection->{conf} };
   @$selection{qw(manner values)} = ($manner, \my %values);
 
-  my $message = $main->parse($text);
-  my $status  = $main->check($message);
-  my @hits    = map { split /,/ } $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
+  my $message  = $main->parse($text);
+  my $is_brief = $manner =~ /fields|relays/ && $selection->{calls} && $selection->{is_on_header};
+  my $status   = $is_brief ? check_header($message) : $main->check($message);
+  my @hits     = map { split /,/ } $status->get_names_of_tests_hit, $status->get_names_of_subtests_hit;
   push @hits, grep { !$status->{tests_already_hit}{$_} } keys %values;
   my @values = map { $status->{tests_already_hit}{$_} || $values{$_} || 1 } @hits;
   my @reply  = ("@hits", join ' ', map { no warnings 'numeric'; $_ > 0 ? 0 + $_ : 1 } @values);
   push @reply, reading($status) if $manner eq 'reading';
   $_->finish for $status, $message;
   return @reply;
+}
+
+# Calls the selection's functions without a scan, which would cost several times as much.
+sub check_header {
+  my $status = Mail::SpamAssassin::PerMsgStatus->new($main, $_[0]);
+  $status->extract_message_metadata if $selection->{manner} eq 'relays';
+  call_functions('head_evals', undef, $status, $_) for keys %{ $selection->{calls}{head_evals} };
+  return $status;
 }
 
 sub select_rules {
@@ -471,7 +481,8 @@ sub select_rules {
   my $has_metas  = grep { $conf->{meta_tests}{$_} } keys %scores;
   my %changes    = (scores => \%scores, $has_others ? () : (priorities => \%priorities));
   $changes{$_} = {} for $has_metas ? () : qw(meta_tests meta_deprules meta_nodeps);
-  return { needs => \%needs, conf => \%changes, calls => !$has_metas && \%calls };
+  return { needs => \%needs, conf => \%changes, calls => !$has_metas && \%calls,
+    is_on_header => !$has_others && !grep { $_ ne 'head_evals' } keys %needs };
 }
 
 # Calls eval functions without the bookkeeping that only metas and reports need.
@@ -503,9 +514,6 @@ sub spare_unwanted_work {
       };
     }
   }
-  my $extract = Mail::SpamAssassin::PerMsgStatus->can('extract_message_metadata');
-  *Mail::SpamAssassin::PerMsgStatus::extract_message_metadata =
-    sub { goto &$extract if !$selection || $selection->{manner} ne 'fields' };
   my %texts = (
     body    => 'get_decoded_stripped_body_text_array',
     rawbody => 'get_decoded_body_text_array',
@@ -537,9 +545,12 @@ package Lazy {
   sub STORE     { }
 }
 
-# Takes the headers that rules ask for, each after its field's name, or '' for a pseudo-header.
+# Takes the headers that rules ask for, each after its field's name, or '' for a pseudo-header,
+# or ':' for a header of each MIME part.
 sub watch {
   push @{ $watched{ shift() } }, shift while @_;
+  @in_parts = map { [ /:raw\z/ ? 'raw_header' : 'get_header', s/:raw\z//r ] }
+    @{ delete $watched{':'} // [] };
   return;
 }
 
@@ -553,13 +564,21 @@ sub reading {
     my @values = $status->get($spec) or next;
     push @headers, $spec, join $values[0] =~ /\n\z/ ? '' : "\n", @values;
   }
+  my @values;    # part by part; a defined one follows a '+'
+  for my $part ($message->find_parts(qr/./)) {
+    for (@in_parts) {
+      my ($method, $name) = @$_;
+      my $value = $part->$method($name);
+      push @values, defined $value ? "+$value" : '';
+    }
+  }
   my @texts = map { $status->$_ } qw(get_decoded_stripped_body_text_array get_decoded_body_text_array);
   my $is_wide = sub { utf8::is_utf8($_[0]) && $_[0] =~ /[^\0-\xff]/ };
   return if $selection->{lines} ne join '', @{ $texts[0] };
-  return if grep { utf8::is_utf8($_) && /[^\0-\x7f]/ } @headers, map { @$_ } @texts;
+  return if grep { utf8::is_utf8($_) && /[^\0-\x7f]/ } @headers, @values, map { @$_ } @texts;
   my @uris = ([], []);
   push @{ $uris[ $is_wide->($_) ? 1 : 0 ] }, $_ for $status->get_uri_list;
-  return $message->get_pristine, map { packed(@$_) } \@headers, @texts, @uris;
+  return $message->get_pristine, map { packed(@$_) } \@headers, \@values, @texts, @uris;
 }
 
 # How often a rule's pattern matches the texts, up to a limit unless that is 0.

@@ -15,10 +15,11 @@ from spamtune.spamassassin.helper import (
     Helper,
     HelperError,
     HelperTimeoutError,
+    pack,
     rule_directories,
 )
-from spamtune.spamassassin.resolved import Description
-from spamtune.spamassassin.site import NO_EDITS, Edits, start_helper
+from spamtune.spamassassin.resolved import Resolved
+from spamtune.spamassassin.site import NO_EDITS, Edits, resolved_from, start_helper
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ class PerlScanner:
         helper = Helper(rule_directories(self._config) | ISOLATED)
         try:
             helper.limit_memory(_MOST_BYTES)
-            self._compare_rules(Description(helper.ask("load")))
+            self._compare_rules(resolved_from(pack(helper.ask("load"))))
             helper.ask("isolate", *self._work.signatures)
             if self._work.token_signature:
                 _test_tokenizer(helper)
@@ -112,8 +113,7 @@ class PerlScanner:
                 return self._start()
         return helper
 
-    def _compare_rules(self, description: Description) -> None:
-        found = description.resolve()
+    def _compare_rules(self, found: Resolved) -> None:
         differing = [n for n, s in self._work.signatures.items() if found.signatures.get(n) != s]
         if self._work.token_signature not in (None, found.token_signature):
             differing.append("the Bayes settings")

@@ -114,7 +114,7 @@ def read_rules(
 def resolve(
     config: Config, site_dir: Path | None = None, *, edited: Edits = NO_EDITS, fresh: bool = False
 ) -> Resolved:
-    return _resolved(_describe(config, site_dir, edited, fresh))
+    return resolved_from(_describe(config, site_dir, edited, fresh))
 
 
 def lint(
@@ -199,7 +199,7 @@ def _describe(config: Config, site_dir: Path | None, edited: Edits, fresh: bool)
 
 
 @lru_cache(maxsize=2)
-def _resolved(description: bytes) -> Resolved:
+def resolved_from(description: bytes) -> Resolved:
     return Description(unpack(description)).resolve()
 
 

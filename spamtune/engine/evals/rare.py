@@ -11,7 +11,7 @@ from spamtune.engine.headers import Headers
 from spamtune.engine.message import Message
 from spamtune.engine.registry import Check, EvalRule, eval_function
 from spamtune.engine.settings import Settings
-from spamtune.engine.steps import NeedsFields
+from spamtune.engine.steps import NeedsFields, NeedsHeader
 from spamtune.errors import Unknown
 
 _MSN = b"groups.msn.com"
@@ -33,7 +33,7 @@ for _word, _spec, _function, _unknown in (
     (b"hotmail", "Received", "check_for_forged_hotmail_received_headers", NeedsFields),
     (b"juno.com", "From:addr", "check_for_forged_juno_received_headers", NeedsFields),
     (b"rly-", "Received", "check_for_fake_aol_relay_in_rcvd", NeedsFields),
-    (b"yahoo.com", "From:addr", "check_for_forged_yahoo_received_headers", Unknown),
+    (b"yahoo.com", "From:addr", "check_for_forged_yahoo_received_headers", NeedsHeader),
 ):
     misses_unless(_mentions(_word, _spec), "HeaderEval", _function, _unknown)
 
@@ -56,7 +56,7 @@ def _has_capitals_in_id(message: Message) -> bool:
 
 
 _CAPITALS = re.compile(rb"<[A-Z]{20}")
-misses_unless(_sender_holds_recipient, "HeaderEval", "check_ratware_envelope_from")
+misses_unless(_sender_holds_recipient, "HeaderEval", "check_ratware_envelope_from", NeedsHeader)
 misses_unless(_has_capitals_in_id, "HeaderEval", "check_ratware_name_id", NeedsFields)
 
 

@@ -18,6 +18,7 @@ from spamtune.scan import native, reference
 from spamtune.scan.plan import Job, ScanPlan
 from spamtune.spamassassin import site
 from spamtune.spamassassin.scanner import PerlScanner
+from tests.support import odd_mail
 from tests.support.differential import ask_in, assert_same_hits, configured, native_hits
 
 pytestmark = pytest.mark.needs("spamassassin")
@@ -80,11 +81,11 @@ class Site:
         self.resolved = site.resolve(self.config, fresh=True)
         return native.native_share(self.config, self.resolved)
 
-    def scan(self):
+    def scan(self, letters=LETTERS):
         """The hits, which must be SpamAssassin's with no rule demoted. Notes what Perl is asked."""
         plan = ScanPlan(self.resolved.rules)
         job = Job(self.config, plan.rules, plan.names, False, self.resolved)
-        expected = dict(reference.scan(job, [*LETTERS], LETTERS.get))
+        expected = dict(reference.scan(job, [*letters], letters.get))
         log, ask = self.config.state_dir / "asked", PerlScanner.ask
 
         def noting(scanner, request, *fields):
@@ -93,7 +94,7 @@ class Site:
             return ask(scanner, request, *fields)
 
         self.monkeypatch.setattr(PerlScanner, "ask", noting)
-        assert dict(native.scan(job, [*LETTERS], LETTERS.get)) == expected
+        assert dict(native.scan(job, [*letters], letters.get)) == expected
         assert not native.demoted(self.config.state_dir, self.resolved)
         self.asked = [line.split() for line in log.read_text().splitlines()]
         return {name for result in expected.values() for name in result.hits}
@@ -133,7 +134,24 @@ def test_patterns_are_matched_against_spamassassins_reading_where_a_plugin_alter
     share = here.prepare("header ADDED X-Added =~ /yes/\nuri WIDE /\\x{20ac}/", hook)
     assert share.reading_doubts and not share.doubts
     assert here.scan() >= {"ADDED", "WIDE", "HTML", "BOLD", "NAMED", "NO_MAILER", "GREETS", "BOTH"}
-    assert here.times_asked("HTML") >= len(LETTERS) > 2 * here.times_asked("BOLD")
+    assert here.times_asked("YAHOO") >= len(LETTERS) > 2 * here.times_asked("BOLD")
+    assert here.times_asked("HTML") == here.times_asked("BOLD")
+
+
+def test_the_headers_of_parts_are_matched_as_spamassassin_has_read_them(here):
+    rules = r"""
+    mimeheader FOLDED Content-Type:raw =~ /;\n\s/
+    mimeheader DECODED Content-Disposition =~ /\xc3\xa9/
+    mimeheader UNSET Content-Transfer-Encoding =~ /^none$/ [if-unset: none]
+    mimeheader EMPTY X-Empty =~ /^\n/
+    mimeheader SECOND Content-Type =~ /text/
+    tflags SECOND range=2
+    """
+    here.prepare(rules, "sub extract_metadata { 0 }")
+    seeded = random.Random(3)
+    letters = {f"{number:03}": odd_mail.mime_mail(seeded) for number in range(200)}
+    assert here.scan(letters) >= {"FOLDED", "DECODED", "UNSET", "EMPTY", "SECOND", "HTML"}
+    assert here.times_asked("SECOND") >= len(letters) > 4 * here.times_asked("FOLDED")
 
 
 @pytest.mark.parametrize(
