@@ -48,6 +48,7 @@ def rows(corpora: Path, state_dir: Path) -> list[Row]:
     folds = [public.split(f"fold{k}", 2) for k in range(10)]
     found = [
         Row("public, ten folds, set 2", folds),
+        Row("the same, without Bayes expiry", list(map(_without_expiry, folds))),
         Row("public, time, set 2", [public.split("time", 2)]),
         Row("public, time, set 0", [public.split("time", 0)]),
         Row("public, unseen newsletters lost", [public.split("unseen", 2)], is_fair=False),
@@ -60,6 +61,12 @@ def rows(corpora: Path, state_dir: Path) -> list[Row]:
     if (logs := corpora / "production/time").exists():
         found.append(Row("production, time, set 3", [logs_split(logs, state_dir)]))
     return found
+
+
+def _without_expiry(test: Test) -> Test:
+    rules = test.site.stock_rules
+    settings = {**rules.settings, "bayes_auto_expire": "0"}
+    return replace(test, site=replace(test.site, stock_rules=replace(rules, settings=settings)))
 
 
 def _without_senders(corpus: Corpus) -> list[Test]:

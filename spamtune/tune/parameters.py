@@ -32,7 +32,7 @@ class Parameters:
     stretches: int = 12  # of the stock totals, in each of which misfiled mail is reckoned
     most_misfiled: float = 0.1  # any more means that the stock scores rank badly
     only_corrections: float = 0.9  # labels are a hook's if the filter missed this share of the spam
-    ham_per_missed_spam: float = 8.0  # assumed for a hook's labels, which show neither volume
+    ham_per_missed_spam: float = 12.0  # assumed for a hook's labels, which show neither volume
 
     # Weak labels
     label_folds: int = 5  # each message is judged by a model that saw neither it nor its copies
