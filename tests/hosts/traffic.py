@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import EmailMessage
 from email.utils import formatdate
-from itertools import count
+from itertools import count, product
 
 from tests.hosts.images import DOMAIN
 
@@ -188,20 +188,31 @@ def deliver(guest, mail):
     return receive(guest, mail)
 
 
+def _next_uids(client):
+    return [client.status(folder, "(UIDNEXT)") for folder in ("INBOX", "Junk")]
+
+
 @contextmanager
 def all_scanned_meanwhile(guest, first_number):
     """Mail keeps coming while the block runs, and none of it may pass the scanner by."""
     mail, over = [], threading.Event()
 
-    def keep_sending(numbers):
-        for number in numbers:
-            mail.extend(new := letters([number]))
-            send(guest, new)
-            if over.wait(0.2):
-                break
+    def keep_sending(user):
+        """One at a time, or a queue would grow faster than the scanner can empty it."""
+        with imap(guest, user) as client:
+            for number in count(first_number):
+                (letter,) = letters([number])
+                if letter.user == user:
+                    before = _next_uids(client)
+                    mail.append(letter)
+                    send(guest, [letter])
+                    while not over.wait(0.2) and _next_uids(client) == before:
+                        pass
+                if over.is_set():
+                    break
 
-    with ThreadPoolExecutor(2) as senders:
-        sending = [senders.submit(keep_sending, count(first_number + n, 2)) for n in range(2)]
+    with ThreadPoolExecutor(len(USERS)) as senders:
+        sending = [senders.submit(keep_sending, user) for user in USERS]
         try:
             yield
         finally:
@@ -209,20 +220,22 @@ def all_scanned_meanwhile(guest, first_number):
     for sender in sending:
         sender.result()
     unscanned = [x.number for x, copy in receive(guest, mail).items() if copy.score is None]
-    assert not unscanned, f"of {len(mail)} messages\n{guest.journal()}"
+    assert mail and not unscanned, f"{unscanned} of {len(mail)} messages went unscanned"
 
 
 def sort(guest, delivered, good="Archive"):
-    """As careful users do: spam goes to Junk, and good mail to the folder `good`."""
+    """As careful users do: they read it all, put spam in Junk and good mail in `good`."""
     for user in USERS:
         with imap(guest, user) as client:
-            for source, is_spam in (("Junk", False), ("INBOX", False), ("INBOX", True)):
+            for source, is_spam in product(("Junk", "INBOX"), (False, True)):
                 target = "Junk" if is_spam else good
                 uids = [
                     copy.uid
                     for letter, copy in delivered.items()
                     if (letter.user, letter.is_spam, copy.folder) == (user, is_spam, source)
                 ]
-                if uids and source != target:
+                if uids:
                     client.select(source)
+                    client.uid("STORE", ",".join(uids), "+FLAGS", r"(\Seen)")
+                if uids and source != target:
                     assert client.uid("MOVE", ",".join(uids), target)[0] == "OK"

@@ -1,0 +1,256 @@
+"""spamtune's whole life on real mail servers, from the package to the purge."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests.hosts import package, sites
+from tests.hosts.manual import CONFIG, ask, examples, type_in
+from tests.hosts.sites import LOCAL_CF
+from tests.hosts.traffic import Letter, all_scanned_meanwhile, deliver, letters, sort
+
+LEAST_AGREEMENT = 0.995
+SIEVE_DIR = "/etc/dovecot/sieve"
+SIEVE_CONF = "/etc/dovecot/conf.d/99-spamtune.conf"
+
+
+@pytest.fixture
+def guest(site):
+    with package.ready_for_it(site) as booted:
+        yield booted
+
+
+def on(site):
+    return pytest.mark.parametrize("site", [site], ids=[""])
+
+
+@on(sites.MILTER)
+def test_postfix_with_spamass_milter(site, guest):
+    own_scores = guest.read(LOCAL_CF)
+    install(guest)
+    doctor_sees_what_the_sandbox_hides(guest)
+    tune_and_apply(site, guest)
+    copy_mail_as_users_move_it(guest, "2.3")
+    roll_back(guest, own_scores)
+    uninstall(site, guest)
+
+
+@on(sites.AMAVIS)
+def test_amavis_with_redis(site, guest):
+    own_scores = guest.read(LOCAL_CF)
+    _, marking_all_mail = examples("amavis.md")
+    guest.write("/etc/amavis/conf.d/60-marks", f"{marking_all_mail}1;\n")
+    guest.run("systemctl restart amavis")
+    install(guest)
+    get_a_proposal(guest)
+    amavis_dies_on_the_new_scores(guest)
+    apply(site, guest)
+    a_message_that_amavis_cuts_keeps_its_record(guest)
+    copy_mail_as_users_move_it(guest, "2.3")
+    roll_back(guest, own_scores)
+    uninstall(site, guest, forgets_dovecot=True)
+
+
+@on(sites.SQL)
+def test_spamd_with_sql_bayes_and_preferences(site, guest):
+    whole_life(site, guest)
+
+
+@on(sites.EXIM)
+def test_exim_on_debian_13(site, guest):
+    own_scores = guest.read(LOCAL_CF)
+    install(guest)
+    tune_and_apply(site, guest)
+    copy_mail_as_users_move_it(guest, "2.4")
+    roll_back(guest, own_scores)
+    uninstall(site, guest)
+
+
+@on(sites.OLD)
+def test_spamassassin_3_4_6(site, guest):
+    assert "version 3.4.6" in guest.run("spamassassin --version")
+    whole_life(site, guest)
+
+
+@on(sites.SPAMPD)
+def test_spampd(site, guest):
+    whole_life(site, guest)
+
+
+@on(sites.MIMEDEFANG)
+def test_mimedefang(site, guest):
+    whole_life(site, guest)
+
+
+def whole_life(site, guest):
+    own_scores = guest.read(LOCAL_CF)
+    install(guest)
+    tune_and_apply(site, guest)
+    roll_back(guest, own_scores)
+    uninstall(site, guest)
+
+
+def tune_and_apply(site, guest):
+    get_a_proposal(guest)
+    apply(site, guest)
+
+
+# --- The tutorial's steps.
+
+
+def tutorial(guest, heading):
+    (commands,) = examples("tutorial.md", heading)
+    return type_in(guest, commands)
+
+
+def install(guest):
+    assert not flags_quiet_spam(guest, 1)
+    installing, setting_up = examples("tutorial.md", "1. Install")[0].splitlines()
+    type_in(guest, installing)
+    with all_scanned_meanwhile(guest, 10_000):
+        print(type_in(guest, setting_up))
+    assert not problems(guest)
+
+
+def get_a_proposal(guest):
+    mail = letters(range(100, 260))
+    delivered = deliver(guest, mail)
+    assert {copy.is_flagged for letter, copy in delivered.items() if letter.is_spam} == {0, 1}
+    sort(guest, delivered)
+    config = guest.read(CONFIG)
+    guest.write(CONFIG, config + "daemon:\n  quiet_seconds: 1\n")
+    guest.run("systemctl reload spamtune")
+
+    def settled():
+        status = ask(guest, "status")
+        daemon = status["daemon"]
+        assert not daemon["failure"]
+        is_idle = not (daemon["retuning"] or daemon["next_retune"])
+        return is_idle and status["plugin"]["matched"] >= len(mail) and status
+
+    status = guest.wait_for("the daemon to tune on all the mail", settled)
+    print(tutorial(guest, "2. Read the proposal"))
+    assert status["proposal"], status["reason"]
+    guest.write(CONFIG, config + "daemon:\n  quiet_seconds: 3600\n")
+    guest.run("systemctl reload spamtune")
+
+
+def apply(site, guest):
+    with all_scanned_meanwhile(guest, 20_000):
+        said = tutorial(guest, "3. Apply it")
+    print(said)
+    assert f"Reloaded {site.unit}" in said
+    assert flags_quiet_spam(guest, 3)
+    verdicts_are_as_predicted(guest)
+
+    guest.reboot()
+    site.wait_until_ready(guest)
+    assert flags_quiet_spam(guest, 5)
+    assert ask(guest, "status")["daemon"]["running"]
+    assert not problems(guest)
+
+
+def verdicts_are_as_predicted(guest):
+    """Mail is filed by the verdict that it got, so each error of `evaluate` is a wrong forecast."""
+    mail = letters(range(300, 348)) + letters(range(400, 412), is_odd=True)
+    delivered = deliver(guest, mail)
+    for letter, copy in delivered.items():
+        guest.write(f"/root/{copy.folder}/{letter.number}", copy.data)
+    found = ask(guest, "evaluate live --state-dir /root/state --ham INBOX --spam Junk")
+    errors = found["scores"][0]["overall"]
+    assert errors["ham"] + errors["spam"] == len(mail), found["notes"]
+    wrong = errors["false_positives"] + errors["false_negatives"]
+    assert 1 - wrong / len(mail) >= LEAST_AGREEMENT
+
+    def checked():
+        agreement = ask(guest, "status")["agreement"]
+        return agreement and agreement["scans"] >= len(mail) and agreement
+
+    guest.run("systemctl reload spamtune")
+    agreement = guest.wait_for("the daemon to check its totals", checked)
+    print(agreement)
+    assert agreement["share"] >= LEAST_AGREEMENT, agreement
+
+
+def roll_back(guest, own_scores):
+    with all_scanned_meanwhile(guest, 30_000):
+        tutorial(guest, "4. Undo it")
+    assert guest.read(LOCAL_CF) == own_scores
+    assert not flags_quiet_spam(guest, 9)
+
+
+def uninstall(site, guest, forgets_dovecot=False):
+    purging, _, removing_the_rest = examples("uninstall.md")
+    if not forgets_dovecot:
+        guest.run(f"rm -rf {SIEVE_CONF} {SIEVE_DIR}; systemctl reload dovecot")
+    with all_scanned_meanwhile(guest, 40_000):
+        type_in(guest, purging + removing_the_rest)
+    assert ("spamtune" in guest.read("/etc/group")) == forgets_dovecot
+    assert not guest.run("find /etc /usr /var /run -xdev -iname '*spamtune*' ! -path '/etc/dovecot/*'")
+    guest.run(f"systemctl restart dovecot {site.unit}")
+    site.wait_until_ready(guest)
+    delivered = deliver(guest, letters([12, 13]))
+    assert [copy.folder for copy in delivered.values()] == ["INBOX", "Junk"]
+
+
+def flags_quiet_spam(guest, number):
+    """Whether spam that is only on a blocklist lands in Junk."""
+    (copy,) = deliver(guest, [Letter(number, is_spam=True)]).values()
+    assert copy.score is not None
+    return copy.is_flagged
+
+
+def problems(guest):
+    findings = ask(guest, "doctor")["findings"]
+    print([x for x in findings if x["level"] != "ok"])
+    return [finding["text"] for finding in findings if finding["level"] == "problem"]
+
+
+# --- What only some sites go through.
+
+
+def copy_mail_as_users_move_it(guest, version):
+    *settings, script, program = examples("dovecot.md", "Copy mail as users move it")
+    settings = dict(zip(("2.3", "2.4"), settings, strict=True))
+    guest.write(SIEVE_CONF, settings[version] + "mail_access_groups = spamtune\n")
+    guest.write(f"{SIEVE_DIR}/spam.sieve", script)
+    guest.write(f"{SIEVE_DIR}/ham.sieve", script.replace('"spam"', '"ham"'))
+    guest.write(f"{SIEVE_DIR}/spamtune-label", program)
+    guest.run(f"cd {SIEVE_DIR}; chmod +x spamtune-label; sievec spam.sieve; sievec ham.sieve")
+    guest.run("systemctl restart dovecot")
+    guest.wait_for("IMAP", lambda: guest.listens(143))
+    good, blatant = deliver(guest, letters([6, 7])).items()
+    mistaken = {replace(letter, is_spam=not letter.is_spam): x for letter, x in (good, blatant)}
+    sort(guest, mistaken, good="INBOX")
+    for label, (letter, _) in (("spam", good), ("ham", blatant)):
+        assert letter.id in guest.run(f"sudo -u spamtune sh -c 'cat /var/lib/spamtune/{label}/*'")
+
+
+def doctor_sees_what_the_sandbox_hides(guest):
+    guest.write("/run/systemd/system/spamtune.service.d/home.conf", "[Service]\nProtectHome=yes\n")
+    guest.run("systemctl daemon-reload; systemctl restart spamtune")
+    (problem,) = problems(guest)
+    assert re.search("sandbox .* hides /home/alice/Maildir", problem)
+    guest.run("rm -r /run/systemd/system/spamtune.service.d")
+    guest.run("systemctl daemon-reload; systemctl restart spamtune")
+
+
+def amavis_dies_on_the_new_scores(guest):
+    """It passes its own test of the config, and systemd calls it active, but it never listens."""
+    own_scores, trap = guest.read(LOCAL_CF), "/etc/amavis/conf.d/60-trap"
+    guest.write(trap, f"die if `grep 'BEGIN spamtune' {LOCAL_CF}`;\n1;\n")
+    with all_scanned_meanwhile(guest, 50_000):
+        said = guest.run("spamtune apply --yes", status=1)
+    assert "is as it was, and reloaded" in " ".join(said.split()) and "Reloaded" not in said
+    assert guest.read(LOCAL_CF) == own_scores
+    guest.run(f"rm {trap}")
+
+
+def a_message_that_amavis_cuts_keeps_its_record(guest):
+    (copy,) = deliver(guest, [Letter(11, is_spam=True, padding=6000)]).values()
+    assert len(copy.data) > 300_000
+    guest.write("/root/large", copy.data)
+    explained = ask(guest, "explain large")
+    assert "Network rules: the plug-in's record of the delivery." in explained["evidence"]
+    assert explained["totals"]["live"]["points"] == pytest.approx(copy.score, abs=0.002)
