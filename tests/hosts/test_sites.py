@@ -7,6 +7,7 @@ import pytest
 
 from tests.hosts import package, sites
 from tests.hosts.manual import CONFIG, ask, examples, type_in
+from tests.hosts.package import PROJECT
 from tests.hosts.sites import LOCAL_CF
 from tests.hosts.traffic import Letter, all_scanned_meanwhile, deliver, letters, sort
 
@@ -43,12 +44,12 @@ def test_amavis_with_redis(site, guest):
     guest.write("/etc/amavis/conf.d/60-marks", f"{marking_all_mail}1;\n")
     guest.run("systemctl restart amavis")
     install(guest)
-    get_a_proposal(guest)
+    get_a_proposal(guest, is_fair_sample=True)  # so that it teaches Bayes
     amavis_dies_on_the_new_scores(guest)
     apply(site, guest)
-    a_message_that_amavis_cuts_keeps_its_record(guest)
+    a_message_that_amavis_cuts_short_keeps_its_record(guest)
     copy_mail_as_users_move_it(guest, "2.3")
-    roll_back(guest, own_scores)
+    roll_back(guest, own_scores, has_taught=True)
     uninstall(site, guest, forgets_dovecot=True)
 
 
@@ -105,7 +106,6 @@ def tutorial(guest, heading):
 
 
 def install(guest):
-    assert not flags_quiet_spam(guest, 1)
     installing, setting_up = examples("tutorial.md", "1. Install")[0].splitlines()
     type_in(guest, installing)
     with all_scanned_meanwhile(guest, 10_000):
@@ -113,59 +113,68 @@ def install(guest):
     assert not problems(guest)
 
 
-def get_a_proposal(guest):
-    mail = letters(range(100, 260))
-    delivered = deliver(guest, mail)
-    assert {copy.is_flagged for letter, copy in delivered.items() if letter.is_spam} == {0, 1}
-    sort(guest, delivered)
+def get_a_proposal(guest, is_fair_sample=False):
+    """The daemon waits for changes to pause, so a shorter pause spares the test two minutes."""
     config = guest.read(CONFIG)
-    guest.write(CONFIG, config + "daemon:\n  quiet_seconds: 1\n")
-    guest.run("systemctl reload spamtune")
+    if is_fair_sample:
+        config = config.replace("  mailboxes:", "  fair_sample: true\n  mailboxes:")
 
-    def settled():
+    def set_pause(seconds):
+        guest.write(CONFIG, f"{config}daemon:\n  quiet_seconds: {seconds}\n")
+        guest.run("systemctl reload spamtune")
+
+    def tuned():
         status = ask(guest, "status")
-        daemon = status["daemon"]
-        assert not daemon["failure"]
-        is_idle = not (daemon["retuning"] or daemon["next_retune"])
-        return is_idle and status["plugin"]["matched"] >= len(mail) and status
+        assert not status["daemon"]["failure"]
+        has_tuned = status["last_retune"] and status["last_retune"]["ham"]
+        return has_tuned and not status["daemon"]["retuning"] and status
 
-    status = guest.wait_for("the daemon to tune on all the mail", settled)
+    set_pause(3600)
+    delivered = deliver(guest, letters(range(100, 260)))
+    assert share_of_quiet_spam_flagged(delivered) < 0.5
+    sort(guest, delivered)
+    set_pause(1)
+    status = guest.wait_for("the daemon to tune", tuned)
+    set_pause(3600)
+    assert status["proposal"], status["last_retune"]
+    assert status["plugin"]["matched"] >= len(delivered)
     print(tutorial(guest, "2. Read the proposal"))
-    assert status["proposal"], status["reason"]
-    guest.write(CONFIG, config + "daemon:\n  quiet_seconds: 3600\n")
-    guest.run("systemctl reload spamtune")
+    assert "RCVD_IN_PSBL" in guest.read(PROJECT / "report.html")
 
 
 def apply(site, guest):
     with all_scanned_meanwhile(guest, 20_000):
         said = tutorial(guest, "3. Apply it")
     print(said)
-    assert f"Reloaded {site.unit}" in said
-    assert flags_quiet_spam(guest, 3)
-    verdicts_are_as_predicted(guest)
+    assert said.index("RCVD_IN_PSBL") < said.index("[y/N]") < said.index(f"Reloaded {site.unit}")
+    delivered = deliver(guest, letters(range(300, 348)) + letters(range(400, 412), is_odd=True))
+    assert share_of_quiet_spam_flagged(delivered) > 0.75
+    assert not any(x.is_flagged for y, x in delivered.items() if not (y.is_spam or y.is_odd))
+    verdicts_are_as_predicted(guest, delivered)
 
     guest.reboot()
     site.wait_until_ready(guest)
-    assert flags_quiet_spam(guest, 5)
+    assert share_of_quiet_spam_flagged(deliver(guest, quiet_spam(500))) > 0.5
     assert ask(guest, "status")["daemon"]["running"]
     assert not problems(guest)
 
 
-def verdicts_are_as_predicted(guest):
+def verdicts_are_as_predicted(guest, delivered):
     """Mail is filed by the verdict that it got, so each error of `evaluate` is a wrong forecast."""
-    mail = letters(range(300, 348)) + letters(range(400, 412), is_odd=True)
-    delivered = deliver(guest, mail)
     for letter, copy in delivered.items():
         guest.write(f"/root/{copy.folder}/{letter.number}", copy.data)
     found = ask(guest, "evaluate live --state-dir /root/state --ham INBOX --spam Junk")
     errors = found["scores"][0]["overall"]
-    assert errors["ham"] + errors["spam"] == len(mail), found["notes"]
+    assert errors["ham"] + errors["spam"] == len(delivered), found["notes"]
     wrong = errors["false_positives"] + errors["false_negatives"]
-    assert 1 - wrong / len(mail) >= LEAST_AGREEMENT
+    assert 1 - wrong / len(delivered) >= LEAST_AGREEMENT
+    totals_are_as_predicted(guest, delivered)
 
+
+def totals_are_as_predicted(guest, delivered):
     def checked():
         agreement = ask(guest, "status")["agreement"]
-        return agreement and agreement["scans"] >= len(mail) and agreement
+        return agreement and agreement["scans"] >= len(delivered) and agreement
 
     guest.run("systemctl reload spamtune")
     agreement = guest.wait_for("the daemon to check its totals", checked)
@@ -173,11 +182,13 @@ def verdicts_are_as_predicted(guest):
     assert agreement["share"] >= LEAST_AGREEMENT, agreement
 
 
-def roll_back(guest, own_scores):
+def roll_back(guest, own_scores, has_taught=False):
     with all_scanned_meanwhile(guest, 30_000):
         tutorial(guest, "4. Undo it")
     assert guest.read(LOCAL_CF) == own_scores
-    assert not flags_quiet_spam(guest, 9)
+    delivered = deliver(guest, quiet_spam(600))
+    assert has_taught or share_of_quiet_spam_flagged(delivered) < 0.5
+    totals_are_as_predicted(guest, delivered)
 
 
 def uninstall(site, guest, forgets_dovecot=False):
@@ -187,18 +198,23 @@ def uninstall(site, guest, forgets_dovecot=False):
     with all_scanned_meanwhile(guest, 40_000):
         type_in(guest, purging + removing_the_rest)
     assert ("spamtune" in guest.read("/etc/group")) == forgets_dovecot
-    assert not guest.run("find /etc /usr /var /run -xdev -iname '*spamtune*' ! -path '/etc/dovecot/*'")
+    assert not guest.run(
+        "find /etc /usr /var /run -xdev -iname '*spamtune*' ! -path '/etc/dovecot/*'"
+    )
     guest.run(f"systemctl restart dovecot {site.unit}")
     site.wait_until_ready(guest)
     delivered = deliver(guest, letters([12, 13]))
     assert [copy.folder for copy in delivered.values()] == ["INBOX", "Junk"]
 
 
-def flags_quiet_spam(guest, number):
-    """Whether spam that is only on a blocklist lands in Junk."""
-    (copy,) = deliver(guest, [Letter(number, is_spam=True)]).values()
-    assert copy.score is not None
-    return copy.is_flagged
+def quiet_spam(first_number):
+    """It is on a blocklist, and shows no other sign."""
+    return [Letter(first_number + n, is_spam=True) for n in range(6)]
+
+
+def share_of_quiet_spam_flagged(delivered):
+    quiet = [x for x in delivered if x.is_spam and not (x.is_blatant or x.is_odd)]
+    return sum(delivered[letter].is_flagged for letter in quiet) / len(quiet)
 
 
 def problems(guest):
@@ -217,9 +233,9 @@ def copy_mail_as_users_move_it(guest, version):
     guest.write(f"{SIEVE_DIR}/spam.sieve", script)
     guest.write(f"{SIEVE_DIR}/ham.sieve", script.replace('"spam"', '"ham"'))
     guest.write(f"{SIEVE_DIR}/spamtune-label", program)
-    guest.run(f"cd {SIEVE_DIR}; chmod +x spamtune-label; sievec spam.sieve; sievec ham.sieve")
-    guest.run("systemctl restart dovecot")
-    guest.wait_for("IMAP", lambda: guest.listens(143))
+    guest.run("systemctl reload dovecot")
+    compiling = f"cd {SIEVE_DIR}; chmod +x spamtune-label; sievec spam.sieve; sievec ham.sieve"
+    guest.wait_for("Dovecot's new settings", lambda: guest.attempt(compiling).returncode == 0)
     good, blatant = deliver(guest, letters([6, 7])).items()
     mistaken = {replace(letter, is_spam=not letter.is_spam): x for letter, x in (good, blatant)}
     sort(guest, mistaken, good="INBOX")
@@ -247,10 +263,10 @@ def amavis_dies_on_the_new_scores(guest):
     guest.run(f"rm {trap}")
 
 
-def a_message_that_amavis_cuts_keeps_its_record(guest):
-    (copy,) = deliver(guest, [Letter(11, is_spam=True, padding=6000)]).values()
-    assert len(copy.data) > 300_000
+def a_message_that_amavis_cuts_short_keeps_its_record(guest):
+    (copy,) = deliver(guest, [Letter(11, is_spam=True, padding=2000)]).values()
+    assert len(copy.data) > 200 * 1024
     guest.write("/root/large", copy.data)
-    explained = ask(guest, "explain large")
+    explained = ask(guest, "explain --engine spamassassin large")
     assert "Network rules: the plug-in's record of the delivery." in explained["evidence"]
     assert explained["totals"]["live"]["points"] == pytest.approx(copy.score, abs=0.002)
