@@ -88,6 +88,11 @@ def test_amavis_decides_by_its_own_levels(tmp_path, file):
     assert (config.bayes.user, host.log_owner, config.score_set) == ("amavis", "amavis", "auto")
 
 
+def test_amavis_is_trusted_under_the_mail_name_too(tmp_path):
+    files = {"etc/amavisd.conf": AMAVIS, "etc/hostname": "mx1\n", "etc/mailname": "example.org\n"}
+    assert configured(tmp_path, files)[1].live.trusted_hosts == ("mx1", "example.org")
+
+
 def test_a_later_amavis_file_wins_and_passed_spam_is_not_rejected(tmp_path):
     files = {
         "etc/amavis/conf.d/20-defaults": AMAVIS,
@@ -120,6 +125,14 @@ def test_other_hosts(tmp_path, files, user, score_set, thresholds, reject_levels
     config = configured(tmp_path, SPAMD | files)[1]
     assert (config.bayes.user, config.score_set) == (user, score_set)
     assert (config.outside_thresholds, config.reject_levels) == (thresholds, reject_levels)
+
+
+@pytest.mark.parametrize(
+    ("options", "home"), [("", "/var/cache/spampd"), ("--homedir=/srv/filter", "/srv/filter")]
+)
+def test_spampd_keeps_bayes_outside_its_accounts_home(tmp_path, options, home):
+    config = configured(tmp_path, {"etc/default/spampd": f'ADDOPTS="{options}"\nLOCALONLY=1\n'})[1]
+    assert (config.bayes.path, config.bayes.teach) == (Path(home, "bayes"), True)
 
 
 def test_only_this_hosts_names_are_proposed_for_trust(tmp_path):

@@ -201,6 +201,16 @@ def test_a_rule_that_disagrees_is_demoted_for_good_and_for_cached_mail(here):
 
 
 @needs_spamassassin
+def test_auto_is_exact_on_an_unproven_version_even_where_no_sample_shows_a_difference(here):
+    here.load_plugin(SHOUTING + "*Mail::SpamAssassin::Version = sub { '4.0.0' };")
+    here.add("header QUIET Subject =~ /^letter 1$/")
+    (here.root / "ham" / "m0").unlink()
+    hits = here.scan("auto")
+    assert "not proven on SpamAssassin 4.0.0" in here.result.stderr
+    assert hits == here.scan("spamassassin") and "QUIET" not in hits[1]
+
+
+@needs_spamassassin
 def test_a_plugin_that_may_change_mail_leaves_the_reading_to_spamassassin(here):
     rare = "$m->put_metadata('X-Rare', 1) if $m->get_header('Subject') =~ / 17$/"
     here.load_plugin(f"sub extract_metadata {{ my $m = $_[1]{{msg}}; {rare} }}")
