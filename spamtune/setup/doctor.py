@@ -155,7 +155,8 @@ def bayes(config: Config) -> Iterator[Finding]:
         yield Finding("ok", "This site does not use Bayes.")
         return
     host = detect(Tree())
-    if host.site_dir.resolve() == config.site_dir.resolve():
+    is_this_host = host.site_dir.resolve() == config.site_dir.resolve()
+    if is_this_host:
         yield from wrong_account(config, host)
     if not learning.find_database(config, rules):
         yield Finding(
@@ -175,6 +176,8 @@ def bayes(config: Config) -> Iterator[Finding]:
     least_ham, least_spam = (int(settings[f"bayes_min_{kind}_num"]) for kind in ("ham", "spam"))
     if ham >= least_ham and spam >= least_spam:
         yield Finding("ok", f"{holds}.")
+    elif is_this_host and host.scanner and not (host.has_one_bayes_database or config.bayes.teach):
+        yield Finding("note", "Each recipient has their own Bayes database, so none is taught.")
     else:
         yield Finding(
             "note",

@@ -1,6 +1,7 @@
 """spamtune's whole life on real mail servers, from the package to the purge."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 import pytest
@@ -55,7 +56,12 @@ def test_amavis_with_redis(site, guest):
 
 @on(sites.SQL)
 def test_spamd_with_sql_bayes_and_preferences(site, guest):
-    whole_life(site, guest)
+    own_scores = guest.read(LOCAL_CF)
+    assert any("Each recipient has their own Bayes" in note for note in install(guest))
+    tune_and_apply(site, guest)
+    one_recipient_trains_bayes(guest)
+    roll_back(guest, own_scores, has_taught=True)
+    uninstall(site, guest)
 
 
 @on(sites.EXIM)
@@ -106,11 +112,14 @@ def tutorial(guest, heading):
 
 
 def install(guest):
+    """Returns the notes of `doctor`."""
     installing, setting_up = examples("tutorial.md", "1. Install")[0].splitlines()
     type_in(guest, installing)
     with all_scanned_meanwhile(guest, 10_000):
         print(type_in(guest, setting_up))
-    assert not problems(guest)
+    found = doctor(guest)
+    assert not found["problem"]
+    return found["note"]
 
 
 def get_a_proposal(guest, is_fair_sample=False):
@@ -156,11 +165,12 @@ def apply(site, guest):
     site.wait_until_ready(guest)
     assert share_of_quiet_spam_flagged(deliver(guest, quiet_spam(500))) > 0.5
     assert ask(guest, "status")["daemon"]["running"]
-    assert not problems(guest)
+    assert not doctor(guest)["problem"]
 
 
 def verdicts_are_as_predicted(guest, delivered):
     """Mail is filed by the verdict that it got, so each error of `evaluate` is a wrong forecast."""
+    guest.run("rm -rf INBOX Junk state")
     for letter, copy in delivered.items():
         guest.write(f"/root/{copy.folder}/{letter.number}", copy.data)
     found = ask(guest, "evaluate live --state-dir /root/state --ham INBOX --spam Junk")
@@ -217,10 +227,12 @@ def share_of_quiet_spam_flagged(delivered):
     return sum(delivered[letter].is_flagged for letter in quiet) / len(quiet)
 
 
-def problems(guest):
-    findings = ask(guest, "doctor")["findings"]
-    print([x for x in findings if x["level"] != "ok"])
-    return [finding["text"] for finding in findings if finding["level"] == "problem"]
+def doctor(guest):
+    """What it says, by level."""
+    found = defaultdict(list)
+    for finding in ask(guest, "doctor")["findings"]:
+        found[finding["level"]].append(finding["text"])
+    return found
 
 
 # --- What only some sites go through.
@@ -246,7 +258,7 @@ def copy_mail_as_users_move_it(guest, version):
 def doctor_sees_what_the_sandbox_hides(guest):
     guest.write("/run/systemd/system/spamtune.service.d/home.conf", "[Service]\nProtectHome=yes\n")
     guest.run("systemctl daemon-reload; systemctl restart spamtune")
-    (problem,) = problems(guest)
+    (problem,) = doctor(guest)["problem"]
     assert re.search("sandbox .* hides /home/alice/Maildir", problem)
     guest.run("rm -r /run/systemd/system/spamtune.service.d")
     guest.run("systemctl daemon-reload; systemctl restart spamtune")
@@ -270,3 +282,15 @@ def a_message_that_amavis_cuts_short_keeps_its_record(guest):
     explained = ask(guest, "explain --engine spamassassin large")
     assert "Network rules: the plug-in's record of the delivery." in explained["evidence"]
     assert explained["totals"]["live"]["points"] == pytest.approx(copy.score, abs=0.002)
+
+
+def one_recipient_trains_bayes(guest):
+    """The site then runs in two score sets and with two thresholds."""
+    for letter in letters(range(700, 748)):
+        guest.write(f"/root/{'spam' if letter.is_spam else 'ham'}/{letter.number}", letter.data())
+    guest.run("sa-learn -u alice --ham ham; sa-learn -u alice --spam spam")
+    delivered = deliver(guest, letters(range(800, 824)) + letters(range(824, 836), is_odd=True))
+    for letter, copy in delivered.items():
+        is_alice = letter.user == "alice"
+        assert (b"BAYES_" in copy.data, b"required=4.0" in copy.data) == (is_alice, not is_alice)
+    verdicts_are_as_predicted(guest, delivered)
