@@ -11,7 +11,7 @@ from spamtune.optimise import convex
 from spamtune.optimise.problem import Problem, Space, build_space, pose
 from spamtune.scoring.matrix import Floats, HitMatrix, Mask, joined
 from spamtune.scoring.metrics import time_blocks
-from spamtune.tune.labels import message_weights
+from spamtune.tune.labels import has_only_corrections, message_weights
 from spamtune.tune.parameters import Recipe
 from spamtune.tune.replay import Task
 
@@ -27,8 +27,10 @@ class Training:
     spam: Floats
 
     def space(self, generated: Sequence[tuple[GeneratedRule, int]] = ()) -> Space:
-        task = self.task
-        undecided = task.parameters.most_for_undecided_bayes
+        task, parameters = self.task, self.task.parameters
+        undecided = parameters.most_for_undecided_bayes
+        if has_only_corrections(task.matrix, parameters):
+            undecided = parameters.most_for_undecided_in_sample
         rules, pinned = task.site.stock_rules, task.config.pinned
         return build_space(self.labelled, rules, pinned, generated, most_if_undecided=undecided)
 

@@ -88,6 +88,9 @@ class Parameters:
     meta_l2: float = 2.5
     meta_l1: float = 1.5
     most_for_undecided_bayes: float = 0.7  # of the threshold
+    # The same beside a hook's corrections. Their good mail is a thin sample, and Bayes is
+    # undecided about each sender that it lacks.
+    most_for_undecided_in_sample: float = 0.4
 
     # Blending them
     evaluations: int = 1600

@@ -82,6 +82,16 @@ def test_the_middle_bayes_band_is_split_and_the_ladder_rises():
     assert upper_half <= 3.501  # an undecided Bayes never convicts by itself
 
 
+def test_beside_a_junk_buttons_corrections_an_undecided_bayes_counts_for_less():
+    def undecided(matrix):
+        scores = tuned(matrix).tuning.scores
+        return scores["BAYES_50"][2] + scores[BayesBand(0.5, 0.6).name][2]
+
+    matrix = with_recorded_bayes(mail(), SITE.stock_rules)
+    all_missed = replace(matrix, flagged=np.zeros(len(matrix)))
+    assert undecided(all_missed) <= 2.001 < undecided(matrix)
+
+
 def test_policy_and_unproven_rules_stay_as_they_are():
     fixed = [
         rule("HOUSE_RULE", 1, tflags=["userconf"]),
