@@ -248,14 +248,20 @@ def works_with_this_releases_libraries(guest):
     assert tuned["trials"] and (tuned["ham"], tuned["spam"]) == (80, 80), tuned
 
 
+def has_access_lists(guest):
+    listing = guest.run("find /home /var -path '*/Maildir*' -exec ls -ld {} +")
+    return re.search(r"(?m)^\S{10}\+.*", listing)
+
+
 def remove_and_purge(site, guest):
     tuned = guest.read(LOCAL_CF)
+    assert has_access_lists(guest)
     with all_scanned_meanwhile(guest, 10_000):
         guest.run("apt-get remove -y -qq spamtune")
     guest.run(f"ls {CONFIG} /var/lib/spamtune/spamtune.db")
     assert not guest.run("ps -u spamtune -o args=", status=1)
     assert not guest.run("systemctl list-units --no-legend 'spamtune*'")
-    assert not guest.run("find /home /var -path '*/Maildir/*' -perm /g+r ! -perm /o+r")
+    assert not has_access_lists(guest)
     with all_scanned_meanwhile(guest, 20_000):
         guest.run("apt-get purge -y -qq spamtune")
     assert not guest.run("find /etc /usr /var -xdev -iname '*spamtune*'")
