@@ -1,7 +1,7 @@
 """The native engine against SpamAssassin: agreement, CPU time, memory and incremental scans.
 
     python -m benchmarks.engine CORPUS... [--every N] [--site-dir DIR] [--rules DIR]
-    python -m benchmarks.engine CORPUS --sites [--every N] [--reference-every N] [--other ROOT]
+    python -m benchmarks.engine CORPUS... --sites [--every N] [--reference-every N] [--other ROOT]
 
 A corpus is a directory holding `ham` and `spam` (or one of them), with one message a file. If it
 or its parent has mass-check's `ham.log` and `spam.log`, agreement with those is shown too.
@@ -116,39 +116,46 @@ def copy_mail(corpus: Path, work: Path, every: int) -> list[Path]:
     return files
 
 
+def make_filters(corpus: Path, work: Path) -> None:
+    copy_mail(corpus, work, max(len([*corpus.glob("*/*")]) // MESSAGES_THAT_MAKE_FILTERS, 1))
+    scan(work, "native", "cold", [])
+
+
 def measure_site(name: str, corpus: Path, work: Path, every: int, reference_every: int) -> None:
     """SpamAssassin may scan only a part; its time past start-up is then scaled to the whole."""
-    if not (work / "cold").exists():
-        copy_mail(corpus, work, max(len([*corpus.glob("*/*")]) // MESSAGES_THAT_MAKE_FILTERS, 1))
-        scan(work, "auto", "cold", [])
+    alone = ["--jobs", "1"]  # or a second start-up would be scaled too
     copy_mail(corpus, work, sys.maxsize)
     scan(work, "native", "cold", [])  # caches this site's rules
-    start_up = scan(work, "spamassassin", with_cached_rules(work, "one"), []).cpu
+    start_up = scan(work, "spamassassin", with_cached_rules(work, "one"), alone).cpu
     part = len(copy_mail(corpus, work, every * reference_every))
-    reference = scan(work, "spamassassin", with_cached_rules(work, "spamassassin"), [])
+    reference = scan(work, "spamassassin", with_cached_rules(work, "spamassassin"), alone)
     whole = len(copy_mail(corpus, work, every))
     run = scan(work, "auto", with_cached_rules(work, "auto"), [])
     cpu = start_up + (reference.cpu - start_up) * whole / part
-    times = f"{cpu:7.1f} s {run.cpu:6.1f} s {cpu / run.cpu:5.1f}x"
-    print(f"  {name:26}{times}  {agreement(run.hits, reference.hits)}", flush=True)
+    times = f"{whole:6} {cpu:7.1f} s {run.cpu:6.1f} s {cpu / run.cpu:5.1f}x"
+    print(f"{name:26}{times}  {agreement(run.hits, reference.hits)}  {corpus}", flush=True)
 
 
-def measure_sites(corpus: Path, work: Path, arguments: argparse.Namespace) -> None:
-    shares = arguments.every, arguments.reference_every
-    print(f"{corpus}: CPU time of SpamAssassin and of auto; messages with the same hits")
+def measure_sites(work: Path, arguments: argparse.Namespace) -> None:
+    def measure_each(name: str) -> None:
+        for corpus in arguments.corpus:
+            measure_site(name, corpus, work, arguments.every, arguments.reference_every)
+
+    print("Messages; CPU time of SpamAssassin and of auto; messages with the same hits")
+    make_filters(arguments.corpus[0], work)
     for name, files in SITES.items():
         if not arguments.sites or name in arguments.sites:
             for file, text in files.items():
                 (work / "site" / file).write_text(text + "\n")
-            measure_site(name, corpus, work, *shares)
+            measure_each(name)
             for file in files:
                 (work / "site" / file).unlink()
     if root := arguments.other and arguments.other.resolve():
         os.environ["PATH"] = f"{relocated(root, work)}:{os.environ['PATH']}"
-        for folder in ("site", "cold"):
-            shutil.rmtree(work / folder, ignore_errors=True)
+        shutil.rmtree(work / "site")
         shutil.copytree(root / "etc/spamassassin", work / "site")
-        measure_site(root.name, corpus, work, *shares)
+        make_filters(arguments.corpus[0], work)
+        measure_each(root.name)
 
 
 def relocated(root: Path, folder: Path) -> Path:
@@ -203,13 +210,13 @@ def main() -> None:
     parser.add_argument("--other", type=Path, metavar="ROOT")
     arguments = parser.parse_args()
     options = ["--rules", str(arguments.rules)] if arguments.rules else []
-    for corpus in arguments.corpus:
+    for corpus in arguments.corpus if arguments.sites is None else [None]:
         with tempfile.TemporaryDirectory() as work:
             shutil.copytree(arguments.site_dir, Path(work, "site"))
-            if arguments.sites is None:
+            if corpus:
                 measure(corpus, Path(work), arguments.every, options)
             else:
-                measure_sites(corpus, Path(work), arguments)
+                measure_sites(Path(work), arguments)
 
 
 if __name__ == "__main__":
