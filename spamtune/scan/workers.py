@@ -37,7 +37,7 @@ from spamtune.output import plain
 from spamtune.parallel import core_count, map_with_workers
 from spamtune.scan import native, reference
 from spamtune.scan.native import TOKENS, TrackRecord, demote, demoted
-from spamtune.scan.plan import Job, Read, Results, ScanPlan
+from spamtune.scan.plan import Job, Read, Results, ScanPlan, uses_a_tag
 from spamtune.scan.reference import work_for
 from spamtune.spamassassin.helper import is_installed
 from spamtune.spamassassin.scanner import PerlScanner
@@ -73,6 +73,8 @@ class Handover:
             {*program.delegated, *program.not_native} - self._metas - program.foreign.keys()
         )
         plan = ScanPlan(job.rules)
+        templates = [name for name in job.names if uses_a_tag(job.rules.rules[name])]
+        self._with_tags = job.rules.with_dependents(templates)
         self._with_needs = lru_cache(1024)(lambda names: " ".join(sorted(plan.with_needs(names))))
 
     def read(self, message: bytes) -> Reply:
@@ -106,6 +108,8 @@ class Handover:
     def _examine(
         self, message: bytes, names: frozenset[str], manner: str = ""
     ) -> tuple[Hits, list[bytes]]:
+        if not names.isdisjoint(self._with_tags):
+            self.perl.want_tags()
         listed, values, *reading = self._ask("examine", message, self._with_needs(names), manner)
         hits: Hits = {}
         for name, value in zip(listed.decode().split(), values.split(), strict=True):
@@ -130,7 +134,7 @@ log = logging.getLogger(__name__)
 # would do that to more rules than this is left out instead.
 MOST_UNKNOWN_RULES = 50
 _BYTES_TO_GROW = 700_000_000
-_MESSAGES_IN_A_GROUP = 64
+_MESSAGES_IN_A_GROUP = 128
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 

@@ -52,8 +52,15 @@ class PerlScanner:
         self._config = config
         self._work = work
         self._helper: Helper | None = None
+        self._wants_tags = False
+        self._has_tags: Helper | None = None  # the helper that has seen the first messages
+
+    def want_tags(self) -> None:
+        """Call this before asking about a rule with a %{TAG}. Other rules are spared the time."""
+        self._wants_tags = True
 
     def scan(self, message: bytes) -> Scanned | Failed:
+        self.want_tags()
         request = "scan" if self._work.signatures else "tokenize"
         reply = self.ask(request, message, "1" if self._work.token_signature else "")
         if isinstance(reply, Failed):
@@ -82,6 +89,8 @@ class PerlScanner:
 
     def _attempt(self, request: str, *fields: str | bytes) -> list[bytes] | Failed:
         self._helper = self._helper or self._start()
+        if self._wants_tags and self._has_tags is not self._helper:
+            self._helper = self._has_tags = self._with_tags(self._helper)
         try:
             return self._helper.ask(request, *fields, seconds=self._config.scan.timeout)
         except HelperError as error:
@@ -103,6 +112,9 @@ class PerlScanner:
         except BaseException:
             helper.close()
             raise
+        return helper
+
+    def _with_tags(self, helper: Helper) -> Helper:
         first = self._work.first_messages
         for number, message in enumerate(first):
             try:
@@ -110,7 +122,7 @@ class PerlScanner:
             except HelperError:
                 others = first[:number] + first[number + 1 :]
                 self._work = replace(self._work, first_messages=others)
-                return self._start()
+                return self._with_tags(self._start())
         return helper
 
     def _compare_rules(self, found: Resolved) -> None:

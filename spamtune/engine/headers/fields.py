@@ -50,6 +50,13 @@ def _parse(spec: str) -> tuple[str, bytes, bool, frozenset[str]]:
     return name, name.strip().lower().encode("latin-1"), is_pseudo(name), frozenset(modifiers)
 
 
+@cache
+def _plain_key(spec: str) -> bytes | None:
+    """Most rules ask for an ordinary field as it is, which needs none of the steps below."""
+    _, key, pseudo, modifiers = _parse(spec)
+    return None if pseudo or modifiers or key.startswith(_HIDDEN) else key
+
+
 class Headers:
     """A `spec` is a name with any modifiers, such as `From:addr`. Any call may raise Unknown."""
 
@@ -60,7 +67,8 @@ class Headers:
 
     def get(self, spec: str) -> bytes | None:
         """All the values as one text, or None if there are none."""
-        values = self.values(spec)
+        key = _plain_key(spec)
+        values = self.values(spec) if key is None else self._message.header(key)
         if len(values) < 2:
             return values[0] if values else None
         return (b"" if values[0].endswith(b"\n") else b"\n").join(values)

@@ -34,10 +34,12 @@ class Fields:
 
     def header(self, name: bytes) -> list[bytes]:
         """Unfolded, trimmed and decoded, each with a final newline."""
-        if name not in self._decoded:
-            values = self.raw_header(name)
-            self._decoded[name] = [decode_value(name, value) + b"\n" for value in values]
-        return self._decoded[name]
+        if (decoded := self._decoded.get(name)) is None:
+            decoded = []
+            for value in self._raw.get(name, ()):
+                decoded.append(decode_value(name, value) + b"\n")
+            self._decoded[name] = decoded
+        return decoded
 
     def decoded_fields(self) -> list[Field]:
         values = {name: iter(self.header(name)) for name in self._raw}
