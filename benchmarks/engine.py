@@ -151,7 +151,7 @@ def measure_sites(work: Path, arguments: argparse.Namespace) -> None:
             for file in files:
                 (work / "site" / file).unlink()
     if root := arguments.other and arguments.other.resolve():
-        os.environ["PATH"] = f"{relocated(root, work)}:{os.environ['PATH']}"
+        os.environ["PATH"] = f"{relocated(root, work / 'bin')}:{os.environ['PATH']}"
         shutil.rmtree(work / "site")
         shutil.copytree(root / "etc/spamassassin", work / "site")
         make_filters(arguments.corpus[0], work)
@@ -162,6 +162,7 @@ def relocated(root: Path, folder: Path) -> Path:
     """Write a `spamassassin` command that uses the package unpacked at `root`."""
     script = (root / "usr/bin/spamassassin").read_text()
     moved = re.sub(r"'(/(?:usr/share|etc|var/lib)/(?:perl5|spamassassin))'", rf"'{root}\1'", script)
+    folder.mkdir(exist_ok=True)
     (folder / "spamassassin").write_text(moved)
     (folder / "spamassassin").chmod(0o755)
     return folder
