@@ -133,10 +133,6 @@ class Site:
         guest.wait_for("SMTP and IMAP", lambda: all(map(guest.listens, (24, 25, 143))))
 
 
-def _greets(port):
-    return f"exec 3<> /dev/tcp/127.0.0.1/{port}; head -n 1 <&3 | grep ^220; echo QUIT >&3"
-
-
 MILTER = Site(
     _POSTFIX.having("spamd", "spamass-milter"),
     _HOME_MAILDIRS + _TO_DOVECOT + _MILTER,
@@ -161,33 +157,7 @@ sed -i '$i $final_spam_destiny = D_PASS;' /etc/amavis/conf.d/50-user
         "bayes_sql_dsn server=127.0.0.1:6379",
     ),
     "amavis.service",
-    _greets(10024),
-)
-
-SPAMPD = Site(
-    _POSTFIX.having("spampd"),
-    _VIRTUAL_MAILDIRS
-    + _TO_VIRTUAL_USERS
-    + _SMALL_BAYES
-    + _BACK_FROM_FILTER.replace("10025", "10026")
-    + "chown -R spampd: /var/cache/spampd\n"
-    + "postconf -e content_filter=smtp:[127.0.0.1]:10025\n"
-    + "postconf -P 127.0.0.1:10026/inet/myhostname=localhost\n"
-    + "postconf -P 127.0.0.1:10026/inet/smtpd_tls_security_level=none\n",
-    "spampd.service",
-    _greets(10025),
-)
-
-MIMEDEFANG = Site(
-    _POSTFIX.having("mimedefang"),
-    _VIRTUAL_MAILDIRS
-    + _TO_VIRTUAL_USERS
-    + """
-echo SOCKET=inet:10997@127.0.0.1 >> /etc/default/mimedefang; systemctl enable mimedefang
-postconf -e smtpd_milters=inet:127.0.0.1:10997
-""",
-    "mimedefang-multiplexor.service",
-    "md-mx-ctrl status; exec 3<> /dev/tcp/127.0.0.1/10997",
+    "exec 3<> /dev/tcp/127.0.0.1/10024; head -n 1 <&3 | grep ^220; echo QUIT >&3",
 )
 
 _SQL = f"""

@@ -44,6 +44,7 @@ def test_amavis_with_redis(site, guest):
     _, marking_all_mail = examples("amavis.md")
     guest.write("/etc/amavis/conf.d/60-marks", f"{marking_all_mail}1;\n")
     guest.run("systemctl restart amavis")
+    site.wait_until_ready(guest)
     install(guest)
     get_a_proposal(guest, is_fair_sample=True)  # so that it teaches Bayes
     amavis_dies_on_the_new_scores(guest)
@@ -77,20 +78,6 @@ def test_exim_on_debian_13(site, guest):
 @on(sites.OLD)
 def test_spamassassin_3_4_6(site, guest):
     assert "version 3.4.6" in guest.run("spamassassin --version")
-    whole_life(site, guest)
-
-
-@on(sites.SPAMPD)
-def test_spampd(site, guest):
-    whole_life(site, guest)
-
-
-@on(sites.MIMEDEFANG)
-def test_mimedefang(site, guest):
-    whole_life(site, guest)
-
-
-def whole_life(site, guest):
     own_scores = guest.read(LOCAL_CF)
     install(guest)
     tune_and_apply(site, guest)

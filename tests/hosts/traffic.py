@@ -122,8 +122,8 @@ class Delivered:
         """None if no scanner marked it."""
         head = email.message_from_bytes(self.data)
         found = re.search(r"score=(-?[\d.]+)", head["X-Spam-Status"] or "")
-        text = found[1] if found else head["X-Spam_score"] or head["X-Spam-Score"]
-        return float(text.split()[0]) if text else None
+        text = found[1] if found else head["X-Spam_score"]
+        return float(text) if text else None
 
     @property
     def is_flagged(self):
