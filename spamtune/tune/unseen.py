@@ -19,7 +19,7 @@ from spamtune.scoring.bayes import bands, with_bayes
 from spamtune.scoring.matrix import Floats, HitMatrix, Ints, Mask, in_columns
 from spamtune.scoring.metrics import indiscriminate
 from spamtune.scoring.totals import margins
-from spamtune.tune.labels import ham_emphasis
+from spamtune.tune.labels import ham_emphasis, has_only_corrections
 from spamtune.tune.parameters import DEFAULTS, Parameters
 
 _UNDECIDED, _CONDEMNED = 0.5, 1.0  # Bayes probabilities
@@ -47,6 +47,11 @@ FIRST_CONTACT = Kind(
     "mail that is neither a reply nor from a mailing list",
     ("__VIA_ML", "__THREADED", "MAILING_LIST_MULTI"),
     hits=False,
+)
+_LIST_MAIL = Kind(
+    "postings to mailing lists from which only spam is labelled",
+    ("__VIA_ML", "MAILING_LIST_MULTI"),
+    hits=True,
 )
 
 
@@ -84,6 +89,10 @@ def find_gaps(
             if kind.shortfall(matrix, parameters):
                 rows = np.flatnonzero(passes & kind.members(matrix))
                 gaps.append(Gap(kind.description, matrix.take(rows)))
+        # Beside a hook's corrections, good mail weighs so much that such lists are safe already.
+        if not has_only_corrections(matrix, parameters):
+            from_lists = _from_lists_without_ham(matrix, passes, parameters)
+            gaps.append(Gap(_LIST_MAIL.description, matrix.take(from_lists)))
         if reference:
             strange = _unfamiliar(reference, matrix, ~matrix.is_spam, parameters)
             gaps.append(Gap("today's receipts and newsletters", reference.take(strange)))
@@ -92,6 +101,15 @@ def find_gaps(
         for gap in gaps
         if len(gap.stand_ins) >= parameters.fewest_stand_ins
     ]
+
+
+def _from_lists_without_ham(matrix: HitMatrix, passes: Mask, parameters: Parameters) -> Ints:
+    """A list that passes on many different spams has a subscriber here, who wants the rest."""
+    has_ham = np.isin(matrix.senders, matrix.senders[~matrix.is_spam])
+    rows = np.flatnonzero(passes & _LIST_MAIL.members(matrix) & ~has_ham)
+    campaigns = np.unique([matrix.senders[rows], matrix.duplicates[rows]], axis=1)
+    lists, counts = np.unique(campaigns[0], return_counts=True)
+    return rows[np.isin(matrix.senders[rows], lists[counts >= parameters.fewest_stand_ins])]
 
 
 def _is_ample(traffic: HitMatrix, parameters: Parameters) -> bool:
