@@ -8,6 +8,7 @@ import pytest
 from spamtune.config import Config, Folders
 from spamtune.model import SiteRules
 from spamtune.scoring.bayes import with_bayes
+from spamtune.scoring.matrix import joined
 from spamtune.scoring.totals import margins
 from spamtune.tune.propose import Context, propose
 from tests.support import study
@@ -47,6 +48,23 @@ def test_ample_traffic_shows_that_a_site_gets_no_such_mail():
     traffic = mail(2000, 0, 3)
     context = Context(receipts(150, 1), {0: replace(traffic, keys=np.full(2000, "", object))})
     assert not propose(SITE, {0: mail()}, Config(), context).advice
+
+
+@pytest.mark.parametrize(("config", "is_spared"), [(Config(), True), (FAIR, False)])
+def test_a_list_of_which_only_spam_is_labelled_keeps_its_good_mail(config, is_spared):
+    def postings(ham, spam):
+        traits = {"__VIA_ML": (1, 1), "RELAYED": (1, 1)}
+        posted = mail(ham, spam, 1, **dict.fromkeys(RULES, (0, 0)) | traits)
+        keys, duplicates = posted.keys + "list", posted.duplicates + 10_000
+        dates = 1_700_000_000 + np.linspace(0, 3600 * 1000, ham + spam).astype(int)
+        senders = np.full(ham + spam, 10_000)
+        return replace(posted, keys=keys, duplicates=duplicates, senders=senders, received=dates)
+
+    on = site(rule("__VIA_ML", 1), rule("RELAYED", 3), use_bayes="0")
+    others = mail(__VIA_ML=(0.3, 0.3), RELAYED=(0, 0))
+    decision = propose(on, {0: joined([others, postings(0, 80)])}, config)
+    assert decision.reason is None
+    assert lost(postings(100, 0), decision, on) == (0 if is_spared else 100)
 
 
 def with_and_without_bayes(*changed):
