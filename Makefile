@@ -11,7 +11,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
 
 test-hosts: .venv/installed-dev # as root; HOSTS picks tests by name, as in HOSTS="milter or exim"
-	$(BIN)/pytest tests/hosts --durations=0 --durations-min=20 -k "$(HOSTS)"
+	$(BIN)/pytest tests/hosts -n auto --dist worksteal --durations=0 --durations-min=20 -k "$(HOSTS)"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The Debian package, built once, and sites that it can be installed on."""
 
+import fcntl
 import subprocess
 import tomllib
 from contextlib import contextmanager
@@ -17,10 +18,12 @@ _LAST_RELEASE = "59f756a"  # 0.1.0
 @cache
 def built():
     """Its path. It is built again if a source is newer."""
-    found = list(DIST.glob("spamtune_*.deb"))
-    newer = ["find", *_SOURCES, "pyproject.toml", "-type", "f", "!", "-name", "*.pyc", "-newer"]
-    if not found or subprocess.check_output([*newer, found[0]], cwd=PROJECT):
-        subprocess.run(["make", "deb"], cwd=PROJECT, check=True, umask=0o022)
+    with (PROJECT / "Makefile").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run side by side
+        found = list(DIST.glob("spamtune_*.deb"))
+        newer = ["find", *_SOURCES, "pyproject.toml", "-type", "f", "!", "-name", "*.pyc", "-newer"]
+        if not found or subprocess.check_output([*newer, found[0]], cwd=PROJECT):
+            subprocess.run(["make", "deb"], cwd=PROJECT, check=True, umask=0o022)
     (package,) = DIST.glob("spamtune_*.deb")
     return package
 
