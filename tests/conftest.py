@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,15 @@ def pytest_runtest_setup(item):
             if not shutil.which(program):
                 stop = pytest.fail if os.environ.get("CI") else pytest.skip
                 stop(f"{program} is not installed")
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_threads(monkeypatch):
+    """Beside another thread, workers are spawned and not forked, and so miss a test's patches."""
+    earlier = set(threading.enumerate())
+    monkeypatch.setattr(
+        threading, "active_count", lambda: 1 + len(set(threading.enumerate()) - earlier)
+    )
 
 
 @pytest.fixture

@@ -139,9 +139,11 @@ def test_a_proposal_that_is_no_small_plain_file_is_not_read(site, kind):
 
 
 def test_apply_opens_nothing_in_the_state_directory_but_the_proposal(site):
+    """All else is read by a child that runs as the directory's owner."""
     site.propose()
     script = (
-        "import sys, spamtune.cli as c; sys.addaudithook(lambda event, given: event == 'open' and "
+        "import os, sys, spamtune.cli as c; pid = os.getpid();"
+        "sys.addaudithook(lambda event, given: event == 'open' and os.getpid() == pid and "
         f"str(given[0]).startswith({str(site.state)!r}) and print(given[0], file=sys.stderr));"
         "c.main()"
     )
