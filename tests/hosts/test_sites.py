@@ -9,7 +9,7 @@ import pytest
 from tests.hosts import package, sites
 from tests.hosts.manual import CONFIG, ask, examples, type_in
 from tests.hosts.package import PROJECT
-from tests.hosts.sites import LOCAL_CF
+from tests.hosts.sites import LOCAL_CF, USERS
 from tests.hosts.traffic import Letter, all_scanned_meanwhile, deliver, letters, sort
 
 LEAST_AGREEMENT = 0.995
@@ -102,8 +102,9 @@ def install(guest):
     """Returns the notes of `doctor`."""
     installing, setting_up = examples("tutorial.md", "1. Install")[0].splitlines()
     type_in(guest, installing)
-    with all_scanned_meanwhile(guest, 10_000):
-        print(type_in(guest, setting_up))
+    # A mailbox that is first made after init waits for a timer, so each user has some mail.
+    assert {x.user for x in deliver(guest, letters(range(10_000, 10_006)))} == set(USERS)
+    print(type_in(guest, setting_up))
     found = doctor(guest)
     assert not found["problem"]
     return found["note"]
