@@ -111,7 +111,8 @@ class _Processes:
             self._lifeline.close()
         if sys.version_info < (3, 11, 5) and (unread := self._executor._call_queue):  # type: ignore[attr-defined]
             # As on Debian 12: work that dead workers left unread would block the shutdown.
-            unread._reader.close()
+            with suppress(OSError, TypeError):  # the queue's own thread may be closing it too
+                unread._reader.close()
         self._executor.shutdown(cancel_futures=True)
         self._lifeline.close()
         self._far_end.close()
