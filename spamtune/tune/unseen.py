@@ -89,7 +89,7 @@ def find_gaps(
             if kind.shortfall(matrix, parameters):
                 rows = np.flatnonzero(passes & kind.members(matrix))
                 gaps.append(Gap(kind.description, matrix.take(rows)))
-        # Beside a hook's corrections, good mail weighs so much that such lists are safe already.
+        # Beside a hook's corrections, good mail weighs so much that such lists lose little.
         if not has_only_corrections(matrix, parameters):
             from_lists = _from_lists_without_ham(matrix, passes, parameters)
             gaps.append(Gap(_LIST_MAIL.description, matrix.take(from_lists)))
